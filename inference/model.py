@@ -1,0 +1,115 @@
+"""A model is a folder: ONNX files and a card that says what they are and where they came from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+from pydantic import BaseModel, Field, ValidationError
+
+from drivers.errors import InputError
+from inference.assets import MODELS
+
+CARD_FILE = "card.json"
+CARD_FORMAT = 1
+
+Shape = Sequence[int | None]  # None: any size
+Session = Any  # onnxruntime.InferenceSession, which has no type information
+
+
+class DataCredit(BaseModel):
+    name: str
+    source: str = ""
+    licence: str = "the user's own"
+    simulated: bool = False
+
+
+class Card(BaseModel):
+    format: int = Field(CARD_FORMAT, le=CARD_FORMAT)
+    pipeline: str
+    description: str = ""
+    inputs: dict[str, str] = {}  # for each ONNX file, its inputs and outputs in words
+    preprocessing: str = ""
+    parameters: dict[str, Any] = {}  # what the pipeline reads: scales, point names, fitted coefficients
+    data: list[DataCredit] = []
+    scores: dict[str, float] = {}  # on data held out from training
+    command: str = ""
+
+
+class Runtime(BaseModel, extra="forbid", frozen=True):
+    """The `[onnx]` table of cell.toml."""
+
+    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+    threads: int = Field(1, ge=1, le=64)
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    folder: Path
+    name: str
+    card: Card
+    runtime: Runtime = field(default_factory=Runtime)
+
+    @classmethod
+    def load(cls, folder: Path, kind: str, runtime: Runtime | None = None) -> "Model":
+        try:
+            card = Card.model_validate_json((folder / CARD_FILE).read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeError) as error:
+            raise InputError(f"{folder} is not a model folder: cannot read {CARD_FILE} ({error})") from None
+        except ValidationError as error:
+            raise InputError(f"{folder.name}/{CARD_FILE}: {explain(error)}") from None
+        if card.pipeline != kind:
+            raise InputError(f"{folder.name} is a model for {card.pipeline}; expected one for {kind}")
+        return cls(folder, folder.resolve().name, card, runtime or Runtime())
+
+    @classmethod
+    def find(cls, name_or_folder: str | Path, kind: str, runtime: Runtime | None = None) -> "Model":
+        """Load a folder, or failing that the shipped model of that name."""
+        folder, shipped = Path(name_or_folder), MODELS / kind / name_or_folder
+        use_shipped = not (folder / CARD_FILE).exists() and shipped.is_dir()
+        return cls.load(shipped if use_shipped else folder, kind, runtime)
+
+    def open(self, file: str, inputs: Mapping[str, Shape], outputs: Mapping[str, Shape]) -> Session:
+        """Start a session on one of the folder's ONNX files, after checking the tensors that it takes and gives."""
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = self.runtime.threads
+        options.log_severity_level = 4
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        # Given bytes, ONNX Runtime looks for external weights here. Nothing can lie below a file, so a
+        # model cannot pull in other files.
+        nowhere = str(self.folder / CARD_FILE)
+        options.add_session_config_entry("session.model_external_initializers_file_folder_path", nowhere)
+        where = f"{self.name}/{file}"
+        try:
+            weights = (self.folder / file).read_bytes()
+            session = onnxruntime.InferenceSession(weights, options, providers=list(self.runtime.providers))
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise InputError(f"{where} is not a usable ONNX file: {error}") from None
+        if extra := {tensor.name for tensor in session.get_inputs()} - set(inputs):
+            raise InputError(f"{where} takes the input {min(extra)!r}; expected only {', '.join(inputs)}")
+        _check_tensors(f"{where}: input", session.get_inputs(), inputs)
+        _check_tensors(f"{where}: output", session.get_outputs(), outputs)
+        return session
+
+
+def explain(error: ValidationError, prefix: str = "") -> str:
+    """Name each wrong key and what was expected of it."""
+    return "; ".join(
+        f"{'.'.join(filter(None, [prefix, *map(str, problem['loc'])])) or 'input'}: {problem['msg']}"
+        for problem in error.errors()[:5]
+    )
+
+
+def _check_tensors(where: str, found: Sequence[Any], expected: Mapping[str, Shape]) -> None:
+    shapes = {tensor.name: tensor.shape for tensor in found}
+    for name, shape in expected.items():
+        if name not in shapes:
+            raise InputError(f"{where} {name!r} is missing; found {', '.join(shapes)}")
+        fits = len(shapes[name]) == len(shape) and all(
+            want is None or not isinstance(have, int) or have == want
+            for have, want in zip(shapes[name], shape, strict=True)
+        )
+        if not fits:
+            wanted = ["any" if size is None else size for size in shape]
+            raise InputError(f"{where} {name!r} has shape {shapes[name]}; expected {wanted}")

@@ -1,0 +1,79 @@
+"""A pipeline turns samples into results. Live streams, `infer`, replay and evaluation all run the same one."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from drivers.samples import Sample
+from inference.model import Model
+
+Fields = dict[str, Any]
+
+
+class PipelineSettings(BaseModel):
+    """A `[pipelines.NAME]` table of cell.toml. Every key that a subclass adds has a default."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+    kind: str = ""
+    """Which pipeline this is; by default the table's name."""
+    device: str = ""
+    """The device whose samples it takes."""
+    model: str | None = None
+    """A shipped model's name or a model folder, used until another is activated."""
+
+
+SampleT = TypeVar("SampleT", bound=Sample)
+SettingsT = TypeVar("SettingsT", bound=PipelineSettings)
+
+
+class Pipeline(ABC, Generic[SampleT, SettingsT]):
+    """Gets its time from its samples and does no I/O, so equal state, samples and commands give equal results.
+
+    A subclass's constructor opens, checks and warms its networks, and raises `InputError` for a model that does
+    not fit. A model is swapped by building a new pipeline and restoring the old one's snapshot into it.
+    """
+
+    kind: ClassVar[str]
+    default_model: ClassVar[str]
+    sample_type: ClassVar[type[Sample]]
+    Settings: ClassVar[type[PipelineSettings]]
+    Result: ClassVar[type[BaseModel]]  # the fields of an `ok` result: the schema, and what is null otherwise
+    heavy: ClassVar[bool] = False  # runs in a worker process, on the newest sample only
+    companions: ClassVar[Mapping[str, type["Pipeline[Any, Any]"]]] = {}  # share the model; fed by the workflow
+
+    def __init__(self, model: Model, settings: SettingsT) -> None:
+        self.model = model
+        self.settings = settings
+
+    @abstractmethod
+    def process(self, sample: SampleT) -> Fields:
+        """Give `status` "ok" and every field of `Result`, or another `status` and a `detail` that explains it."""
+
+    @abstractmethod
+    def snapshot(self) -> Fields:
+        """Everything that past samples and commands have left behind, as plain JSON values."""
+
+    @abstractmethod
+    def restore(self, snapshot: Fields) -> None:
+        """Carry on from a snapshot. It may come from another model: keep what still applies."""
+
+    @classmethod
+    @abstractmethod
+    def read(cls, path: Path) -> Iterator[SampleT]:
+        """The samples of an input file or folder, one for each row or image."""
+
+    def listens_to(self) -> list[str]:
+        """The topics of other pipelines whose results `observe` wants."""
+        return []
+
+    def observe(self, result: Fields) -> None:
+        """Take note of another pipeline's result."""
+
+    @classmethod
+    def min_interval_s(cls, settings: SettingsT) -> float:
+        """How long a heavy pipeline leaves between the live samples that it takes."""
+        return 0.0

@@ -1,0 +1,44 @@
+"""What a training run tells its user: a bar on standard error, JSON Lines on standard output, and a card."""
+
+import shlex
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+from rich.console import Console
+from rich.progress import track
+
+from inference.model import CARD_FILE, Card
+
+REPORT_EVERY_S = 0.5
+
+
+def emit(record: Mapping[str, Any]) -> None:
+    print(orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY).decode(), flush=True)
+
+
+class Steps:
+    """`for step in (steps := Steps("fitting", 500)): ...; steps.loss = float(loss)` reports as it goes."""
+
+    def __init__(self, stage: str, total: int) -> None:
+        self.stage = stage
+        self.total = total
+        self.loss: float | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        reported_s = 0.0
+        for step in track(range(self.total), self.stage, console=Console(stderr=True)):
+            yield step
+            if time.monotonic() - reported_s > REPORT_EVERY_S or step + 1 == self.total:
+                reported_s = time.monotonic()
+                emit({"stage": self.stage, "step": step + 1, "steps": self.total, "loss": self.loss})
+
+
+def finish(out: Path, card: Card, current_scores: Mapping[str, float] | None = None) -> None:
+    """Write the card, last of all, and report its scores beside those of the `--against` model on the same data."""
+    card.command = shlex.join(["cellsense", *sys.argv[1:]])
+    (out / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    emit({"model": str(out), "scores": card.scores, "current_scores": current_scores})
