@@ -1,0 +1,90 @@
+"""Helper processes that run at a low priority, can be killed, and never outlive the daemon."""
+
+import asyncio
+import ctypes
+import os
+import pickle
+import signal
+import socket
+import struct
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pkgutil import resolve_name
+from typing import Any
+
+PR_SET_PDEATHSIG = 1
+LENGTH = struct.Struct("!i")  # how `Connection` frames a message
+ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+
+
+async def spawn(target: str, *args: str, niceness: int, **options: Any) -> asyncio.subprocess.Process:
+    """Run the function `module:name` in a new interpreter, with `args` as its command line."""
+    command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(niceness), target, *args]
+    return await asyncio.create_subprocess_exec(*command, **{"stdin": asyncio.subprocess.DEVNULL, **options})
+
+
+async def kill(process: asyncio.subprocess.Process) -> None:
+    with suppress(ProcessLookupError):
+        process.kill()
+    await process.wait()
+
+
+def die_with_parent(die: bool = True) -> None:
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL if die else 0)
+
+
+class Child:
+    """Runs `function(connection, *args)` in another process, and exchanges pickled objects with it."""
+
+    def __init__(
+        self, process: asyncio.subprocess.Process, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    ) -> None:
+        self.process = process
+        self._reader = reader
+        self._writer = writer
+
+    @classmethod
+    async def start(cls, function: Callable[..., None], *args: Any, niceness: int = 10) -> "Child":
+        ours, theirs = socket.socketpair()
+        with theirs:
+            options = {"pass_fds": [theirs.fileno()], "env": os.environ | ONE_THREAD, "stdout": sys.__stderr__}
+            process = await spawn(f"{__name__}:_serve", str(theirs.fileno()), niceness=niceness, **options)
+        child = cls(process, *await asyncio.open_unix_connection(sock=ours, limit=1 << 20))
+        child.send((function, args))
+        return child
+
+    def send(self, message: object) -> None:
+        if not self._writer.is_closing():  # a dead child shows itself in `receive`
+            data = pickle.dumps(message)
+            self._writer.write(LENGTH.pack(len(data)) + data)
+
+    async def receive(self) -> Any:
+        """The child's next message. Raises `EOFError` once it has gone."""
+        try:
+            (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+            return pickle.loads(await self._reader.readexactly(length))
+        except ConnectionError:
+            raise EOFError from None
+
+    async def kill(self) -> None:
+        self._writer.transport.abort()
+        await kill(self.process)
+
+
+def _serve() -> None:
+    connection = Connection(int(sys.argv[1]))
+    with suppress(EOFError, ConnectionError):
+        function, args = connection.recv()
+        function(connection, *args)
+
+
+if __name__ == "__main__":
+    parent, niceness, target = sys.argv[1:4]
+    del sys.argv[1:4]
+    die_with_parent()
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent ends us in order
+    os.nice(int(niceness))
+    if os.getppid() == int(parent):
+        resolve_name(target)()
