@@ -37,20 +37,22 @@ class NotFound(Refused):
 class Command:
     name: str
     access: Access
+    logged: bool
     request: type[BaseModel]
     reply: type[Any]
     doc: str
 
 
-def command(access: Access = "operator") -> Callable[[MethodT], MethodT]:
+def command(access: Access = "operator", *, logged: bool = True) -> Callable[[MethodT], MethodT]:
     """Mark `method(self, request: SomeMessage) -> Reply` as a command.
 
     `viewer` commands only read. `controller` commands are open to listed controller addresses as well as to
     operators. `internal` ones are how a workflow steers its pipeline: recorded and replayed, but not served.
+    Commands that come many times a second are not `logged`, or they would bury the log of who changed what.
     """
 
     def mark(method: MethodT) -> MethodT:
-        vars(method)["access"] = access
+        vars(method).update(access=access, logged=logged and access != "viewer")
         return method
 
     return mark
@@ -60,6 +62,6 @@ def commands_of(owner: type) -> dict[str, Command]:
     commands = {}
     for name, method in inspect.getmembers(owner, inspect.isfunction):
         if access := vars(method).get("access"):
-            hints = get_type_hints(method)
-            commands[name] = Command(name, access, hints["request"], hints["return"], inspect.getdoc(method) or "")
+            hints, doc = get_type_hints(method), inspect.getdoc(method) or ""
+            commands[name] = Command(name, access, vars(method)["logged"], hints["request"], hints["return"], doc)
     return commands

@@ -43,6 +43,7 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     Settings: ClassVar[type[PipelineSettings]]
     Result: ClassVar[type[BaseModel]]  # the fields of an `ok` result: the schema, and what is null otherwise
     heavy: ClassVar[bool] = False  # runs in a worker process, on the newest sample only
+    persistent: ClassVar[tuple[str, ...]] = ()  # the snapshot's keys that outlive a restart of the daemon
     companions: ClassVar[Mapping[str, type["Pipeline[Any, Any]"]]] = {}  # share the model; fed by the workflow
 
     def __init__(self, model: Model, settings: SettingsT) -> None:
