@@ -1,0 +1,47 @@
+"""What a robot and the pick cycle say to each other, over any link."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from drivers.commands import Message
+
+Identifier = Annotated[int, Field(ge=0, le=2**31 - 1)]
+Millimetres = Annotated[float, Field(ge=-100_000, le=100_000)]
+PickStatus = Literal["ok", "uncalibrated", "blocked", "empty", "stale", "stopped", "fault"]
+PickResult = Literal["success", "fail", "aborted"]
+
+
+class NextRequest(Message):
+    request_id: Identifier
+    """The robot's own counter. A repeat gets the same answer while that pick is newest, unreported and under 10 s."""
+
+
+class NextReply(Message):
+    """Unless `status` is `ok`, only `request_id` and `detail` are set."""
+
+    status: PickStatus
+    request_id: int
+    pick_id: int | None = None
+    x_mm: float | None = None
+    y_mm: float | None = None
+    z_start_mm: float | None = None
+    """Move over the spot at this height, then descend with the vacuum on."""
+    z_limit_mm: float | None = None
+    """Give up at this height. It equals `z_start_mm` during the hover check."""
+    score: float | None = None
+    detail: str | None = None
+
+
+class OutcomeRequest(Message):
+    pick_id: Identifier
+    result: PickResult
+    contact_z_mm: Millimetres | None = None
+    """Where the cup touched. It corrects later aims for the height of the heap."""
+
+
+class OutcomeReply(Message):
+    status: Literal["ok"] = "ok"
+    pick_id: int
+    result: PickResult
+    """What is stored: the first report of a pick stands."""
