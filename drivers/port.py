@@ -1,0 +1,106 @@
+"""Serial ports. The only module that knows pyserial-asyncio."""
+
+import asyncio
+import errno
+import os
+import termios
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+
+import serial
+from pydantic import Field
+from serial_asyncio import SerialTransport
+
+from drivers.base import DeviceSettings
+from drivers.errors import DeviceError
+
+# Silence is counted in looks rather than seconds, so that a stall of our own is not blamed on the device.
+LOOK_S = 0.1
+SILENCE_S = 0.8
+ADVICE = {
+    errno.ENOENT: "it does not exist; `cellsense devices` lists the ports",
+    errno.EACCES: "permission denied; add this user to the group dialout",
+    errno.EAGAIN: "another program is using it",
+    errno.EBUSY: "another program is using it",
+}
+
+
+class PortSettings(DeviceSettings):
+    port: str = Field(min_length=1, max_length=1000, pattern=r"^[^\x00]*$")
+    """The serial port, best by its stable path under /dev/serial/by-id."""
+
+
+class Port(asyncio.Protocol):
+    """An open port. `receive` is called straight from the event loop's read callback."""
+
+    def __init__(self, path: str, device: serial.Serial) -> None:
+        self.path = path
+        self.receive: Callable[[bytes], None] = lambda data: None
+        self._closed = asyncio.Event()
+        self._transport = _Transport(asyncio.get_running_loop(), self, device)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._closed.set()
+
+    def check(self) -> None:
+        if self._transport.is_closing():
+            raise DeviceError(f"{self.path} has gone; it was probably unplugged")
+
+    def write(self, data: bytes) -> None:
+        self.check()
+        self._transport.write(data)
+
+    async def wait_for_silence(self, samples: Callable[[], int], boot_s: float = 0.0) -> None:
+        """Return once the count of samples stands still; the first may take `boot_s` more. Raises if the port goes."""
+        seen, looks_left = samples(), round((boot_s + SILENCE_S) / LOOK_S)
+        while looks_left:
+            await asyncio.sleep(LOOK_S)
+            self.check()
+            looks_left = looks_left - 1 if samples() == seen else round(SILENCE_S / LOOK_S)
+            seen = samples()
+
+    async def close(self) -> None:
+        if not self._transport.is_closing():
+            with suppress(termios.error):  # closing would block the event loop until unsent bytes had left
+                self._transport.serial.reset_output_buffer()
+            self._transport.abort()
+        await self._closed.wait()
+
+
+class _Transport(SerialTransport):  # type: ignore[misc]
+    def _read_ready(self) -> None:
+        """One system call, where pyserial makes two and builds a timer."""
+        try:
+            data = os.read(self._serial.fd, 4096)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        if data:
+            self._protocol.receive(data)
+        else:
+            self.abort()
+
+    def _fatal_error(self, exc: Exception, message: str = "") -> None:
+        """An unplugged port is routine, and the driver reports it: no traceback."""
+        self.abort()
+
+
+@asynccontextmanager
+async def open_port(path: str, baud: int) -> AsyncIterator[Port]:
+    port = Port(path, await asyncio.to_thread(_open, path, baud))  # a USB adapter takes many milliseconds to open
+    try:
+        yield port
+    finally:
+        await port.close()
+
+
+def _open(path: str, baud: int) -> serial.Serial:
+    try:
+        device = serial.Serial(path, baud, timeout=0, write_timeout=0, exclusive=True)
+    except (OSError, ValueError, termios.error) as error:
+        advice = ADVICE.get(getattr(error, "errno", None) or 0, f"it is not a serial port that runs at {baud} baud")
+        raise DeviceError(f"cannot open {path}: {advice}") from None
+    with suppress(ValueError):  # FTDI adapters otherwise hold bytes for 16 ms; other ports have no such setting
+        device.set_low_latency_mode(True)
+    return device
