@@ -1,0 +1,146 @@
+"""COCO keypoint files: one subject in each picture, and any number of named points."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
+
+from drivers.errors import InputError
+from inference.model import DataCredit, explain
+from inference.points.maps import Flags, Floats
+from inference.tables import read_text
+
+ANNOTATIONS = "annotations.json"
+MAX_POINTS = 64
+MAX_PX = 100_000
+UNLABELLED, HIDDEN, VISIBLE = 0, 1, 2
+
+
+def _distinct(names: list[str]) -> list[str]:
+    if len(set(names)) < len(names):
+        raise ValueError(f"the point {Counter(names).most_common(1)[0][0]!r} is named twice")
+    return names
+
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
+Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_POINTS), AfterValidator(_distinct)]
+Pixels = Annotated[float, Field(ge=-MAX_PX, le=MAX_PX)]
+
+
+@dataclass(frozen=True, slots=True)
+class Label:
+    file: str
+    width: int
+    height: int
+    keypoints: Floats | None  # x, y and COCO's flag for each point; None for a picture that waits for its labels
+    by_model: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Labels:
+    names: list[str]
+    frames: list[Label]
+    credit: DataCredit | None = None
+
+
+def as_keypoints(points: Floats, visible: Flags) -> Floats:
+    placed = np.isfinite(points[:, 0])
+    return np.column_stack([np.nan_to_num(points).round(2), placed * np.where(visible, VISIBLE, HIDDEN)])
+
+
+def from_keypoints(keypoints: Floats) -> tuple[Floats, Flags]:
+    """Positions, NaN where there is none, and which points are visible."""
+    return np.where(keypoints[:, 2:] == UNLABELLED, np.nan, keypoints[:, :2]), keypoints[:, 2] == VISIBLE
+
+
+class _Category(BaseModel):
+    id: int | str
+    keypoints: Names | Annotated[list[str], Field(max_length=0)] = []
+
+
+class _Picture(BaseModel):
+    id: int | str
+    file_name: str = Field(min_length=1, max_length=1024, pattern=r"^[^\x00]+$")
+    width: int = 0
+    height: int = 0
+
+
+class _Annotation(BaseModel):
+    image_id: int | str
+    category_id: int | str | None = None
+    keypoints: list[Pixels] = []
+    labelled_by: Literal["model"] | None = None
+
+
+class _Info(BaseModel):
+    credit: DataCredit | None = None
+
+
+class _Document(BaseModel):
+    info: _Info | None = None
+    categories: list[_Category]
+    images: list[_Picture]
+    annotations: list[_Annotation] = []
+
+
+def read_coco(path: Path) -> Labels:
+    try:
+        document = _Document.model_validate_json(read_text(path))
+    except ValidationError as error:
+        raise InputError(f"{path.name} is not a COCO keypoint file: {explain(error)}") from None
+    subjects = [category for category in document.categories if category.keypoints]
+    if len(subjects) != 1:
+        raise InputError(f"{path.name} has {len(subjects)} categories with keypoints; expected one")
+    names, pictures = subjects[0].keypoints, {picture.id: picture for picture in document.images}
+    if len(pictures) < len(document.images):
+        raise InputError(f"{path.name}: two images have the same id")
+    frames = {key: Label(p.file_name, p.width, p.height, None) for key, p in pictures.items()}
+    for row, annotation in enumerate(document.annotations):
+        if annotation.category_id not in (None, subjects[0].id):
+            continue
+        where, frame = f"{path.name}, annotations.{row}", frames.get(annotation.image_id)
+        if frame is None:
+            raise InputError(f"{where}: there is no image {annotation.image_id!r}")
+        if frame.keypoints is not None:
+            raise InputError(f"{where}: {frame.file} has a second subject; expected one in each picture")
+        keypoints = _keypoints(annotation.keypoints, len(names), where)
+        by_model = annotation.labelled_by == "model"
+        frames[annotation.image_id] = Label(frame.file, frame.width, frame.height, keypoints, by_model)
+    return Labels(names, list(frames.values()), document.info.credit if document.info else None)
+
+
+def _keypoints(numbers: Sequence[float], count: int, where: str) -> Floats:
+    if len(numbers) != 3 * count:
+        raise InputError(f"{where}: {len(numbers)} numbers; expected x, y and a flag for each of {count} points")
+    if strange := set(numbers[2::3]) - {UNLABELLED, HIDDEN, VISIBLE}:
+        raise InputError(f"{where}: a visibility flag is {min(strange):g}; expected 0, 1 or 2")
+    return np.reshape(numbers, (count, 3))
+
+
+def coco_document(labels: Labels) -> dict[str, Any]:
+    numbered = list(enumerate(labels.frames, 1))
+    return {
+        "info": {"credit": labels.credit.model_dump()} if labels.credit else {},
+        "categories": [{"id": 1, "name": "subject", "keypoints": labels.names, "skeleton": []}],
+        "images": [{"id": n, "file_name": f.file, "width": f.width, "height": f.height} for n, f in numbered],
+        "annotations": [_annotation(n, f.keypoints, f.by_model) for n, f in numbered if f.keypoints is not None],
+    }
+
+
+def _annotation(number: int, keypoints: Floats, by_model: bool) -> dict[str, Any]:
+    placed = keypoints[keypoints[:, 2] != UNLABELLED, :2]
+    low, size = (placed.min(axis=0), np.ptp(placed, axis=0)) if len(placed) else np.zeros((2, 2))
+    return {
+        "id": number,
+        "image_id": number,
+        "category_id": 1,
+        "keypoints": [value for x, y, flag in keypoints.tolist() for value in (x, y, int(flag))],
+        "num_keypoints": len(placed),
+        "bbox": np.round([*low, *size], 2).tolist(),
+        "area": round(float(size.prod()), 2),
+        "iscrowd": 0,
+    } | ({"labelled_by": "model"} if by_model else {})

@@ -1,0 +1,105 @@
+"""Which placements of the points the subject allows, learned from the labels.
+
+Write each point as a complex number. Wherever a rigid part lies and however it is turned or scaled, its points obey
+the same linear equations, and so do two parts that share a joint. One complex Gaussian learns those equations and how
+tightly each holds. It needs no skeleton, and any subset of the points has a Gaussian of its own.
+"""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.points.maps import Flags, Floats
+
+Complex = NDArray[np.complexfloating[Any, Any]]
+
+MIN_POINTS = 3  # two points can lie anywhere
+SLACK = 0.008  # of the subject's size: no label is more exact than this
+ANYWHERE = 1e4  # the variance of the subject's position, in sizes squared
+MIN_LIMIT = 3.0
+MARGIN = 1.4  # beyond the misfit that 95% of labelled placements stay within
+
+
+def as_complex(points: Floats) -> Complex:
+    return points[..., 0] + 1j * points[..., 1]
+
+
+@dataclass(frozen=True, slots=True)
+class Subset:
+    """The Gaussian of some of the points."""
+
+    precision: Complex
+    spread: float  # their variance about their own centre, for a subject of size 1
+    others: Complex  # from them to the likeliest places of all points
+
+
+class Placements:
+    def __init__(self, covariance: Complex, limit: float) -> None:
+        self.covariance = covariance
+        self.limit = limit
+        self._subsets = lru_cache(maxsize=1024)(self._subset)
+
+    @classmethod
+    def learn(cls, points: Floats) -> "Placements":
+        """From frames by points by (x, y), with NaN where a point has no position."""
+        labelled = np.isfinite(points[..., 0])
+        enough = labelled.sum(axis=1) >= MIN_POINTS
+        points, labelled = points[enough], labelled[enough]
+        if len(points) < 2:
+            return cls(np.eye(points.shape[1], dtype=complex), limit=ANYWHERE)
+        # The limit comes from placements that the Gaussian was not fitted to, so it is wide when labels are few.
+        misfits = []
+        for fold in np.array_split(np.arange(len(points)), min(len(points), 10)):
+            rest = cls(_covariance(np.delete(points, fold, axis=0)), 0.0)
+            misfits += [rest.misfits(points[frame], labelled[frame]).max() for frame in fold]
+        return cls(_covariance(points), max(MARGIN * float(np.quantile(misfits, 0.95)), MIN_LIMIT))
+
+    def subset(self, seen: Flags) -> Subset:
+        return self._subsets(seen.tobytes())
+
+    def misfits(self, points: Floats, seen: Flags) -> Floats:
+        """How far each seen point lies from where the others put it, in standard deviations. Takes batches too."""
+        misfits = np.zeros(points.shape[:-1])
+        if seen.sum() >= MIN_POINTS:
+            subset = self.subset(seen)
+            z = as_complex(points[..., seen, :])
+            z = z - z.mean(axis=-1, keepdims=True)
+            size = np.sqrt(z.var(axis=-1, keepdims=True) / subset.spread) + 1e-9
+            misfits[..., seen] = np.abs(z @ subset.precision.T) / np.sqrt(subset.precision.diagonal().real) / size
+        return misfits
+
+    def allows(self, points: Floats, seen: Flags) -> bool:
+        return bool(self.misfits(points, seen).max() <= self.limit)
+
+    def complete(self, points: Floats, seen: Flags) -> Floats:
+        """Put the points that are not seen where the others say that they are."""
+        if seen.sum() < 2:
+            return points
+        z = as_complex(points[seen])
+        guess = self.subset(seen).others @ (z - z.mean()) + z.mean()
+        return np.where(seen[:, None], points, np.column_stack([guess.real, guess.imag]))
+
+    def _subset(self, key: bytes) -> Subset:
+        seen = np.frombuffer(key, bool)
+        own = self.covariance[seen][:, seen]
+        precision = np.linalg.inv(own + ANYWHERE)
+        spread = float((own.diagonal().mean() - own.mean()).real)
+        return Subset(precision, spread, (self.covariance[:, seen] + ANYWHERE) @ precision)
+
+
+def _covariance(points: Floats) -> Complex:
+    """Fitted by turns with the places of the points that have no label."""
+    count, labelled = points.shape[1], np.isfinite(points[..., 0])
+    covariance = np.eye(count, dtype=complex)
+    for _ in range(1 if labelled.all() else 30):
+        model, total = Placements(covariance, 0.0), np.zeros_like(covariance)
+        for placement, seen in zip(points, labelled, strict=True):
+            z = as_complex(model.complete(placement, seen))
+            z = (z - z.mean()) / (z.std() + 1e-9)
+            doubt = covariance + ANYWHERE - model.subset(seen).others @ (covariance[seen] + ANYWHERE)
+            total += np.outer(z, z.conj()) + doubt
+        covariance = (total + total.conj().T) / (2 * len(points)) + 1e-6 * np.eye(count)
+    return covariance + SLACK**2 * np.eye(count)
