@@ -1,0 +1,106 @@
+"""The ROS messages that we read. Each model takes rosbridge's JSON and a bag's objects alike."""
+
+import math
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from drivers.errors import DeviceError
+from drivers.samples import TactileFrame
+
+ELECTRODE_COUNTS = (19, 24)
+Word = Annotated[int, Field(ge=-(1 << 15), lt=1 << 16)]
+
+
+class RosModel(BaseModel):
+    model_config = ConfigDict(from_attributes=True, allow_inf_nan=False)
+
+
+ModelT = TypeVar("ModelT", bound=RosModel)
+
+
+def parse(model: type[ModelT], message: Any, topic: str) -> ModelT:
+    try:
+        return model.model_validate(message)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"]))
+        raise DeviceError(f"{topic}: {where}: {problem['msg']}; expected {model.__doc__}") from None
+
+
+def either(*names: str, **options: Any) -> Any:
+    return Field(validation_alias=AliasChoices(*names), **options)
+
+
+class Stamp(RosModel):
+    seconds: int = either("secs", "sec", ge=0, lt=1 << 32)
+    nanoseconds: int = either("nsecs", "nanosec", ge=0, lt=1 << 32)
+
+
+class Header(RosModel):
+    stamp: Stamp
+
+    @property
+    def stamp_s(self) -> float | None:
+        """None where the publisher left the stamp at zero."""
+        return self.stamp.seconds + self.stamp.nanoseconds * 1e-9 or None
+
+
+class Finger(RosModel):
+    pdc: Word = either("pdc_data", "pdc")
+    electrodes: list[Word] = either("electrode_data", "electrodes")
+    tac: Word | None = either("tac_data", "tac", default=None)
+    tdc: Word | None = either("tdc_data", "tdc", default=None)
+    pac_data: list[Word] = []
+    pac0: Word | None = None
+    pac1: Word | None = None
+    bt_serial: str = Field("", max_length=64)
+    bt_position: int | None = None
+
+    @field_validator("electrodes")
+    @classmethod
+    def _known_layout(cls, electrodes: list[int]) -> list[int]:
+        if electrodes and len(electrodes) not in ELECTRODE_COUNTS:  # an empty socket has none
+            raise ValueError(f"{len(electrodes)} electrodes are neither a BioTac's 19 nor an SP's 24")
+        return electrodes
+
+    def frame(self, t_s: float, stamp_s: float | None) -> TactileFrame:
+        pac = self.pac_data or [value for value in (self.pac0, self.pac1) if value is not None]
+        serial = self.bt_serial.strip("\0 ") or None
+        return TactileFrame(t_s, self.pdc, self.electrodes, pac, self.tac, self.tdc, stamp_s, serial)
+
+
+class Hand(RosModel):
+    """biotac_sensors/BioTacHand or sr_robot_msgs/BiotacAll"""
+
+    header: Header
+    sockets: list[Finger] = either("bt_data", "tactiles")
+
+    @property
+    def fingers(self) -> dict[int, Finger]:
+        """By position, from 1."""
+        return {finger.bt_position or at: finger for at, finger in enumerate(self.sockets, 1) if finger.electrodes}
+
+
+class Quaternion(RosModel):
+    """A rotation. Trackers send all zeros for a body that they have lost."""
+
+    w: float
+    x: float
+    y: float
+    z: float
+
+    @property
+    def is_rotation(self) -> bool:
+        return abs(math.hypot(self.w, self.x, self.y, self.z) - 1) < 0.05
+
+
+class Pose(RosModel):
+    orientation: Quaternion
+
+
+class PoseStamped(RosModel):
+    """geometry_msgs/PoseStamped"""
+
+    header: Header
+    pose: Pose

@@ -1,0 +1,143 @@
+"""BioTac recordings as labs keep them: CSV, ROS logs, ROS bags and SynTouch's text."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from drivers.errors import DeviceError, InputError
+from drivers.ros.messages import ELECTRODE_COUNTS, Hand, parse
+from drivers.samples import TactileFrame
+from drivers.syntouch.protocol import TextParser
+from inference.force.rest import FULL_SCALE
+from inference.tables import Table, read_text
+
+DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
+HAND_TYPES = ("biotac_sensors/msg/BioTacHand", "sr_robot_msgs/msg/BiotacAll")
+TEXT_LINE = re.compile(r"\s*[\d.]+(?:[ \t]+\d+){5,}\s*")
+LOG_ENTRY = re.compile(r"^\[[\w.]+\]\[[A-Z]+\] (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}):", re.MULTILINE)
+LOG_FRAME = re.compile(
+    r"\s*pdc:\s*(\d+)\s+electrode:\s*[(\[]([\d,\s]+)[)\]]\s*(?:z_dir:\s*\[(.*)\]\s*\]\s*)?", re.DOTALL
+)
+
+
+@dataclass(slots=True)
+class LabelledFrame(TactileFrame):
+    """A frame with the plate's normal in the finger's frame and the true contact, where they are known."""
+
+    direction: Sequence[float] | None = None
+    contact: bool | None = None
+
+
+def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
+    """A file's frames in order. With `labels` they are all `LabelledFrame`s, and a file without any is refused."""
+    frames: Iterator[TactileFrame]
+    if path.suffix.lower() == ".bag" or (path / "metadata.yaml").exists():
+        frames = _read_bag(path)
+    elif path.is_fifo():
+        frames = _read_pipe(path)
+    elif LOG_ENTRY.search(text := read_text(path), endpos=4096):
+        frames = _read_log(path, text)
+    elif TEXT_LINE.fullmatch(text.lstrip().partition("\n")[0]):
+        frames = _read_text(path, text.splitlines())
+    else:
+        frames = _read_table(Table.read(path), labels)
+    frame = None
+    for frame in frames:
+        if labels and not isinstance(frame, LabelledFrame):
+            raise InputError(f"{path} has no true directions; expected a CSV with dir_x, dir_y, dir_z, or a ROS log")
+        yield frame
+    if frame is None:
+        raise InputError(f"{path} holds no complete BioTac frame")
+
+
+def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
+    count = 24 if any(table.has(f"e{number}") for number in range(20, 25)) else 19
+    counts = table.counts(["pdc", *(f"e{number + 1}" for number in range(count))], 0, FULL_SCALE).tolist()
+    times = table.times().tolist()
+    if not labels:
+        return (TactileFrame(t_s, row[0], row[1:]) for t_s, row in zip(times, counts, strict=True))
+    directions = table.numbers(DIRECTION_COLUMNS, blanks=True)
+    lengths = np.linalg.norm(directions, axis=1)
+    for row in np.flatnonzero((abs(lengths - 1) > 0.05) & (lengths > 0))[:1]:
+        raise table.error(row, f"dir_x, dir_y, dir_z has length {lengths[row]:.3g}; expected a unit vector")
+    contact = table.numbers(["contact"], blanks=True)[:, 0] if table.has("contact") else np.full(len(table), np.nan)
+    for row in np.flatnonzero(~np.isin(contact, (0, 1)) & np.isfinite(contact))[:1]:
+        raise table.error(row, f"contact is {contact[row]:g}; expected 0, 1 or nothing")
+    known = [direction if length > 0 else None for direction, length in zip(directions.tolist(), lengths, strict=True)]
+    touched = [None if np.isnan(value) else bool(value) for value in contact]
+    return (
+        LabelledFrame(t_s, row[0], row[1:], direction=direction, contact=touch)
+        for t_s, row, direction, touch in zip(times, counts, known, touched, strict=True)
+    )
+
+
+def _read_log(path: Path, text: str) -> Iterator[TactileFrame]:
+    entries = list(LOG_ENTRY.finditer(text))
+    start, t_s = None, 0.0
+    for entry, end in zip(entries, [*(entry.start() for entry in entries[1:]), len(text)], strict=True):
+        body = text[entry.end() : end]
+        if not body.lstrip().startswith("pdc:"):
+            continue
+        try:
+            moment = datetime.fromisoformat(entry[1])
+            start = start or moment
+            t_s = max(t_s, (moment - start).total_seconds())  # the log's clock is the wall's, which may step back
+            yield _log_frame(t_s, body)
+        except ValueError as error:
+            if end < len(text):  # the last entry may have been cut off
+                raise InputError(f"{path}, row {text.count(chr(10), 0, entry.start()) + 1}: {error}") from None
+
+
+def _log_frame(t_s: float, body: str) -> LabelledFrame:
+    if not (found := LOG_FRAME.fullmatch(body)):
+        raise ValueError("expected whole numbers under pdc: and electrode:, then optionally z_dir:")
+    pdc, electrodes = int(found[1]), [int(value) for value in found[2].split(",")]
+    if len(electrodes) not in ELECTRODE_COUNTS or max(pdc, *electrodes) > FULL_SCALE:
+        raise ValueError(f"found {len(electrodes)} electrodes; expected 19 or 24, with counts up to {FULL_SCALE}")
+    direction = [float(value) for value in re.split(r"[\[\]\s,]+", found[3]) if value] if found[3] else None
+    if direction is not None and not (len(direction) == 3 and abs(np.linalg.norm(direction) - 1) < 0.05):
+        raise ValueError("z_dir is not a unit vector")
+    return LabelledFrame(t_s, pdc, electrodes, direction=direction)
+
+
+def _read_pipe(path: Path) -> Iterator[TactileFrame]:
+    with path.open(encoding="utf-8-sig", errors="replace") as lines:
+        yield from _read_text(path, lines)
+
+
+def _read_text(path: Path, lines: Iterable[str]) -> Iterator[TactileFrame]:
+    parser, several = TextParser(), False
+    for row, line in enumerate(lines, 1):
+        several = several or len(line.split()) > 6
+        try:
+            yield from _numbered(parser.feed(line), several)
+        except DeviceError as error:
+            raise InputError(f"{path}, row {row}: {error}") from None
+    yield from _numbered(parser.flush(), several)
+
+
+def _read_bag(path: Path) -> Iterator[TactileFrame]:
+    from rosbags.highlevel import AnyReader
+
+    try:
+        with AnyReader([path]) as bag:
+            links = [link for link in bag.connections if link.msgtype in HAND_TYPES]
+            if len(topics := sorted({link.topic for link in links})) != 1:
+                raise DeviceError(f"expected one topic of {' or '.join(HAND_TYPES)}; found {topics or 'none'}")
+            for link, time_ns, data in bag.messages(links):
+                hand = parse(Hand, bag.deserialize(data, link.msgtype), link.topic)
+                t_s = (time_ns - bag.start_time) / 1e9
+                frames = {at: finger.frame(t_s, hand.header.stamp_s) for at, finger in hand.fingers.items()}
+                yield from _numbered(frames, len(hand.sockets) > 1)
+    except Exception as error:  # a damaged bag fails in many ways
+        raise InputError(f"{path} is not a usable ROS bag: {error}") from None
+
+
+def _numbered(frames: Mapping[int, TactileFrame], several: bool) -> Iterator[TactileFrame]:
+    for position, frame in frames.items():
+        frame.finger = position if several else None
+        yield frame

@@ -1,0 +1,139 @@
+"""The direction of a touch on a BioTac."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field, ValidationError
+
+from drivers.commands import Done, Empty, Message, command
+from drivers.errors import InputError
+from drivers.ros.bridge import BridgeUrl, RosTopic
+from drivers.samples import TactileFrame
+from drivers.validation import explain
+from inference.force.files import read_frames
+from inference.force.finger import TOUCH_COUNTS, Finger, Fingerprint
+from inference.force.rest import Level
+from inference.model import CARD_FILE, Model
+from inference.pipeline import Fields, Pipeline, PipelineSettings
+
+NETWORK_FILE = "direction.onnx"
+KPA_PER_COUNT = 0.0365
+NO_DIRECTION = (0.0, 0.0, 0.0)
+
+
+class TrackerSettings(BaseModel, extra="forbid", frozen=True, use_attribute_docstrings=True):
+    url: BridgeUrl = "ws://127.0.0.1:9090"
+    """Where rosbridge listens."""
+    plate: RosTopic
+    """The plate's geometry_msgs/PoseStamped topic. Its z axis is its normal, pointing away from the finger."""
+    finger: RosTopic | None = None
+    """The topic of the finger's mount. Without one, the mount stands still in the tracker's frame."""
+
+
+class ForceSettings(PipelineSettings):
+    touch_kpa: float = Field(TOUCH_COUNTS * KPA_PER_COUNT, ge=0.2, le=20)
+    """The pressure above rest that makes a touch."""
+    tracker: TrackerSettings | None = None
+    """Where the poses for training data come from, unless they are pushed over the API."""
+    mount_offset_deg: tuple[float, float, float] = (0, 0, 0)
+    """Turns about the mount's fixed x, y and z axes, in that order, that take its frame to the finger's."""
+
+
+class ForceResult(BaseModel, use_attribute_docstrings=True):
+    contact: bool
+    direction: tuple[float, float, float]
+    """The unit vector toward where the force comes from, or zeros: +z out of the pad, +x toward the wrist."""
+    pressure_kpa: float
+    """The fluid's pressure above rest; zero without contact."""
+
+
+class FingerReport(Message):
+    serial: str | None
+    rest: list[float] | None
+    """The zero in counts: the pressure, then each electrode."""
+    fitted: bool | None
+    """Whether the live model was fitted to this finger; null while that cannot be told."""
+
+
+class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
+    kind = "force"
+    default_model = "biotac"
+    sample_type = TactileFrame
+    Settings = ForceSettings
+    Result = ForceResult
+    persistent = ("last_rest",)
+
+    def __init__(self, model: Model, settings: ForceSettings) -> None:
+        super().__init__(model, settings)
+        try:
+            self.known = Fingerprint.model_validate(model.card.parameters)
+        except ValidationError as error:
+            raise InputError(f"{model.name}/{CARD_FILE}: {explain(error, 'parameters')}") from None
+        self.finger = Finger(settings.touch_kpa / KPA_PER_COUNT, self.known)
+        self._counts = np.zeros((1, 2, self.known.electrodes + 1), np.float32)
+        self._frame_counts, self._rest_counts = self._counts[0]
+        self._rest: Level | None = None
+        self._session = model.open(NETWORK_FILE, {"counts": self._counts.shape}, {"direction": (1, 3)})
+        self._warm_up()
+
+    def process(self, sample: TactileFrame) -> Fields:
+        problem = self.finger.update(sample)
+        if len(sample.electrodes) != self.known.electrodes:
+            problem = "fault", self._wrong_finger(len(sample.electrodes))
+        rest = self.finger.rest.level
+        if problem:
+            return {"status": problem[0], "detail": problem[1]}
+        if rest is None or not self.finger.rest.contact:
+            return {"status": "ok", "contact": False, "direction": NO_DIRECTION, "pressure_kpa": 0.0}
+        direction = self.direction(self.finger.counts, rest)
+        if direction is None:
+            return {"status": "fault", "detail": f"the model {self.model.name} gave no direction for this touch"}
+        pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT * 1e3) / 1e3
+        return {"status": "ok", "contact": True, "direction": direction, "pressure_kpa": pressure_kpa}
+
+    def direction(self, counts: list[int], rest: Level) -> list[float] | None:
+        if rest is not self._rest:  # it holds still throughout a touch
+            self._rest_counts[:] = self._rest = rest
+        self._frame_counts[:] = counts
+        [[x, y, z]] = self._session.run(["direction"], {"counts": self._counts})[0].tolist()
+        length = math.hypot(x, y, z)
+        return [x / length, y / length, z / length] if 0 < length < math.inf else None
+
+    @command("controller")
+    def tare(self, request: Empty) -> Done:
+        """Take the next half second of stillness as the rest level. Nothing may touch the finger."""
+        self.finger.tare()
+        return Done()
+
+    @command("viewer")
+    def zero(self, request: Empty) -> FingerReport:
+        """The finger's rest level, and whether the live model was fitted to this finger."""
+        serial, rest = self.finger.serial, self.finger.rest.level
+        return FingerReport(serial=serial, rest=rest, fitted=self.known.matches(serial, rest))
+
+    def snapshot(self) -> Fields:
+        return self.finger.snapshot()
+
+    def restore(self, snapshot: Fields) -> None:
+        self.finger.restore(snapshot)
+
+    @classmethod
+    def read(cls, path: Path) -> Iterator[TactileFrame]:
+        return read_frames(path)
+
+    def _wrong_finger(self, electrodes: int) -> str:
+        return (
+            f"this finger has {electrodes} electrodes, but the model {self.model.name} takes {self.known.electrodes};"
+            " record presses on it and train a model of its own"
+        )
+
+    def _warm_up(self) -> None:
+        count, where = self.known.electrodes, f"{self.model.name}/{NETWORK_FILE}"
+        try:
+            direction = self.direction([2600, *range(3100, 3100 + 10 * count, 10)], [2400.0] + [3200.0] * count)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise InputError(f"{where} does not run on float32 counts: {error}") from None
+        if direction is None:
+            raise InputError(f"{where} gives zeros or no numbers for a touch; expected a direction")

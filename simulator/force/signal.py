@@ -1,0 +1,75 @@
+"""Synthetic presses of a plate on a BioTac, from a small model that was fitted to a real finger."""
+
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from inference.force.files import LabelledFrame
+from inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
+
+FIT_FILE = Path(__file__).with_name("finger.json")
+RATE_HZ = 100
+FIRST_REST_S = 2.0
+NOISE_COUNTS = 0.7
+PAC_REST, TAC_REST, TDC_REST = 2040, 2030, 2400
+CENTRES = np.array([(x, y) for x in np.linspace(-0.9, 0.1, 5) for y in np.linspace(-0.9, 0.9, 9)])
+REACH = 0.25
+
+Array = NDArray[np.float64]
+
+
+def terms(directions: Array, pressure: Array) -> Array:
+    """The model's inputs: a patch for each part of the skin, times the pressure and its square."""
+    patches = np.exp(-((directions[:, None, :2] - CENTRES) ** 2).sum(2) / (2 * REACH**2))
+    load = pressure[:, None] / 300
+    return np.hstack([patches * load, patches * load**2 / 3]) / patches.sum(1, keepdims=True)
+
+
+def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> Iterator[LabelledFrame]:
+    """Endless frames at 100 Hz, each with its true direction. An SP's five extra electrodes are made up."""
+    random, fitted = np.random.default_rng(seed), orjson.loads(FIT_FILE.read_bytes())
+    rest_pdc, *rest = fitted["rest"]
+    wiring = np.arange(electrodes) % len(rest)
+    rest_log, weights = np.log(np.divide(rest, FULL_SCALE - np.array(rest)))[wiring], np.array(fitted["weights"])
+    ticks, aim = count(), np.zeros(2)
+    while True:
+        directions, pressure, aim = _press(random, aim, rest_s)
+        rest_s = random.uniform(0.7, 1.3)
+        bent = (terms(directions, pressure) @ weights)[:, wiring]
+        levels = np.column_stack([rest_pdc + pressure, FULL_SCALE / (1 + np.exp(-rest_log - bent / LOG_TO_COUNTS))])
+        counts = (levels + random.normal(0, NOISE_COUNTS, levels.shape)).round().astype(int)
+        vibration = PAC_REST + 3 * np.gradient(pressure)[:, None] + random.normal(0, 5, (len(counts), electrodes + 3))
+        for row, pac, direction, load in zip(counts, vibration.astype(int), directions, pressure, strict=True):
+            pdc, *values = row.tolist()
+            contact = True if load > 40 else None if load > 0 else False
+            yield LabelledFrame(
+                next(ticks) / RATE_HZ,
+                pdc,
+                values,
+                pac.tolist(),
+                TAC_REST,
+                TDC_REST,
+                direction=direction.tolist(),
+                contact=contact,
+            )
+
+
+def _press(random: np.random.Generator, aim: Array, rest_s: float) -> tuple[Array, Array, Array]:
+    """The plate turns in the air, lands, rolls a little and lifts, within the tilts that the real presses had."""
+    resting, pressing = round(rest_s * RATE_HZ), round(random.uniform(1.2, 2.6) * RATE_HZ)
+    low, high = np.array([-0.7, -0.55]), np.array([0.0, 0.55])
+    landing = random.uniform(low, high)
+    lifting = np.clip(landing + random.normal(0, 0.25, 2), low, high)
+    tilt = np.vstack([_glide(aim, landing, resting), _glide(landing, lifting, pressing)])
+    directions = np.column_stack([tilt, np.sqrt(1 - (tilt**2).sum(1))])
+    swell = np.tanh(3 * np.sin(np.linspace(0, np.pi, pressing)) ** 2)
+    peak = random.uniform(200, 520) * directions[resting:, 2]  # the finger's sides take less
+    return directions, np.concatenate([np.zeros(resting), swell * peak]), lifting
+
+
+def _glide(start: Array, end: Array, rows: int) -> Array:
+    return start + (end - start) * np.sin(np.linspace(0, np.pi / 2, rows))[:, None] ** 2
