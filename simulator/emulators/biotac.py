@@ -14,6 +14,8 @@ WORDS = [encode_word(value) for value in range(4096)]
 class BioTacEmulator(SerialEmulator):
     """100 frames a second, or 81.5 with the SP's 24 electrodes."""
 
+    driver = "biotac"
+
     def __init__(self, path: Path, frames: Iterator[TactileFrame], seed: int = 0) -> None:
         super().__init__(path, seed)
         self.error_word: bytes | None = None

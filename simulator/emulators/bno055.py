@@ -30,6 +30,8 @@ AT_POWER_ON = {
 class Bno055Emulator(SerialEmulator):
     """Fills the outputs that an `ImuSample` has; raw acceleration, magnetic field and Euler angles stay zero."""
 
+    driver = "bno055"
+
     def __init__(self, path: Path, samples: Iterator[ImuSample], seed: int = 0) -> None:
         super().__init__(path, seed)
         self.overrun_every = 0

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
+from typing import ClassVar, Self
 
 from drivers.samples import Sample
 
@@ -27,6 +27,8 @@ async def ticks(period_s: float) -> AsyncIterator[float]:
 
 class SerialEmulator(ABC):
     """Plugged in for the length of an `async with`. The public attributes may be changed at any time."""
+
+    driver: ClassVar[str]  # its name in cell.toml
 
     def __init__(self, path: Path, seed: int = 0) -> None:
         self.path = path

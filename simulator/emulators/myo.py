@@ -36,6 +36,8 @@ SUBSCRIBABLE = {Handle.BATTERY, *(handle for mode in MODES.values() for handle i
 class MyoEmulator(SerialEmulator):
     """Plays raw samples in either mode, and envelope samples in envelope mode."""
 
+    driver = "myo"
+
     def __init__(self, path: Path, samples: Iterator[EmgSample], seed: int = 0) -> None:
         super().__init__(path, seed)
         self.addresses = [ADDRESS]

@@ -1,0 +1,135 @@
+"""What happens in front of the simulated cell's sensors: synthetic signals, or real recordings."""
+
+from collections.abc import Callable, Coroutine, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle
+from math import isnan
+from pathlib import Path
+from typing import Any, cast
+
+import cv2
+
+from drivers.errors import InputError
+from drivers.samples import EmgSample, Image, ImuSample, TactileFrame
+from inference.force.files import read_frames
+from inference.pictures import image_files, read_image
+from inference.tables import Table
+from simulator.cursor.fixes import send_fixes
+from simulator.cursor.signal import strokes
+from simulator.emg.signal import Wearer
+from simulator.force.signal import touches
+from simulator.pick.scene import BinScene
+from simulator.points.scene import ArmScene
+
+BIN_PICTURE_S = 4.0
+
+Actor = Callable[[str, str | None], Coroutine[Any, Any, None]]  # takes the daemon's address and a token
+Position = tuple[float, float] | None
+
+
+@dataclass(slots=True)
+class Stage:
+    touches: Iterator[TactileFrame]
+    motion: Iterator[ImuSample]
+    muscles: Iterator[EmgSample]
+    bin_picture: Callable[[float], Image]
+    arm_picture: Callable[[float], Image]
+    models: dict[str, str]  # the shipped models that fit the pictures
+    actors: list[Actor]  # they send the daemon commands, for ever
+    commissioning: list[Actor] = field(default_factory=list)  # these come first, and end
+
+
+class Pointer:
+    """Plays an IMU's samples, and knows where the one now playing truly is."""
+
+    def __init__(self, trail: Iterable[tuple[ImuSample, Position]]) -> None:
+        self._trail = trail
+        self._position: Position = None
+
+    def samples(self) -> Iterator[ImuSample]:
+        for sample, self._position in self._trail:  # noqa: B020
+            yield sample
+
+    def position(self) -> Position:
+        return self._position
+
+
+class Film:
+    """A video file, a frame a call, over and over."""
+
+    def __init__(self, path: Path) -> None:
+        self._capture = cv2.VideoCapture(str(path), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
+        if not self._capture.isOpened():
+            raise InputError(f"{path} is missing, or is not a readable video")
+
+    def picture(self, t_s: float) -> Image:
+        while (image := self._capture.read()[1]) is None:
+            self._capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
+        return cast(Image, image)
+
+
+def synthetic(seed: int = 0) -> Stage:
+    pointer, wearer, bin_scene = Pointer(strokes(seed)), Wearer(seed), BinScene(seed)
+    stage = Stage(
+        touches(seed),
+        pointer.samples(),
+        (sample for sample, _ in wearer.gestures()),
+        bin_scene.picture,
+        ArmScene(seed).picture,
+        models={"pick": "simulated", "points": "arm"},
+        actors=[partial(send_fixes, pointer.position)],
+    )
+    try:  # CRUTCH
+        from simulator.emg.cues import follow_cues
+
+        stage.actors.append(partial(follow_cues, wearer))
+    except ImportError:
+        pass
+    try:
+        from simulator.pick.cobot import commission, run_cobot
+
+        stage.actors.append(partial(run_cobot, bin_scene))
+        stage.commissioning.append(partial(commission, bin_scene))
+    except ImportError:
+        pass
+    return stage
+
+
+def recorded(folder: Path) -> Stage:
+    """Test recordings, which no shipped model has seen. There is no cobot, since a photograph cannot be picked from."""
+    pointer = Pointer(cycle(_read_trail(_find(folder, "cursor/test/*.csv")[0])))
+    _find(folder, "pick/bins/*")
+    bins = [read_image(path) for path in image_files(folder / "pick/bins")]
+    return Stage(
+        cycle(list(read_frames(folder / "force/trial2.csv"))),
+        pointer.samples(),
+        (sample for path in cycle(_find(folder, "emg/armband/test/*.csv")[:12]) for sample in _read_emg(path)),
+        lambda t_s: bins[int(t_s / BIN_PICTURE_S) % len(bins)],
+        Film(folder / "points/openfield/video.mp4").picture,
+        models={"pick": "cylinders", "points": "openfield"},
+        actors=[partial(send_fixes, pointer.position)],
+    )
+
+
+def _find(folder: Path, pattern: str) -> list[Path]:
+    if not (paths := sorted(folder.glob(pattern))):
+        raise InputError(
+            f"{folder} has no {pattern}; expected the folder that holds force, cursor, emg, pick and points"
+        )
+    return paths
+
+
+def _read_trail(path: Path) -> list[tuple[ImuSample, Position]]:
+    table = Table.read(path)
+    motion = table.numbers(["t_s", "lax", "lay", "laz", "gx", "gy", "gz", "qw", "qx", "qy", "qz"]).tolist()
+    positions = table.numbers(["x_mm", "y_mm"], blanks=True).tolist()
+    return [
+        (ImuSample(row[0], row[1:4], row[4:7], row[7:]), None if isnan(x_mm + y_mm) else (x_mm, y_mm))
+        for row, (x_mm, y_mm) in zip(motion, positions, strict=True)
+    ]
+
+
+def _read_emg(path: Path) -> list[EmgSample]:
+    table = Table.read(path)
+    return [EmgSample(0, row) for row in table.counts([f"emg{i}" for i in range(8)], -128, 127).tolist()]
