@@ -1,0 +1,1 @@
+"""From pixels to millimetres: the lens, and where the camera looks."""

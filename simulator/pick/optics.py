@@ -1,0 +1,55 @@
+"""A camera above the bin, with perspective and a distorting lens."""
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from drivers.samples import Image
+from simulator.pick.shapes import Field
+
+WIDTH, HEIGHT = 640, 480
+CAMERA_HEIGHT_MM = 600
+BOARD = (8, 6)  # inner corners
+SQUARE_MM = 24
+
+
+class Optics:
+    def __init__(self, rng: np.random.Generator) -> None:
+        focal_px = rng.uniform(860, 920)
+        cx, cy = np.array([WIDTH, HEIGHT]) / 2 + rng.normal(0, 5, 2)
+        self.matrix = np.array([[focal_px, 0, cx], [0, focal_px, cy], [0, 0, 1]])
+        self.distortion = np.array([rng.uniform(-0.3, -0.15), 0.08, 0, 0])
+        self.rotation = cv2.Rodrigues(rng.normal(0, 0.02, 3))[0] @ np.diag([1.0, -1, -1])
+        self.position_mm = np.r_[rng.normal(0, 6, 2), CAMERA_HEIGHT_MM]
+        # Rays bend so smoothly that every eighth one tells the rest.
+        coarse = np.dstack(np.meshgrid(np.arange(-4.5, WIDTH + 8, 8), np.arange(-4.5, HEIGHT + 8, 8)))
+        ideal = cv2.undistortPoints(coarse.reshape(-1, 1, 2), self.matrix, self.distortion).reshape(coarse.shape)
+        ideal = cv2.resize(ideal, None, fx=8, fy=8)[8:-8, 8:-8]
+        rays = np.dstack([ideal, np.ones((HEIGHT, WIDTH))]) @ self.rotation
+        self.run_x, self.run_y = (np.asarray(rays[..., i] / -rays[..., 2], np.float32) for i in (0, 1))
+
+    def ground(self, z_mm: float | Field, window: tuple[slice, slice] = np.s_[:, :]) -> tuple[Field, Field]:
+        """Where each pixel's ray is at a height."""
+        x, y, z = self.position_mm.tolist()
+        return x + self.run_x[window] * (z - z_mm), y + self.run_y[window] * (z - z_mm)
+
+    def pixels(self, points_mm: ArrayLike) -> NDArray[np.float64]:
+        seen = (np.reshape(points_mm, (-1, 3)) - self.position_mm) @ self.rotation.T
+        pixels = cv2.projectPoints(seen, np.zeros(3), np.zeros(3), self.matrix, self.distortion)[0]
+        return np.asarray(pixels, np.float64).reshape(-1, 2)
+
+    def hold_board(self, picture: Image, centre_mm: ArrayLike, turn: ArrayLike) -> Image:
+        """The picture with a chessboard held at this place, turned by this rotation vector."""
+        cell_px = 32
+        squares = np.indices((BOARD[1] + 1, BOARD[0] + 1)).sum(0) % 2 * 205 + 25
+        sheet = np.kron(np.pad(squares, 1, constant_values=230), np.ones((cell_px, cell_px))).astype(np.uint8)
+        sheet = cv2.cvtColor(cv2.GaussianBlur(sheet, (0, 0), 0.8), cv2.COLOR_GRAY2BGR)
+        axes = cv2.Rodrigues(np.asarray(turn, np.float64))[0]
+        rays, eye = np.dstack([self.run_x, self.run_y, -np.ones_like(self.run_x)]), self.position_mm - centre_mm
+        rays, eye = rays @ axes, eye @ axes
+        on_sheet = (eye - rays * (eye[2] / rays[..., 2:]))[..., :2] * cell_px / SQUARE_MM + np.array(
+            sheet.shape[1::-1]
+        ) / 2
+        held = picture.copy()
+        cv2.remap(sheet, *cv2.split(on_sheet.astype(np.float32)), cv2.INTER_LINEAR, held, cv2.BORDER_TRANSPARENT)
+        return held
