@@ -1,0 +1,42 @@
+"""Cross-validation by press, and the grid of shapes that it chooses from."""
+
+import csv
+import math
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+
+from inference.force.presses import Presses
+from training.force.network import Direction, Members, Recipe, fit
+from training.force.scores import Vectors, held_out_folds, score
+from training.report import emit
+
+
+def held_out_directions(members: Members, presses: Presses) -> Vectors:
+    """Each row's direction by the member that did not see its press. The first members are the folds'."""
+    found = np.zeros_like(presses.directions)
+    for member, rows in enumerate(held_out_folds(presses)):
+        found[rows] = Direction(members, [member]).predict(presses[rows])
+    return found
+
+
+def search_grid(presses: Presses, recipes: Sequence[Recipe], table: Path, seed: int) -> Recipe:
+    """Write every recipe's figures, best first, and return the one with the least mean angle."""
+    subsets, ranked = [~rows for rows in held_out_folds(presses)], []
+    for number, recipe in enumerate(recipes, 1):
+        members = fit(presses, subsets, recipe, f"search {number} of {len(recipes)}", seed)
+        found, size = held_out_directions(members, presses), Direction(members, [0]).size
+        # A unit vector has two degrees of freedom.
+        aic = 2 * len(presses) * math.log(((found - presses.directions) ** 2).sum(1).mean() / 2) + 2 * size
+        row = asdict(recipe) | score(found, presses.directions) | {"parameters": size, "aic": round(aic)}
+        emit({"search": row})
+        ranked.append((row, recipe))
+    ranked.sort(key=lambda pair: np.nan_to_num(pair[0]["mean_deg"], nan=math.inf))
+    table.parent.mkdir(parents=True, exist_ok=True)
+    with table.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(ranked[0][0]), lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(row for row, _ in ranked)
+    return ranked[0][1]

@@ -1,0 +1,100 @@
+"""`cellsense train force`"""
+
+from itertools import product
+from typing import Annotated, TypeVar
+
+import numpy as np
+import torch
+import typer
+
+from inference.force.finger import Fingerprint
+from inference.force.pipeline import NETWORK_FILE
+from inference.force.presses import Presses, read_trials
+from inference.force.rest import deformation
+from inference.model import Card, DataCredit, Model
+from training.export import export_onnx
+from training.force.network import Direction, Recipe, fit
+from training.force.scores import held_out_folds, predict, score
+from training.force.search import held_out_directions, search_grid
+from training.options import Against, Data, Out
+from training.report import finish
+
+ENSEMBLE = 4
+TOUCH_SHAPES = 8
+GRID_DEPTHS, GRID_WIDTHS, GRID_RATES = (1, 2, 3, 5), (8, 24, 64), (0.003, 0.01)
+USUAL = Recipe()
+SEVERAL = "Repeat it to set the grid of --search."
+
+Number = TypeVar("Number", int, float)
+
+
+def train(
+    data: Data,
+    out: Out,
+    against: Against = None,
+    search: Annotated[bool, typer.Option(help="Cross-validate a grid, write search.csv and train its best.")] = False,
+    depth: Annotated[list[int] | None, typer.Option(min=1, max=10, help=f"Hidden layers. {SEVERAL}")] = None,
+    width: Annotated[list[int] | None, typer.Option(min=2, max=256, help=f"Units a layer. {SEVERAL}")] = None,
+    rate: Annotated[list[float] | None, typer.Option(min=1e-5, max=0.1, help=f"Learning rate. {SEVERAL}")] = None,
+    steps: Annotated[int, typer.Option(min=20, max=20_000, help="Optimiser steps of each fit.")] = USUAL.steps,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    source: Annotated[str, typer.Option(help="Who recorded the data, for the card.")] = "",
+    licence: Annotated[str, typer.Option(help="The data's licence, for the card.")] = "the user's own",
+    simulated: Annotated[bool, typer.Option(help="Say in the card that the data is simulated.")] = False,
+) -> None:
+    """Fit a finger's direction model to presses with a tracked plate: CSV files, ROS logs or recordings."""
+    torch.set_num_threads(1)  # the matrices are too small to share out
+    presses = Presses.of(read_trials(data))
+    folds = held_out_folds(presses)
+    current = Model.find(against, "force") if against else None
+    if search:
+        grid = product(depth or GRID_DEPTHS, width or GRID_WIDTHS, rate or GRID_RATES)
+        recipe = search_grid(presses, [Recipe(*shape, steps) for shape in grid], out / "search.csv", seed)
+    else:
+        recipe = Recipe(_one(depth, USUAL.depth), _one(width, USUAL.width), _one(rate, USUAL.rate), steps)
+
+    # The folds' members give the scores; those that ship see every press.
+    subsets = [*(~rows for rows in folds), *[np.ones(len(presses), bool)] * ENSEMBLE]
+    members = fit(presses, subsets, recipe, "fitting", seed)
+    network = Direction(members, range(len(folds), len(subsets)))
+    example = torch.from_numpy(presses.counts[:: len(presses) // 64 + 1])
+    export_onnx(
+        network, out / NETWORK_FILE, {"counts": example}, ["direction"], {"counts": {0: "n"}, "direction": {0: "n"}}
+    )
+
+    card = Card(
+        pipeline="force",
+        description=f"{ENSEMBLE} networks of {recipe.depth} x {recipe.width}, from {presses.count} presses on a "
+        f"{presses.electrodes}-electrode BioTac. The scores are cross-validated by press.",
+        inputs={
+            NETWORK_FILE: f"counts [n, 2, {presses.electrodes + 1}]: a frame and its rest level, each as PDC then the "
+            "electrodes, in raw counts -> direction [n, 3], of any length"
+        },
+        preprocessing="Inside the graph: the change of log impedance from rest, split into its pattern and its size.",
+        parameters=_fingerprint(presses).model_dump(),
+        data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
+        scores=score(held_out_directions(members, presses), presses.directions),
+    )
+    comparable = current and Fingerprint.model_validate(current.card.parameters).electrodes == presses.electrodes
+    finish(out, card, score(predict(current, presses), presses.directions) if current and comparable else None)
+
+
+def _one(values: list[Number] | None, usual: Number) -> Number:
+    if values and len(values) > 1:
+        raise typer.BadParameter("several values of --depth, --width or --rate need --search")
+    return values[0] if values else usual
+
+
+def _fingerprint(presses: Presses) -> Fingerprint:
+    bent = np.array([deformation(frame, rest) for frame, rest in presses.counts])
+    bent -= bent.mean(axis=1, keepdims=True)
+    shapes = np.linalg.svd(bent / (np.linalg.norm(bent, axis=1, keepdims=True) + 1), full_matrices=False).Vh
+    serials = set(presses.serials.tolist())
+    return Fingerprint.model_validate(
+        {
+            "electrodes": presses.electrodes,
+            "serial": serials.pop() or None if len(serials) == 1 else None,
+            "rest": presses.counts[:, 1].mean(axis=0, dtype=float).round(1).tolist(),
+            "touch_shapes": shapes[:TOUCH_SHAPES].astype(float).round(4).tolist(),
+        }
+    )
