@@ -1,16 +1,19 @@
 """COCO keypoint files: one subject in each picture, and any number of named points."""
 
+import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
 
 from drivers.errors import InputError
-from inference.model import DataCredit, explain
+from drivers.samples import Image
+from drivers.validation import explain
+from inference.model import DataCredit
 from inference.points.maps import Flags, Floats
 from inference.tables import read_text
 
@@ -38,6 +41,18 @@ class Label:
     height: int
     keypoints: Floats | None  # x, y and COCO's flag for each point; None for a picture that waits for its labels
     by_model: bool = False
+
+    def path_beside(self, annotations: Path) -> Path:
+        """Where the picture is: beside the COCO file or below it, and never outside that folder."""
+        name = PurePosixPath(self.file.replace("\\", "/"))
+        inside = not name.is_absolute() and ".." not in name.parts
+        places = [annotations.parent / place for place in (name if inside else name.name, name.name, f"images/{name.name}")]
+        return next(filter(os.path.isfile, places), places[0])
+
+    def check_size(self, image: Image) -> None:
+        if self.width and self.height and (self.height, self.width) != image.shape[:2]:
+            found, expected = f"{image.shape[1]} x {image.shape[0]}", f"{self.width} x {self.height}"
+            raise InputError(f"{self.file} is {found}, but was labelled at {expected}")
 
 
 @dataclass(frozen=True, slots=True)

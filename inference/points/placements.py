@@ -43,13 +43,17 @@ class Placements:
         self._subsets = lru_cache(maxsize=1024)(self._subset)
 
     @classmethod
+    def anything(cls, count: int) -> "Placements":
+        return cls(np.eye(count, dtype=complex), limit=ANYWHERE)
+
+    @classmethod
     def learn(cls, points: Floats) -> "Placements":
         """From frames by points by (x, y), with NaN where a point has no position."""
         labelled = np.isfinite(points[..., 0])
         enough = labelled.sum(axis=1) >= MIN_POINTS
         points, labelled = points[enough], labelled[enough]
         if len(points) < 2:
-            return cls(np.eye(points.shape[1], dtype=complex), limit=ANYWHERE)
+            return cls.anything(points.shape[1])
         # The limit comes from placements that the Gaussian was not fitted to, so it is wide when labels are few.
         misfits = []
         for fold in np.array_split(np.arange(len(points)), min(len(points), 10)):

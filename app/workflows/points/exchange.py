@@ -1,0 +1,127 @@
+"""Pictures and labels on their way into and out of the store. All of this runs outside the daemon's process."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from app.files import write_atomically
+from app.workflows.points.messages import MAX_FRAMES, FrameState, Mark, Marks
+from app.workflows.points.store import MARKS, StoredFrame, marks_named
+from drivers.errors import InputError
+from drivers.jpeg import to_jpeg
+from drivers.samples import Image
+from inference.archives import pack, unpack
+from inference.pictures import IMAGE_SUFFIXES, read_frames, read_image
+from inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document, from_keypoints, read_coco
+from inference.points.maps import Floats
+from inference.points.pipeline import PointsPipeline
+from inference.points.sampling import doubt, spread, thumbnail
+
+QUALITY = 95
+VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg"}
+
+
+def keep_picture(pictures: Path, image: Image, source: str, jpeg: bytes | None = None) -> StoredFrame:
+    jpeg = jpeg or to_jpeg(image, QUALITY)
+    file = f"{hashlib.sha256(jpeg).hexdigest()[:20]}.jpg"
+    write_atomically(pictures / file, jpeg)
+    return StoredFrame(file, source[-200:], image.shape[1], image.shape[0], thumbnail(image))
+
+
+def take_files(
+    uploads: list[Path], per_video: int, scratch: Path, pictures: Path
+) -> tuple[list[StoredFrame], list[str] | None]:
+    """The frames in a user's files, and the points' names if a COCO file is among them."""
+    files = sorted(_laid_out(uploads, scratch))
+    frames, names, labelled = [], None, set()
+    stills = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    if len(stills) > MAX_FRAMES:
+        raise InputError(f"{len(stills)} pictures are past the limit of {MAX_FRAMES}")
+    for annotations in (path for path in files if path.suffix.lower() == ".json"):
+        labels = read_coco(annotations)
+        if names and set(names) != set(labels.names):
+            raise InputError(f"{annotations.name} names other points than the COCO file before it")
+        names = names or labels.names
+        for label in labels.frames:
+            if (path := label.path_beside(annotations)) not in stills:
+                raise InputError(f"{annotations.name} labels {label.file}, which was not sent with it")
+            labelled.add(path)
+            frames.append(_with_label(_keep_file(pictures, path, label), label, labels.names))
+    frames += [_keep_file(pictures, path) for path in stills if path not in labelled]
+    for video in (path for path in files if path.suffix.lower() in VIDEO_SUFFIXES):
+        chosen = spread(read_frames(video), per_video)
+        frames += [keep_picture(pictures, frame.image, f"{video.name}#{frame.index}") for frame in chosen]
+    if not frames:
+        raise InputError(f"{uploads[0].name} holds no frames; expected pictures, a video, or a zipped folder of them")
+    return frames, names
+
+
+def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
+    """Loose files side by side, as a COCO file expects its pictures, and each archive in a folder of its own."""
+    for number, upload in enumerate(dict.fromkeys(uploads)):
+        own = scratch / f".{number}"
+        if upload.suffix.lower() == ".zip":
+            yield from filter(Path.is_file, unpack(upload, own).rglob("*"))
+        else:
+            own.mkdir()
+            path = (own if (scratch / upload.name).exists() else scratch) / upload.name
+            path.hardlink_to(upload)
+            yield path
+
+
+def _keep_file(pictures: Path, path: Path, label: Label | None = None) -> StoredFrame:
+    try:
+        image, data = read_image(path), path.read_bytes()
+    except InputError:
+        raise InputError(f"{path.name} is not a readable picture") from None
+    if label:
+        label.check_size(image)
+    # A JPEG is kept as it is, so that an export comes back as the same frames. One with EXIF data may be turned.
+    plain_jpeg = data.startswith(b"\xff\xd8") and b"Exif" not in data
+    return keep_picture(pictures, image, label.file if label else path.name, data if plain_jpeg else None)
+
+
+def _with_label(frame: StoredFrame, label: Label, names: list[str]) -> StoredFrame:
+    if label.keypoints is None:
+        return frame
+    points, visible = from_keypoints(label.keypoints)
+    marks = {
+        name: Mark(visible=False) if np.isnan(x) else Mark(x=x, y=y, visible=seen)
+        for name, (x, y), seen in zip(names, points.tolist(), visible.tolist(), strict=True)
+        if seen or not label.by_model
+    }
+    return replace(frame, stage="model-labelled" if label.by_model else "done", points=MARKS.dump_json(marks))
+
+
+def write_dataset(frames: list[StoredFrame], names: list[str], pictures: Path, folder: Path) -> None:
+    """A COCO folder. Drafts go in as pictures without labels."""
+    folder.mkdir()
+    labels = []
+    for frame in frames:
+        state: FrameState = frame.state(names)
+        keypoints = _keypoints(marks_named(frame.points, names), names) if state in ("done", "model-labelled") else None
+        labels.append(Label(f"frame{frame.id:05d}.jpg", frame.width, frame.height, keypoints, state != "done"))
+        (folder / labels[-1].file).hardlink_to(pictures / frame.file)
+    (folder / ANNOTATIONS).write_bytes(orjson.dumps(coco_document(Labels(names, labels))))
+
+
+def write_archive(frames: list[StoredFrame], names: list[str], pictures: Path, archive: Path) -> None:
+    write_dataset(frames, names, pictures, archive.with_suffix(""))
+    archive.write_bytes(pack(archive.with_suffix("")))
+
+
+def _keypoints(marks: Marks, names: list[str]) -> Floats:
+    ordered = [marks.get(name, Mark(visible=False)) for name in names]
+    return as_keypoints(np.array([(m.x, m.y) for m in ordered], float), np.array([m.visible for m in ordered]))
+
+
+def suggestion(pipeline: PointsPipeline, picture: Path) -> tuple[Marks, float, str]:
+    """Runs in the pipeline's worker: the points that its model sees, its doubt, and its name."""
+    sighting = pipeline.locator.locate(read_image(picture))
+    found = zip(pipeline.locator.names, sighting.points.round(1).tolist(), sighting.visible, strict=True)
+    marks = {name: Mark(x=x, y=y) for name, (x, y), seen in found if seen}
+    return marks, round(doubt(sighting), 3), pipeline.model.name

@@ -1,0 +1,140 @@
+"""A pipeline's frames and their labels. A picture is on the disk before the row that names it."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import orjson
+from pydantic import TypeAdapter
+
+from app.state import State
+from app.workflows.points.messages import MAX_FRAMES, Added, FrameState, Marks
+from drivers.commands import NotFound, Refused
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS point_frames (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, pipeline TEXT, file TEXT, source TEXT, width INTEGER, height INTEGER,
+    thumbnail BLOB, stage TEXT, points BLOB, suggested BLOB DEFAULT '{}', doubt REAL, suggested_by TEXT,
+    UNIQUE (pipeline, file)
+);
+CREATE TABLE IF NOT EXISTS point_names (pipeline TEXT PRIMARY KEY, names BLOB)
+"""
+MARKS = TypeAdapter(Marks)
+
+
+@dataclass(frozen=True, slots=True)
+class StoredFrame:
+    file: str  # named by its content, so that a picture added twice is kept once
+    source: str
+    width: int
+    height: int
+    thumbnail: bytes
+    stage: FrameState = "waiting"
+    points: bytes = b"{}"
+    id: int = 0
+    suggested: bytes = b"{}"
+    doubt: float | None = None
+    suggested_by: str | None = None
+
+    def state(self, names: list[str]) -> FrameState:
+        """A frame that was done needs work again once a point is added."""
+        return "draft" if self.stage == "done" and names - orjson.loads(self.points).keys() else self.stage
+
+
+def marks_named(stored: bytes, names: list[str]) -> Marks:
+    marks = MARKS.validate_json(stored)
+    return {name: marks[name] for name in names if name in marks}
+
+
+class Store:
+    def __init__(self, state: State, pipeline: str, pictures: Path) -> None:
+        self.pictures = pictures
+        self._state = state
+        self._pipeline = pipeline
+
+    async def names(self) -> list[str]:
+        rows = await self._state.query("SELECT names FROM point_names WHERE pipeline = ?", [self._pipeline])
+        return orjson.loads(rows[0]["names"]) if rows else []
+
+    async def frames(self) -> list[StoredFrame]:
+        return await self._select("ORDER BY id")
+
+    async def frame(self, number: int) -> StoredFrame:
+        if not (frames := await self._select("AND id = ?", number)):
+            raise NotFound(f"there is no frame {number}")
+        return frames[0]
+
+    async def unseen_by(self, model: str) -> list[StoredFrame]:
+        return await self._select("AND stage != 'done' AND suggested_by IS NOT ?", model)
+
+    async def add(self, frames: list[StoredFrame], names: list[str] | None = None) -> Added:
+        """All or none. Labels that come with a known picture replace its own only if that is still waiting."""
+
+        def insert(database: sqlite3.Connection) -> Added:
+            def count() -> int:
+                query = "SELECT count(*) FROM point_frames WHERE pipeline = ?"
+                return int(database.execute(query, [self._pipeline]).fetchone()[0])
+
+            before, ids = count(), []
+            for f in frames:
+                ids += database.execute(
+                    """INSERT INTO point_frames (pipeline, file, source, width, height, thumbnail, stage, points)
+                    VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
+                    stage = iif(stage = 'waiting', excluded.stage, stage),
+                    points = iif(stage = 'waiting', excluded.points, points) RETURNING id""",
+                    [self._pipeline, f.file, f.source, f.width, f.height, f.thumbnail, f.stage, f.points],
+                ).fetchone()
+            if count() > MAX_FRAMES:
+                raise Refused(f"at most {MAX_FRAMES} frames are kept, and there are {before}; remove some")
+            if names:
+                self._put_names(database, names)
+            return Added(ids=list(dict.fromkeys(ids)), new=count() - before)
+
+        return await self._state.transaction(insert)
+
+    async def label(self, frame: StoredFrame, names: list[str], points: Marks, stage: FrameState) -> None:
+        """Labels of points that are no longer listed stay, in case the points come back."""
+        others = {name: mark for name, mark in MARKS.validate_json(frame.points).items() if name not in names}
+
+        def update(database: sqlite3.Connection) -> None:
+            values = [MARKS.dump_json(others | points), stage, frame.id]
+            database.execute("UPDATE point_frames SET points = ?, stage = ? WHERE id = ?", values)
+            self._put_names(database, names)
+
+        await self._state.transaction(update)
+
+    async def suggest(self, number: int, points: Marks, doubt: float, model: str) -> None:
+        query = "UPDATE point_frames SET suggested = ?, doubt = ?, suggested_by = ? WHERE id = ?"
+        await self._state.execute(query, [MARKS.dump_json(points), doubt, model, number])
+
+    async def rename(self, names: list[str], renamed: dict[str, str]) -> None:
+        def update(database: sqlite3.Connection) -> None:
+            rows = database.execute("SELECT id, points FROM point_frames WHERE pipeline = ?", [self._pipeline])
+            for number, stored in rows.fetchall():
+                old = orjson.loads(stored)
+                new = {name: mark for name, mark in old.items() if name not in renamed}
+                new |= {renamed[name]: mark for name, mark in old.items() if name in renamed}
+                database.execute("UPDATE point_frames SET points = ? WHERE id = ?", [orjson.dumps(new), number])
+            self._put_names(database, names)
+
+        await self._state.transaction(update)
+
+    async def remove(self, frame: StoredFrame) -> None:
+        await self._state.execute("DELETE FROM point_frames WHERE id = ?", [frame.id])
+        (self.pictures / frame.file).unlink(missing_ok=True)
+
+    async def sweep(self) -> None:
+        """Remove pictures that no row names: an import was refused, or the daemon was killed during one."""
+        named = {frame.file for frame in await self.frames()}
+        for path in self.pictures.glob("*"):
+            if path.name not in named:
+                path.unlink()
+
+    def _put_names(self, database: sqlite3.Connection, names: list[str]) -> None:
+        database.execute("INSERT OR REPLACE INTO point_names VALUES (?, ?)", [self._pipeline, orjson.dumps(names)])
+
+    async def _select(self, clause: str, *values: Any) -> list[StoredFrame]:
+        query = f"SELECT * FROM point_frames WHERE pipeline = ? {clause}"
+        rows = await self._state.query(query, [self._pipeline, *values])
+        return [StoredFrame(**{key: row[key] for key in row if key != "pipeline"}) for row in rows]

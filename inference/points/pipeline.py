@@ -1,0 +1,82 @@
+"""Named points on a subject, in each picture of a camera."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from drivers.samples import Frame
+from inference.model import Model
+from inference.pictures import read_frames
+from inference.pipeline import Fields, Pipeline, PipelineSettings
+from inference.points.locator import Locator
+from inference.points.smoothing import Smoother
+
+
+class PointsSettings(PipelineSettings):
+    smoothing_px: float = Field(2.0, ge=0, le=100)
+    """Jitter below this is smoothed away; 0 turns smoothing off."""
+    max_rate_hz: float = Field(30.0, gt=0, le=1000)
+    """At most this many frames a second are tracked."""
+
+
+class Point(BaseModel):
+    name: str
+    x: float
+    y: float
+    confidence: float
+    visible: bool
+
+
+class PointsResult(BaseModel):
+    points: list[Point]
+    plausible: bool
+    size_px: tuple[int, int]
+
+
+class PointsPipeline(Pipeline[Frame, PointsSettings]):
+    kind = "points"
+    default_model = "arm"
+    sample_type = Frame
+    Settings = PointsSettings
+    Result = PointsResult
+    heavy = True
+
+    def __init__(self, model: Model, settings: PointsSettings) -> None:
+        super().__init__(model, settings)
+        self.locator = Locator.open(model)
+        self.locator.locate(np.zeros((480, 640, 3), np.uint8))
+        self._smoother = Smoother(len(self.locator.names))
+
+    def process(self, sample: Frame) -> Fields:
+        sighting = self.locator.locate(sample.image)
+        positions = sighting.points
+        if sample.file is None and self.settings.smoothing_px:  # still pictures have nothing to do with each other
+            positions = self._smoother.update(sample.t_s, positions, sighting.visible, self.settings.smoothing_px)
+        columns = positions.round(2).tolist(), sighting.confidence.round(3).tolist(), sighting.visible.tolist()
+        points = [
+            {"name": name, "x": x, "y": y, "confidence": confidence, "visible": visible}
+            for name, (x, y), confidence, visible in zip(self.locator.names, *columns, strict=True)
+        ]
+        height, width = sample.image.shape[:2]
+        return {"status": "ok", "points": points, "plausible": sighting.plausible, "size_px": [width, height]}
+
+    def snapshot(self) -> Fields:
+        smoother = self._smoother
+        arrays = {key: getattr(smoother, key).tolist() for key in ("position", "velocity", "tracked")}
+        return {"names": self.locator.names, "t_s": smoother.t_s, **arrays}
+
+    def restore(self, snapshot: Fields) -> None:
+        if snapshot["names"] == self.locator.names:
+            self._smoother.t_s = snapshot["t_s"]
+            for key in ("position", "velocity", "tracked"):
+                setattr(self._smoother, key, np.array(snapshot[key]))
+
+    @classmethod
+    def read(cls, path: Path) -> Iterator[Frame]:
+        return read_frames(path)
+
+    @classmethod
+    def min_interval_s(cls, settings: PointsSettings) -> float:
+        return 0.9 / settings.max_rate_hz  # a camera at just that rate must not lose every frame that is a little early

@@ -1,0 +1,47 @@
+"""Choosing which frames are worth a label."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import cv2
+import numpy as np
+
+from drivers.samples import Image
+from inference.points.locator import Sighting
+from inference.points.maps import Floats
+
+ItemT = TypeVar("ItemT")
+
+THUMBNAIL = (16, 12)
+BASE_DOUBT = 0.1  # so that novelty still orders the frames that the model is sure of
+
+
+def spread(items: Iterable[ItemT], count: int) -> list[ItemT]:
+    """Up to `count` items, evenly from a stream of unknown length, with at most twice that in memory."""
+    kept: list[ItemT] = []
+    stride = 1
+    for index, item in enumerate(items):
+        if index % stride == 0:
+            kept.append(item)
+        if len(kept) == 2 * count:
+            kept, stride = kept[::2], 2 * stride
+    return [kept[round(at)] for at in np.linspace(0, len(kept) - 1, min(count, len(kept)))]
+
+
+def thumbnail(image: Image) -> bytes:
+    return cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), THUMBNAIL, interpolation=cv2.INTER_AREA).tobytes()
+
+
+def doubt(sighting: Sighting) -> float:
+    """From 0, when every point is clear and the placement is allowed, to 1."""
+    return float(1 - (sighting.confidence.mean() + sighting.confidence.min()) / 2) if sighting.plausible else 1.0
+
+
+def worth_labelling(thumbnails: list[bytes], doubts: list[float], done: list[bytes]) -> Floats:
+    """A score for each waiting frame: the model's doubt, times the distance to the nearest labelled frame."""
+    novelty = np.ones(len(thumbnails))
+    if done:
+        new, old = (np.frombuffer(b"".join(t), np.uint8).reshape(len(t), -1).astype(float) for t in (thumbnails, done))
+        squares = (new**2).sum(axis=1)[:, None] - 2 * new @ old.T + (old**2).sum(axis=1)
+        novelty = np.sqrt(squares.min(axis=1).clip(0)) + 1
+    return novelty * (BASE_DOUBT + np.array(doubts))

@@ -1,0 +1,109 @@
+"""Endless training crops from a few labelled pictures: turned, scaled, relit, covered and strewn with decoys."""
+
+import re
+from dataclasses import dataclass
+from typing import cast
+
+import cv2
+import numpy as np
+
+from drivers.samples import Image
+from inference.points.maps import Flags, Floats, crop, turn
+
+LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
+SIDES = {"left": "right", "right": "left"}
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    image: Image
+    points: Floats  # NaN where a point has no position
+    visible: Flags
+    known: Flags  # false where a model's label says nothing, not even that the point is hidden
+
+
+@dataclass(frozen=True, slots=True)
+class Crops:
+    side: int
+    jitter: float  # how far from the middle the chosen point may lie, in pixels
+    anywhere: float  # the share of crops that ignore the points
+    decoys: int  # at most
+
+
+def mirror_order(names: list[str]) -> list[int] | None:
+    """Which point each becomes in a mirror, if the names pair left with right. Other subjects are never mirrored."""
+    names = [name.lower() for name in names]
+    twins = [re.sub("left|right", lambda side: SIDES[side[0]], name) for name in names]
+    return [names.index(twin) for twin in twins] if twins != names and sorted(twins) == sorted(names) else None
+
+
+class Augmenter:
+    def __init__(self, crops: Crops, mirror: list[int] | None, seed: int) -> None:
+        self._crops = crops
+        self._mirror = mirror
+        self._random = np.random.default_rng(seed)
+        self._noise = self._random.standard_normal((2 * crops.side, 2 * crops.side, 3), np.float32)
+
+    def draw(self, examples: list[Example]) -> Example:
+        random, side = self._random, self._crops.side
+        source = self._any(examples)
+        stretch = np.exp(random.uniform(-0.22, 0.22) + random.normal(0, 0.04, 2))
+        axes = turn(random.uniform(0, 2 * np.pi)) * stretch @ turn(random.uniform(0, 2 * np.pi))
+        order = list(range(len(source.points)))
+        if self._mirror and random.random() < 0.5:
+            axes, order = axes * [-1, 1], self._mirror
+        centre = self._somewhere(source.image)
+        placed = source.points[np.isfinite(source.points[:, 0])]
+        if len(placed) and random.random() > self._crops.anywhere:
+            centre = placed[random.integers(len(placed))] + axes @ random.uniform(-1, 1, 2) * self._crops.jitter
+        image = crop(source.image, centre, axes, side)
+        points = ((source.points - centre) @ np.linalg.inv(axes).T + (side - 1) / 2)[order]
+        visible = source.visible[order]
+        if random.random() < 0.3:
+            visible = visible & ~self._cover(image, points, self._any(examples))
+        for _ in range(random.integers(self._crops.decoys + 1)):
+            self._add_decoy(image, points, self._any(examples))
+        return Example(self._relight(image), points, visible, source.known[order])
+
+    def _any(self, examples: list[Example]) -> Example:
+        return examples[self._random.integers(len(examples))]
+
+    def _somewhere(self, image: Image) -> Floats:
+        return self._random.random(2) * image.shape[1::-1]
+
+    def _cover(self, image: Image, points: Floats, other: Example) -> Flags:
+        """Lay a patch of another picture's background over the crop. Says which points that hides."""
+        random, side = self._random, len(image)
+        centre = self._somewhere(other.image)
+        low = random.integers(0, side - 6, 2)
+        high = np.minimum(low + random.integers(6, side // 2, 2), side)
+        width, height = high - low
+        if not other.known.all() or (np.abs(other.points - centre) < side / 2).all(axis=1).any():
+            patch = np.broadcast_to(random.integers(0, 256, 3), image.shape)
+        else:
+            patch = crop(other.image, centre, turn(random.uniform(0, 2 * np.pi)), max(width, height))
+        image[low[1] : high[1], low[0] : high[0]] = patch[:height, :width, random.permutation(3)]
+        return cast(Flags, ((points > low - 0.5) & (points < high - 0.5)).all(axis=1))
+
+    def _add_decoy(self, image: Image, points: Floats, other: Example) -> None:
+        """Copy a point's look to where it does not belong, so that only its surroundings tell the two apart."""
+        random = self._random
+        point, radius = random.integers(len(points)), int(random.integers(3, 7))
+        x, y = random.integers(radius, len(image) - radius, 2)
+        if not other.visible[point] or (np.hypot(*(points - (x, y)).T) < 14).any():
+            return
+        axes = turn(random.uniform(0, 2 * np.pi)) * random.uniform(0.55, 1.1)
+        disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) < radius + 0.3
+        decoy = crop(other.image, other.points[point], axes, 2 * radius + 1)
+        image[y - radius : y + radius + 1, x - radius : x + radius + 1][disc] = decoy[disc]
+
+    def _relight(self, image: Image) -> Image:
+        random, side = self._random, len(image)
+        if random.random() < 0.25:
+            image = cast(Image, cv2.GaussianBlur(image, (5, 5), random.uniform(0.4, 1.0)))
+        gains = np.exp(random.uniform(-0.35, 0.3) + random.normal(0, 0.05, 3))
+        curve = 255 * (LEVELS ** np.exp(random.uniform(-0.3, 0.3)) * gains + random.uniform(-0.05, 0.07))
+        lit = cv2.LUT(image, curve.astype(np.float32))
+        x, y = random.integers(side, size=2)
+        noisy = cv2.scaleAdd(self._noise[y : y + side, x : x + side], random.uniform(0, 2.5) ** 2, lit)
+        return noisy.clip(0, 255).astype(np.uint8)

@@ -1,0 +1,102 @@
+"""Labelled and unlabelled pictures from COCO folders, picture folders, videos and recordings."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from drivers.errors import InputError
+from drivers.recording.reader import is_recording, read_samples
+from drivers.samples import Frame, Image
+from inference.model import DataCredit
+from inference.pictures import read_frames, read_image
+from inference.points.coco import ANNOTATIONS, Label, from_keypoints, read_coco
+from inference.points.maps import Flags, Floats, rescale, working_picture
+from inference.points.sampling import spread
+from training.points.augment import Example
+
+MAX_UNLABELLED = 200  # from each source
+HELD_OUT_EVERY = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    """Kept at the working size, which bounds memory. Its label stays in the original's pixels."""
+
+    label: Label
+    image: Image
+
+    @classmethod
+    def of(cls, file: str, image: Image, width: int) -> "Picture":
+        return cls(Label(file, image.shape[1], image.shape[0], None), working_picture(image, width))
+
+    def labelled(self, keypoints: Floats | None, *, by_model: bool) -> "Picture":
+        return Picture(replace(self.label, keypoints=keypoints, by_model=by_model), self.image)
+
+    def truth(self) -> tuple[Floats, Flags]:
+        assert self.label.keypoints is not None
+        return from_keypoints(self.label.keypoints)
+
+    def to_original(self, points: Floats) -> Floats:
+        return rescale(points, self.image.shape, (self.label.height, self.label.width))
+
+    def example(self) -> Example:
+        points, visible = self.truth()
+        points = rescale(points, (self.label.height, self.label.width), self.image.shape)
+        return Example(self.image, points, visible, known=visible if self.label.by_model else np.ones_like(visible))
+
+
+@dataclass(slots=True)
+class Dataset:
+    names: list[str] = field(default_factory=list)
+    trusted: list[Picture] = field(default_factory=list)  # the only ones that may serve as test truth
+    model_labelled: list[Picture] = field(default_factory=list)
+    unlabelled: list[Picture] = field(default_factory=list)
+    credits: list[DataCredit] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, paths: list[Path], width: int) -> "Dataset":
+        dataset = cls()
+        for path in paths:
+            annotations = path / ANNOTATIONS if path.is_dir() else path
+            if annotations.suffix.lower() == ".json" and annotations.is_file():
+                dataset._add_coco(annotations, width)
+            else:
+                dataset.unlabelled += spread(_unlabelled(path, width), MAX_UNLABELLED)
+        if not any(picture.truth()[1].any() for picture in dataset.trusted):
+            raise InputError(f"{paths[0]} has no labelled frames; expected pictures and COCO keypoints in {ANNOTATIONS}")
+        return dataset
+
+    def _add_coco(self, path: Path, width: int) -> None:
+        labels = read_coco(path)
+        self.names = self.names or labels.names
+        if sorted(labels.names) != sorted(self.names):
+            raise InputError(f"{path} names the points {', '.join(labels.names)}; expected {', '.join(self.names)}")
+        order = [labels.names.index(name) for name in self.names]
+        self.credits.append(labels.credit or DataCredit(name=path.resolve().parent.name))
+        waiting = [label for label in labels.frames if label.keypoints is None]
+        self.unlabelled += [_picture(path, label, width) for label in spread(waiting, MAX_UNLABELLED)]
+        for label in labels.frames:
+            if label.keypoints is not None:
+                picture = _picture(path, label, width).labelled(label.keypoints[order], by_model=label.by_model)
+                (self.model_labelled if label.by_model else self.trusted).append(picture)
+
+
+def _picture(annotations: Path, label: Label, width: int) -> Picture:
+    image = read_image(label.path_beside(annotations))
+    label.check_size(image)
+    return Picture.of(label.file, image, width)
+
+
+def _unlabelled(path: Path, width: int) -> Iterator[Picture]:
+    for frame in read_samples(path, Frame) if is_recording(path) else read_frames(path):
+        yield Picture.of(frame.file or f"{path.name}#{frame.index}", frame.image, width)
+
+
+def hold_out(pictures: list[Picture]) -> tuple[list[Picture], list[Picture]]:
+    """Nine tenths to train on and one to score on. Chosen by content, so the split outlasts the adding of frames."""
+    ranked = sorted(pictures, key=lambda picture: hashlib.sha256(picture.image.tobytes()).digest())
+    count = -(-len(ranked) // HELD_OUT_EVERY)
+    return ranked[count:], ranked[:count]

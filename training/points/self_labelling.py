@@ -1,0 +1,37 @@
+"""The network's own labels for unlabelled frames, kept only where it gives the same answer however it is asked."""
+
+import numpy as np
+
+from inference.points.coco import as_keypoints
+from inference.points.locator import Locator
+from inference.points.maps import Flags, Floats
+from training.points.data import Picture
+from training.report import Steps
+
+AGREEMENT_PX = 2.0  # at the working size
+GAMMAS = (1.0, 0.8, 1.25)  # each with another quarter turn
+
+
+def self_label(locator: Locator, pictures: list[Picture]) -> list[Picture]:
+    labelled = []
+    for index in Steps("self-labelling", len(pictures)):
+        points, agreed = _agreed_points(locator, pictures[index])
+        if agreed.any() and locator.placements.allows(points, agreed):
+            points = np.where(agreed[:, None], pictures[index].to_original(points), np.nan)
+            labelled.append(pictures[index].labelled(as_keypoints(points, agreed), by_model=True))
+    return labelled
+
+
+def _agreed_points(locator: Locator, picture: Picture) -> tuple[Floats, Flags]:
+    answers, seen = [], []
+    for turns, gamma in enumerate(GAMMAS):
+        curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
+        image = np.ascontiguousarray(curve[np.rot90(picture.image, turns)])
+        sighting = locator.locate(image)
+        points, (height, width) = sighting.points, image.shape[:2]
+        for _ in range(turns):
+            points, height, width = np.column_stack([height - 1 - points[:, 1], points[:, 0]]), width, height
+        answers.append(points)
+        seen.append(sighting.visible)
+    mean = np.mean(answers, axis=0)
+    return mean, np.all(seen, axis=0) & (np.linalg.norm(answers - mean, axis=2).max(axis=0) < AGREEMENT_PX)

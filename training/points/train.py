@@ -1,0 +1,105 @@
+"""`cellsense train points`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import orjson
+import torch
+import typer
+
+from drivers.errors import InputError
+from inference.model import Card, DataCredit, Model
+from inference.points.coco import Labels, coco_document
+from inference.points.locator import FINDER_FILE, REFINER_FILE, Locator, Parameters, PlacementParameters
+from inference.points.maps import CROP_PX
+from inference.points.placements import Placements
+from training.export import export_onnx
+from training.options import Against, Data, Out
+from training.points.data import Dataset, Picture, hold_out
+from training.points.scoring import Comparison, stacked_truth
+from training.points.self_labelling import self_label
+from training.points.trainer import FINDER, REFINER, Trainer
+from training.report import finish
+
+MIN_FRAMES = 3
+SELF_LABEL_AT = 0.6  # of the schedule
+MODEL_LABELLED_FILE = "model-labelled.json"
+MAPS = "maps [N, points + 1, H/2, W/2], one for each point and the background's last"
+
+
+def train(
+    data: Data,
+    out: Out,
+    against: Against = None,
+    steps: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each of the two networks.")] = 5000,
+    width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
+    adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
+    frames: Annotated[int | None, typer.Option(min=MIN_FRAMES, help="Use only so many labelled frames.")] = None,
+    credit: Annotated[
+        tuple[str, str, str] | None, typer.Option(metavar="NAME SOURCE LICENCE", help="The data's, for the card.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train a tracker on folders of pictures with COCO keypoints in annotations.json.
+
+    Videos, recordings and pictures without labels are labelled by the network part-way, and then trained on.
+    """
+    dataset = Dataset.read(data, width)
+    names, chosen = dataset.names, dataset.trusted
+    if len(chosen) < MIN_FRAMES:
+        raise InputError(f"{len(chosen)} labelled frames are too few; label at least {MIN_FRAMES}")
+    fitted, held_out = hold_out([chosen[at] for at in np.random.default_rng(seed).permutation(len(chosen))[:frames]])
+    current = Locator.open(Model.find(against, "points")) if against else None
+    out.mkdir(parents=True, exist_ok=True)
+
+    placements = Placements.learn(stacked_truth(fitted)[0])
+    parameters = Parameters(names=names, width=width, refine=True, placements=PlacementParameters.of(placements))
+    finder, refiner = (
+        Trainer(role, names, steps, seed, placements, adversarial=adversarial) for role in (FINDER, REFINER)
+    )
+    locator = Locator(parameters, finder.predict, refiner.predict)
+    guessed = dataset.model_labelled
+    if dataset.unlabelled:
+        for trainer in (finder, refiner):
+            trainer.run(fitted, guessed, until=SELF_LABEL_AT)
+        guessed = guessed + self_label(locator, dataset.unlabelled)
+        document = coco_document(Labels(names, [picture.label for picture in guessed]))
+        (out / MODEL_LABELLED_FILE).write_bytes(orjson.dumps(document))
+    for trainer, file in ((finder, FINDER_FILE), (refiner, REFINER_FILE)):
+        trainer.run(fitted, guessed)
+        free = {0: "batch", 2: "height", 3: "width"}
+        axes = {"image": free, "maps": {0: "batch", 2: "rows", 3: "columns"}}
+        export_onnx(trainer.network, out / file, {"image": torch.rand(1, 3, CROP_PX, CROP_PX)}, ["maps"], axes)
+    parameters.offset_px = _habitual_offset(locator, fitted)
+
+    credits = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else dataset.credits
+    card = _card(parameters, credits, f"{len(chosen[:frames])} labelled and {len(guessed)} model-labelled frames")
+    card.scores = Comparison.of(Locator.open(Model(out, out.name, card)), names, held_out).scores()
+    comparable = current and set(names) <= set(current.names)
+    finish(out, card, Comparison.of(current, names, held_out).scores() if current and comparable else None)
+
+
+def _habitual_offset(locator: Locator, pictures: list[Picture]) -> tuple[float, float]:
+    """Labelling tools and people miss to one side of the screen, which a network that sees turned crops cannot learn."""
+    examples = [picture.example() for picture in pictures[:100]]
+    misses = np.concatenate([(e.points - locator.locate(e.image).points)[e.visible] for e in examples])
+    near = misses[np.linalg.norm(misses, axis=1) < 4]
+    x, y = (near.sum(axis=0) / (len(near) + 20)).round(3).tolist()  # drawn toward zero when there are few
+    return x, y
+
+
+def _card(parameters: Parameters, credits: list[DataCredit], frames: str) -> Card:
+    simulated = all(credit.simulated for credit in credits)
+    return Card(
+        pipeline="points",
+        description=f"Tracks {len(parameters.names)} points, from {frames} of {', '.join(c.name for c in credits)}."
+        + " It knows only that simulated subject: label and train for your own." * simulated,
+        inputs={
+            FINDER_FILE: f"image [N, 3, H, W], the whole picture at half the working size; {MAPS}",
+            REFINER_FILE: f"image [N, 3, {CROP_PX}, {CROP_PX}], crops at the working size; {MAPS}",
+        },
+        preprocessing=f"BGR in 0..1, scaled to the area of a 4:3 picture {parameters.width} px wide",
+        parameters=parameters.model_dump(mode="json"),
+        data=credits,
+    )
