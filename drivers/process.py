@@ -60,6 +60,10 @@ class Child:
             data = pickle.dumps(message)
             self._writer.write(LENGTH.pack(len(data)) + data)
 
+    @property
+    def unsent_bytes(self) -> int:
+        return self._writer.transport.get_write_buffer_size()
+
     async def receive(self) -> Any:
         """The child's next message. Raises `EOFError` once it has gone."""
         try:

@@ -25,6 +25,7 @@ class TactileFrame(Sample):
     tdc: int | None = None
     stamp_s: float | None = None  # the source's own clock, where it has one
     serial: str | None = None
+    finger: int | None = None  # from 1, in files that hold several
 
 
 @dataclass(slots=True)

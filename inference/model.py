@@ -9,6 +9,7 @@ import onnxruntime
 from pydantic import BaseModel, Field, ValidationError
 
 from drivers.errors import InputError
+from drivers.validation import explain
 from inference.assets import MODELS
 
 CARD_FILE = "card.json"
@@ -91,14 +92,6 @@ class Model:
         _check_tensors(f"{where}: input", session.get_inputs(), inputs)
         _check_tensors(f"{where}: output", session.get_outputs(), outputs)
         return session
-
-
-def explain(error: ValidationError, prefix: str = "") -> str:
-    """Name each wrong key and what was expected of it."""
-    return "; ".join(
-        f"{'.'.join(filter(None, [prefix, *map(str, problem['loc'])])) or 'input'}: {problem['msg']}"
-        for problem in error.errors()[:5]
-    )
 
 
 def _check_tensors(where: str, found: Sequence[Any], expected: Mapping[str, Shape]) -> None:

@@ -46,6 +46,8 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     persistent: ClassVar[tuple[str, ...]] = ()  # the snapshot's keys that outlive a restart of the daemon
     companions: ClassVar[Mapping[str, type["Pipeline[Any, Any]"]]] = {}  # share the model; fed by the workflow
 
+    repeating = False  # set while the newest result only repeats the one before, which is then not published
+
     def __init__(self, model: Model, settings: SettingsT) -> None:
         self.model = model
         self.settings = settings
@@ -67,7 +69,8 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     def read(cls, path: Path) -> Iterator[SampleT]:
         """The samples of an input file or folder, one for each row or image."""
 
-    def listens_to(self) -> list[str]:
+    @classmethod
+    def listens_to(cls, settings: SettingsT) -> list[str]:
         """The topics of other pipelines whose results `observe` wants."""
         return []
 

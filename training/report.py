@@ -7,17 +7,17 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import orjson
 from rich.console import Console
 from rich.progress import track
 
+from drivers.encoding import to_json
 from inference.model import CARD_FILE, Card
 
 REPORT_EVERY_S = 0.5
 
 
 def emit(record: Mapping[str, Any]) -> None:
-    print(orjson.dumps(record, option=orjson.OPT_SERIALIZE_NUMPY).decode(), flush=True)
+    print(to_json(record).decode(), flush=True)
 
 
 class Steps:

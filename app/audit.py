@@ -1,0 +1,62 @@
+"""The log of who changed what."""
+
+import logging
+import sqlite3
+import time
+
+from pydantic import BaseModel, Field
+
+from app.state import State
+from drivers.commands import Message, command
+
+log = logging.getLogger(__name__)
+
+KEPT_CHANGES = 100_000
+KEPT_REQUEST_CHARACTERS = 500
+SCHEMA = "CREATE TABLE IF NOT EXISTS audit (id INTEGER PRIMARY KEY, at_s REAL, who TEXT, command TEXT, request TEXT)"
+
+
+class Page(Message):
+    before: int = Field(2**53, ge=0, le=2**53)
+    """Only changes with a lower id."""
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class Change(Message):
+    id: int
+    at_s: float
+    """Unix time."""
+    who: str
+    command: str
+    request: str
+
+
+class Changes(Message):
+    changes: list[Change]
+
+
+class Audit:
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    async def start(self) -> None:
+        await self._state.create(SCHEMA)
+
+    async def note(self, who: str, path: str, request: BaseModel) -> None:
+        row = time.time(), who, path, request.model_dump_json(exclude_unset=True)[:KEPT_REQUEST_CHARACTERS]
+
+        def append(database: sqlite3.Connection) -> None:
+            newest = database.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
+            database.execute("DELETE FROM audit WHERE id <= ?", [newest - KEPT_CHANGES])
+
+        try:
+            await self._state.transaction(append)
+        except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail
+            log.error("%s sent %s, which could not be logged: %s", who, path, error)
+
+    @command("viewer")
+    async def list(self, request: Page) -> Changes:
+        """Who changed what, newest first."""
+        sql = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
+        rows = await self._state.query(sql, [request.before, request.limit])
+        return Changes(changes=[Change(**row) for row in rows])

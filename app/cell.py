@@ -1,0 +1,219 @@
+"""One cell: its devices, pipelines and services, wired together and kept running."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+from app.audit import Audit
+from app.dispatch import Dispatcher
+from app.hub import Hub
+from app.jobs import Jobs
+from app.model_commands import ModelCommands
+from app.models import Models
+from app.recording.library import Recordings
+from app.recording.recorder import Recorder
+from app.runner import InlineRunner, Runner
+from app.settings import Settings
+from app.state import State
+from app.tokens import Tokens
+from app.transfers import Uploads
+from app.worker import Offload
+from app.worker_runner import WorkerRunner
+from app.workflows.base import Workflow, workflow_class
+from drivers.base import LAST_RETRY_S, Driver
+from drivers.commands import NotFound, commands_of
+from drivers.errors import InputError
+from drivers.recording.driver import RecordingDriver
+from drivers.recording.format import Entry
+from drivers.registry import driver_class
+from drivers.samples import Frame, FrameNotice, Sample
+from inference.model import Model
+from inference.pipeline import PipelineSettings
+from inference.registry import pipeline_class
+from inference.replay import Replay, replayed_topics
+from inference.stage import Stage
+
+log = logging.getLogger(__name__)
+
+CHECK_EVERY_S = 0.1
+STATUS_EVERY_S = 1.0
+FRAME_WAIT_S = 1.0
+
+
+class Cell:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.version = version("cellsense")
+        self.state = State(settings.state)
+        self.hub = Hub()
+        self.offload = Offload()
+        self.tokens = Tokens(self.state.folder)
+        self.uploads = Uploads(self.state)
+        self.audit = Audit(self.state)
+        self.commands = Dispatcher(self.audit)
+        self.models = Models(self)
+        self.recorder = Recorder(self)
+        self.recordings = Recordings(self)
+        self.jobs = Jobs(self)
+        self.devices: dict[str, Driver[Any]] = {}
+        self.runners: dict[str, Runner] = {}
+        self.workflows: dict[str, Workflow] = {}
+        self.reports: dict[str, Callable[[], Any]] = {"recording": self.recorder.health, "job": self.jobs.health}
+        self._fed: dict[str, list[Runner]] = {}
+        self._started_s = time.monotonic()
+
+    def runner(self, name: str) -> Runner:
+        if name not in self.runners:
+            raise NotFound(f"there is no pipeline {name[:80]!r}; expected one of {', '.join(self.runners)}")
+        return self.runners[name]
+
+    def all_runners(self) -> list[Runner]:
+        return [each for runner in self.runners.values() for each in (runner, *runner.companions.values())]
+
+    async def next_frame(self, camera: str) -> FrameNotice:
+        """The first frame to arrive from now on. Raises `TimeoutError` if none comes within a second."""
+        if camera not in self.devices or self.devices[camera].sample_type is not FrameNotice:
+            raise NotFound(f"there is no camera {camera[:80]!r}")
+        arrived: asyncio.Future[FrameNotice] = asyncio.get_running_loop().create_future()
+        asked_s = time.monotonic()
+        end = self.hub.topic(camera).listen(lambda new: new.t_s < asked_s or arrived.done() or arrived.set_result(new))
+        try:
+            return await asyncio.wait_for(arrived, FRAME_WAIT_S)
+        except TimeoutError:
+            raise TimeoutError(f"{camera} sends no pictures") from None
+        finally:
+            end()
+
+    async def frame(self, camera: str) -> Frame:
+        from drivers.camera.memory import read_frame
+
+        while not (frame := await asyncio.to_thread(read_frame, await self.next_frame(camera))):
+            pass
+        return frame
+
+    def status(self) -> dict[str, Any]:
+        now_s = time.monotonic()
+        pipelines = {runner.name: runner.health(now_s) for runner in self.all_runners()}
+        for name, workflow in self.workflows.items():
+            pipelines[name]["workflow"] = workflow.health()
+        return {
+            "name": self.settings.name,
+            "version": self.version,
+            "t_s": now_s,
+            "uptime_s": round(now_s - self._started_s, 1),
+            "devices": {name: device.health() for name, device in self.devices.items()},
+            "pipelines": pipelines,
+        } | {name: report() for name, report in self.reports.items()}
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        tasks: list[asyncio.Task[None]] = []
+        try:
+            await self._assemble()
+            chores = [device.run for device in self.devices.values()]
+            chores += [runner.supervise for runner in self.all_runners()]
+            chores += [workflow.run for workflow in self.workflows.values()]
+            chores += [self._check_results, self._publish_status, self.recordings.repair]
+            tasks = [asyncio.create_task(keep_running(chore)) for chore in chores]
+            yield
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(self.recorder.stop(), self.jobs.close(), *tasks, return_exceptions=True)
+            await self.offload.close()
+            self.state.close()
+
+    async def _assemble(self) -> None:
+        await self.audit.start()
+        await self.jobs.open()
+        services = {"models": ModelCommands(self), "jobs": self.jobs, "recordings": self.recordings}
+        for prefix, service in (services | {"audit": self.audit}).items():
+            self.commands.serve(prefix, service)
+        for name, device in self.settings.devices.items():
+            self._fed[name] = []
+            deliver = partial(_deliver, self._fed[name], self.hub.topic(name).publish)
+            self.devices[name] = driver_class(device.driver)(name, device, deliver)
+            self.commands.serve(f"devices/{name}", self.devices[name])
+        for name, pipeline in self.settings.pipelines.items():
+            await self._add_pipeline(name, pipeline)
+        for runner in self.all_runners():
+            await runner.prepare()
+            runner.check(time.monotonic())
+        for name, workflow in self.workflows.items():
+            await self._connect(name, workflow.runner)
+            if workflow.schema:
+                await self.state.create(workflow.schema)
+            await workflow.start()
+        self.hub.topic("status").publish(self.status())
+
+    async def _add_pipeline(self, name: str, settings: PipelineSettings) -> None:
+        cls, device = pipeline_class(settings.kind), self.devices[settings.device]
+        if device.sample_type is not (FrameNotice if cls.sample_type is Frame else cls.sample_type):
+            raise InputError(f"pipelines.{name}.device: {device.name} gives no samples that {cls.kind} can use")
+        model = await self.models.starting_model(name, settings)
+        if isinstance(device, RecordingDriver) and name in device.pipelines:
+            runner = self._make_runner(Replay(name, cls, settings), model)
+            device.followers.append(partial(_replay, runner, replayed_topics(name, cls, device.device)))
+        else:
+            runner = self._make_runner(Stage(name, cls, settings), model)
+            self._fed[device.name].append(runner)
+        for key, companion in cls.companions.items():
+            runner.companions[key] = self._make_runner(Stage(f"{name}.{key}", companion, settings), model)
+        self.runners[name] = runner
+        self.workflows[name] = workflow_class(cls.kind)(self, runner)
+        for command in commands_of(cls).values():
+            self.commands.add(f"pipelines/{name}", command, partial(runner.call, command.name))
+        self.commands.serve(f"pipelines/{name}", runner)
+        self.commands.serve(f"pipelines/{name}", self.workflows[name])
+
+    def _make_runner(self, stage: Stage, model: Model) -> Runner:
+        return (WorkerRunner if stage.cls.heavy else InlineRunner)(self, stage, model)
+
+    async def _connect(self, name: str, runner: Runner) -> None:
+        """A replayed pipeline observes what the recording says it did, and nothing live."""
+        if runner in self._fed[runner.settings.device]:
+            for topic in runner.cls.listens_to(runner.settings):
+                if topic not in self.hub.topics:
+                    raise InputError(f"pipelines.{name} listens to {topic!r}, and the cell has no such pipeline")
+                self.hub.topic(topic).listen(runner.observe)
+
+    async def _check_results(self) -> None:
+        runners = self.all_runners()
+        while True:
+            await asyncio.sleep(CHECK_EVERY_S)
+            for runner in runners:
+                runner.check(time.monotonic())
+
+    async def _publish_status(self) -> None:
+        while True:
+            await asyncio.sleep(STATUS_EVERY_S)
+            self.hub.topic("status").publish(self.status())
+
+
+async def keep_running(chore: Callable[[], Awaitable[None]]) -> None:
+    """Start it again whenever it fails, so that one part's mistake stops nothing else."""
+    last_failure = None
+    while True:
+        try:
+            return await chore()
+        except Exception as error:
+            if repr(error) != last_failure:
+                log.exception("a background task failed, and starts again")
+            last_failure = repr(error)
+        await asyncio.sleep(LAST_RETRY_S)
+
+
+def _deliver(runners: list[Runner], publish: Callable[[Sample], None], sample: Sample) -> None:
+    for runner in runners:  # results first: they are what a robot waits for
+        runner.feed(sample)
+    publish(sample)
+
+
+async def _replay(runner: Runner, topics: set[str], entry: Entry) -> None:
+    if entry.topic in topics:
+        await runner.replay(entry)

@@ -1,0 +1,65 @@
+"""The `cellsense` command. Each subcommand is imported only when it is asked for, so that all start quickly."""
+
+import sys
+from collections.abc import Mapping
+from pkgutil import resolve_name
+
+import typer
+
+from app.extras import missing_training_extra
+from drivers.commands import Refused
+from drivers.errors import DeviceError, InputError
+from inference.registry import PIPELINES
+
+Commands = Mapping[str, tuple[str, "str | Commands"]]  # name: (summary, a function's name or further commands)
+
+
+def _for_each_pipeline(summary: str, function: str) -> Commands:
+    return {kind: (summary.format(kind), function.format(kind)) for kind in PIPELINES}
+
+
+SUMMARY = "Touch, motion, muscle and camera inference for a robot cell."
+COMMANDS: Commands = {
+    "demo": ("Run a simulated cell, with no hardware.", "app.cli.serve:demo"),
+    "run": ("Run the daemon on real devices.", "app.cli.serve:run"),
+    "devices": ("List serial ports, cameras and Myo armbands.", "app.cli.devices:devices"),
+    "init": ("Write a commented cell.toml.", "app.cli.commission:init"),
+    "check": ("Try a cell.toml, and say what to fix.", "app.cli.commission:check"),
+    "token": ("Show, make or revoke a token.", "app.cli.token:token"),
+    "infer": ("Run a file or a recording through a pipeline.", "app.cli.infer:infer"),
+    "train": ("Train a model.", _for_each_pipeline("Train a {} model.", "training.{}.train:train")),
+    "evaluate": (
+        "Set a model's figures beside the baselines'.",
+        _for_each_pipeline("Evaluate a {} model.", "training.{}.evaluate:evaluate"),
+    ),
+    "simulate": (
+        "Write a simulated training set.",
+        _for_each_pipeline("Simulate {} data.", "simulator.{}.dataset:simulate"),
+    ),
+    "adapt": ("Fit the emg model to one wearer.", "app.cli.emg:adapt"),
+    "generate": ("Complete a prompt of EMG.", "app.cli.emg:generate"),
+    "calibrate": ("Calibrate a lens from chessboard photos.", "app.cli.pick:calibrate"),
+    "export": ("Write one topic of a recording as CSV.", "app.cli.export:export"),
+}
+
+
+def main() -> None:
+    try:
+        _application(SUMMARY, COMMANDS, sys.argv[1:])(prog_name="cellsense")
+    except (InputError, DeviceError, Refused, OSError) as error:
+        sys.exit(f"Error: {error}")
+
+
+def _application(summary: str, commands: Commands, arguments: list[str]) -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.callback(help=summary)(lambda: None)
+    for name, (about, target) in commands.items():
+        if arguments[:1] != [name]:
+            app.command(name, help=about)(lambda: None)
+        elif isinstance(target, str):
+            if target.startswith("training.") and (advice := missing_training_extra()):
+                raise Refused(advice)
+            app.command(name)(resolve_name(target))
+        else:
+            app.add_typer(_application(about, target, arguments[1:]), name=name)
+    return app

@@ -1,0 +1,100 @@
+"""Every command of a cell, by path. REST, the WebSocket and the links all come through here."""
+
+import asyncio
+import errno
+import logging
+import sqlite3
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from app.audit import Audit
+from app.tokens import Caller
+from app.transfers import TooLarge
+from drivers.commands import Command, NotFound, Refused, commands_of
+from drivers.errors import DeviceError, InputError
+from drivers.validation import explain
+
+log = logging.getLogger(__name__)
+
+
+class Forbidden(Exception):
+    pass
+
+
+class Unauthorised(Exception):
+    pass
+
+
+HTTP_CODES: dict[type[Exception], int] = {
+    Unauthorised: 401,
+    Forbidden: 403,
+    NotFound: 404,
+    Refused: 409,
+    DeviceError: 409,
+    TooLarge: 413,
+    InputError: 422,
+}
+
+
+def describe(error: Exception) -> tuple[int, str]:
+    """An HTTP status code and a message for whatever a command raised."""
+    for cls, code in HTTP_CODES.items():
+        if isinstance(error, cls):
+            return code, str(error)
+    if isinstance(error, TimeoutError):
+        return 409, str(error) or "no answer came in time"
+    out_of_space = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    if out_of_space or getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return 507, f"nothing was stored, because the state folder's disk is full or failing: {error}"
+    log.error("a command failed", exc_info=error)
+    return 500, f"{type(error).__name__}: {error}"
+
+
+@dataclass(frozen=True, slots=True)
+class Served:
+    command: Command
+    carry_out: Callable[[BaseModel], Awaitable[Any]]
+
+
+class Dispatcher:
+    def __init__(self, audit: Audit) -> None:
+        self.table: dict[str, Served] = {}
+        self._audit = audit
+
+    def serve(self, prefix: str, owner: object) -> None:
+        """Offer the async `@command`s of `owner` as `prefix/NAME`."""
+        for name, command in commands_of(type(owner)).items():
+            self.add(prefix, command, getattr(owner, name))
+
+    def add(self, prefix: str, command: Command, carry_out: Callable[[BaseModel], Awaitable[Any]]) -> None:
+        if command.access != "internal":
+            self.table[f"{prefix}/{command.name}"] = Served(command, carry_out)
+
+    def find(self, path: str) -> Served:
+        if path not in self.table:
+            prefix = path.rpartition("/")[0] + "/"
+            near = [other.removeprefix(prefix) for other in self.table if other.startswith(prefix)]
+            hint = f"expected one of {', '.join(near)}" if near else "/docs lists them"
+            raise NotFound(f"there is no command {path[:200]!r}; {hint}")
+        return self.table[path]
+
+    async def execute(self, path: str, arguments: object, caller: Caller) -> Any:
+        """Returns the reply: a pydantic model, or a `Download`."""
+        served = self.find(path)
+        if not caller.may(served.command.access):
+            raise Forbidden(f"{path} needs an operator's token")
+        try:
+            request = served.command.request.model_validate(arguments)
+        except ValidationError as error:
+            raise InputError(explain(error, model=served.command.request)) from None
+        # A caller who hangs up must not leave a change half made, or unlogged.
+        return await asyncio.shield(self._carry_out(path, served, request, caller))
+
+    async def _carry_out(self, path: str, served: Served, request: BaseModel, caller: Caller) -> Any:
+        reply = await served.carry_out(request)
+        if served.command.logged:
+            await self._audit.note(caller.name, path, request)
+        return reply

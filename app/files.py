@@ -1,0 +1,37 @@
+"""Writes that either happen whole and last, or do not happen."""
+
+import os
+import tempfile
+from pathlib import Path
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """The file is readable by its owner alone."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft")
+    try:
+        with os.fdopen(handle, "wb") as file:
+            file.write(data)
+        move_durably(Path(draft), path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+
+
+def move_durably(source: Path, target: Path) -> None:
+    """Put a finished file or folder in its place."""
+    for path in [*source.rglob("*"), source]:
+        _sync(path)
+    source.replace(target)
+    _sync(target.parent)
+
+
+def size_bytes(folder: Path) -> int:
+    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+
+
+def _sync(path: Path) -> None:
+    handle = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(handle)
+    finally:
+        os.close(handle)

@@ -1,0 +1,196 @@
+"""Training from the dashboard or API: `cellsense train` in a low-priority process, one at a time."""
+
+import asyncio
+import shutil
+import time
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import orjson
+from pydantic import Field, StrictBool, StringConstraints
+
+from app.dispatch import describe
+from app.extras import missing_training_extra
+from app.names import FolderName
+from drivers.commands import Message, NotFound, Refused, command
+from drivers.errors import InputError
+from drivers.process import kill, spawn
+from inference.archives import unpack
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+
+SCHEMA = "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, job TEXT)"
+LISTED_JOBS = 20
+KEPT_LOSSES = 400
+
+Option = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z_-]{0,39}$")]
+
+
+class NewJob(Message):
+    pipeline: str
+    name: FolderName
+    """What to call the new model."""
+    recordings: list[FolderName] = Field([], max_length=100)
+    uploads: list[str] = Field([], max_length=100)
+    """Data files, or zipped folders."""
+    stored: bool = False
+    """Also train on what the pipeline has stored: pick attempts, or point labels."""
+    options: dict[Option, StrictBool | int | float] = Field({}, max_length=20)
+    """Numbers and switches of `cellsense train`, such as {"steps": 500}."""
+
+
+class Job(Message):
+    id: int = 0
+    pipeline: str
+    name: str
+    current: str
+    """The model that was live when the job began."""
+    started_s: float
+    state: Literal["running", "done", "failed", "cancelled"] = "running"
+    stage: str = "preparing"
+    step: int = 0
+    steps: int = 0
+    losses: list[float] = []
+    scores: dict[str, float | None] | None = None
+    current_scores: dict[str, float | None] | None = None
+    """The current model's, on the same held-out data."""
+    error: str | None = None
+
+
+class JobId(Message):
+    id: int = Field(ge=0, le=2**53)
+
+
+class JobFilter(Message):
+    pipeline: str | None = Field(None, max_length=40)
+
+
+class JobList(Message):
+    jobs: list[Job]
+    unavailable: str | None
+    """Why no job can be started, if so."""
+
+
+class Jobs:
+    def __init__(self, cell: "Cell") -> None:
+        self._cell = cell
+        self._jobs: deque[Job] = deque(maxlen=LISTED_JOBS)
+        self._task: asyncio.Task[None] | None = None
+
+    async def open(self) -> None:
+        await self._cell.state.create(SCHEMA)
+        for row in await self._cell.state.query("SELECT * FROM jobs ORDER BY id DESC LIMIT ?", [LISTED_JOBS]):
+            job = Job.model_validate_json(row["job"])
+            if job.state == "running":
+                job.state, job.error = "failed", "the daemon stopped during training"
+            self._jobs.appendleft(job)
+
+    async def close(self) -> None:
+        if self._task:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    def health(self) -> dict[str, Any] | None:
+        return self._jobs[-1].model_dump(exclude={"losses"}) if self._jobs else None
+
+    @command()
+    async def start(self, request: NewJob) -> Job:
+        """Train a new model. It ends with its scores beside the current model's, and does not go live by itself."""
+        runner = self._cell.runner(request.pipeline)
+        if advice := missing_training_extra():
+            raise Refused(advice)
+        if self._task and not self._task.done():
+            raise Refused(f"{self._jobs[-1].name} is being trained; wait for it, or cancel it")
+        if not (request.recordings or request.uploads or request.stored) or request.options.keys() & {"out", "against"}:
+            raise InputError("expected recordings, uploads or stored data to train on, and only training options")
+        self._cell.models.require_new(runner.cls.kind, request.name)
+        data = [
+            *map(self._cell.recordings.finished, request.recordings),
+            *map(self._cell.uploads.path, request.uploads),
+        ]
+        number = self._jobs[-1].id + 1 if self._jobs else 1
+        job = Job(id=number, pipeline=runner.name, name=request.name, current=runner.model.name, started_s=time.time())
+        self._jobs.append(job)
+        self._task = asyncio.create_task(self._run(job, request, data))
+        await self._store(job)
+        return job
+
+    @command()
+    async def cancel(self, request: JobId) -> Job:
+        """Stop a running job. Nothing of it is kept."""
+        job = next((job for job in self._jobs if job.id == request.id), None)
+        if job is None:
+            raise NotFound(f"there is no job {request.id}")
+        if job.state == "running":
+            await self.close()
+        return job
+
+    async def _run(self, job: Job, request: NewJob, data: list[Path]) -> None:
+        scratch = None
+        try:
+            scratch = self._cell.state.scratch()
+            await self._train(job, request, await self._gather(request, data, scratch), scratch / "model")
+            job.state = "done"
+        except asyncio.CancelledError:
+            job.state = "cancelled"
+        except Exception as error:
+            job.state, job.error = "failed", describe(error)[1]
+        with suppress(Exception):  # on a full disk, the job is still shown until the next start
+            await self._store(job)
+        if scratch:
+            await asyncio.to_thread(shutil.rmtree, scratch)
+
+    async def _gather(self, request: NewJob, data: list[Path], scratch: Path) -> list[Path]:
+        for index, path in enumerate(data):
+            if path.is_file() and path.suffix.lower() == ".zip":
+                data[index] = await self._cell.offload(unpack, path, scratch / str(index))
+        if request.stored:
+            (scratch / "stored").mkdir()
+            data += await self._cell.workflows[request.pipeline].training_data(scratch / "stored")
+        if not data:
+            raise InputError(f"{request.pipeline} has stored nothing to train on")
+        return data
+
+    async def _train(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
+        runner = self._cell.runner(job.pipeline)
+        against = [] if runner.fault else ["--against", str(runner.model.folder)]
+        arguments = [*map(str, data), "--out", str(out), *against, *map(_as_option, request.options.items())]
+        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
+        process = await spawn("app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
+        try:
+            assert process.stdout and process.stderr  # noqa: PT018
+            _, complaint = await asyncio.gather(_follow(job, process.stdout), process.stderr.read())
+            if await process.wait():
+                last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]
+                raise InputError(last_words.removeprefix("Error: ") or "the training process was killed")
+        finally:
+            await kill(process)
+        await self._cell.models.add(runner.cls.kind, job.name, out)
+
+    async def _store(self, job: Job) -> None:
+        await self._cell.state.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", [job.id, job.model_dump_json()])
+
+    @command("viewer")
+    async def list(self, request: JobFilter) -> JobList:
+        """The latest jobs, newest first, with their progress, losses and scores."""
+        jobs = [job for job in reversed(self._jobs) if request.pipeline in (None, job.pipeline)]
+        return JobList(jobs=jobs, unavailable=missing_training_extra())
+
+
+def _as_option(option: tuple[str, bool | int | float]) -> str:
+    name, value = option[0].replace("_", "-"), option[1]
+    return f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
+
+
+async def _follow(job: Job, lines: asyncio.StreamReader) -> None:
+    async for line in lines:
+        report = orjson.loads(line)
+        if "stage" in report and "step" in report:
+            job.stage, job.step, job.steps = report["stage"], report["step"], report["steps"]
+            if report["loss"] is not None:
+                job.losses = [*job.losses[:: 2 if len(job.losses) >= KEPT_LOSSES else 1], report["loss"]]
+        elif "current_scores" in report:
+            job.scores, job.current_scores = report["scores"], report["current_scores"]

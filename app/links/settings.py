@@ -1,0 +1,7 @@
+"""The `[links]` tables of cell.toml."""
+
+from pydantic import BaseModel
+
+
+class LinkSettings(BaseModel, extra="forbid"):
+    pass

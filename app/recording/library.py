@@ -1,0 +1,156 @@
+"""The cell's recordings, and the commands that make and manage them."""
+
+import asyncio
+import logging
+import shutil
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from pydantic import Field
+
+from app.files import size_bytes
+from app.names import FolderName
+from app.recording.export import export_file
+from app.recording.writer import repair
+from app.transfers import Download
+from drivers.commands import Done, Empty, Message, NotFound, Refused, command
+from drivers.errors import InputError
+from drivers.recording.format import IMAGE_SCHEMA_NAME, JOURNAL
+from drivers.recording.reader import is_finished, parts, recorded_pipelines, recorded_topics
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+
+log = logging.getLogger(__name__)
+
+
+class NewRecording(Message):
+    name: FolderName | None = None
+    """By default the date and time."""
+    topics: list[str] = Field([], max_length=200)
+    """Pipelines, devices or other topics; by default every pipeline. A pipeline brings its input along."""
+
+
+class Named(Message):
+    name: FolderName
+
+
+class OnePart(Named):
+    part: int = Field(0, ge=0)
+    """From 0, in the order that `list` gives."""
+
+
+class OneTopic(Named):
+    topic: str = Field(max_length=100)
+
+
+class Started(Message):
+    status: Literal["ok"] = "ok"
+    name: str
+
+
+class Listed(Message):
+    name: str
+    active: bool
+    modified_s: float
+    bytes: int
+    parts: list[str]
+    pipelines: dict[str, str] = {}
+    """Each one's kind."""
+    tables: list[str] = []
+    """The topics that `export` can write."""
+
+
+class RecordingList(Message):
+    recordings: list[Listed]
+    used_bytes: int
+    quota_bytes: int
+
+
+class Recordings:
+    def __init__(self, cell: "Cell") -> None:
+        self._cell = cell
+        self._folder = cell.state.folder / "recordings"
+        self._repaired = asyncio.Event()
+
+    async def repair(self) -> None:
+        try:
+            if not all(map(is_finished, self._folder.glob("*/*.mcap"))):
+                await self._cell.offload(repair, self._folder)
+        except (OSError, InputError, Refused) as error:
+            log.warning("a recording that was cut off stays as it is, and CellSense still reads it: %s", error)
+        self._repaired.set()
+
+    def finished(self, name: str) -> Path:
+        folder = self._folder / name
+        if not folder.is_dir():
+            raise NotFound(f"there is no recording {name!r}")
+        if folder == self._cell.recorder.folder:
+            raise Refused(f"{name} is still being recorded; stop it first")
+        return folder
+
+    @command()
+    async def start(self, request: NewRecording) -> Started:
+        """Record to MCAP until `stop`, the quota or a full disk."""
+        await self._repaired.wait()
+        name = request.name or time.strftime("%Y-%m-%d %H.%M.%S")
+        if (self._folder / name).exists():
+            raise Refused(f"there is already a recording named {name!r}")
+        topics = request.topics or [*self._cell.runners] or [*self._cell.devices]
+        await self._cell.recorder.start(self._folder / name, topics)
+        return Started(name=name)
+
+    @command()
+    async def stop(self, request: Empty) -> Done:
+        """End the recording. The reply comes once it is all on the disk."""
+        await self._cell.recorder.stop()
+        return Done()
+
+    @command()
+    async def remove(self, request: Named) -> Done:
+        """Delete a recording."""
+        await asyncio.to_thread(shutil.rmtree, self.finished(request.name))
+        return Done()
+
+    @command("viewer")
+    async def download(self, request: OnePart) -> Download:
+        """One MCAP file of a recording."""
+        files = parts(self.finished(request.name))
+        if request.part >= len(files):
+            raise NotFound(f"{request.name} has {len(files)} parts")
+        return Download(files[request.part], name=f"{request.name} {files[request.part].name}")
+
+    @command("viewer")
+    async def export(self, request: OneTopic) -> Download:
+        """One topic of a recording as CSV."""
+        recording, scratch = self.finished(request.name), self._cell.state.scratch()
+        try:
+            await self._cell.offload(export_file, recording, request.topic, scratch / "table")
+        except BaseException:
+            shutil.rmtree(scratch)
+            raise
+        return Download(scratch / "table", "text/csv", f"{request.name} {request.topic}.csv", scratch)
+
+    @command("viewer")
+    async def list(self, request: Empty) -> RecordingList:
+        """Every recording, newest first."""
+        found = await asyncio.to_thread(lambda: [*map(self._describe, self._folder.glob("*/"))])
+        found.sort(key=lambda recording: -recording.modified_s)
+        quota = int(self._cell.settings.recording.quota_mb * (1 << 20))
+        return RecordingList(recordings=found, used_bytes=sum(each.bytes for each in found), quota_bytes=quota)
+
+    def _describe(self, folder: Path) -> Listed:
+        listed = Listed(
+            name=folder.name,
+            active=folder == self._cell.recorder.folder,
+            modified_s=folder.stat().st_mtime,
+            bytes=size_bytes(folder),
+            parts=[part.name for part in parts(folder)],
+        )
+        with suppress(InputError):  # one that cannot be read is still listed, so that it can be removed
+            listed.pipelines = {name: facts["kind"] for name, facts in recorded_pipelines(folder).items()}
+            tables = (topic for topic, schema in recorded_topics(folder).items() if schema != IMAGE_SCHEMA_NAME)
+            listed.tables = [topic for topic in tables if not topic.endswith(JOURNAL)]
+        return listed

@@ -1,0 +1,189 @@
+"""Hands what happens in the cell to the writer's process. It never makes a stream wait."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from app.recording.writer import Item, Plan, Progress, write_recording
+from app.schemas import flat_schema, result_model
+from drivers.commands import Refused
+from drivers.encoding import to_json
+from drivers.process import Child
+from drivers.recording.format import IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
+from drivers.recording.reader import schema_name
+from drivers.samples import Frame, FrameNotice
+from inference.model import Model
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+    from app.runner import Runner
+
+log = logging.getLogger(__name__)
+
+BATCH_S = 0.05
+MAX_UNSENT_BYTES = 64 << 20
+ANY_OBJECT = {"type": "object"}
+
+
+class Recorder:
+    def __init__(self, cell: "Cell") -> None:
+        self.folder: Path | None = None  # of the recording in progress
+        self.pipelines: dict[str, Runner] = {}
+        self._cell = cell
+        self._topics: list[str] = []
+        self._batch: list[Item] = []
+        self._endings: list[Callable[[], None]] = []
+        self._progress = Progress(0, 0, 0)
+        self._error: str | None = None
+        self._started_s = 0.0
+        self._epoch_ns = 0
+        self._stopping = False
+        self._task: asyncio.Task[None] | None = None
+
+    def health(self) -> dict[str, Any]:
+        return {
+            "name": self.folder and self.folder.name,
+            "topics": self._topics if self.folder else [],
+            "seconds": round(time.monotonic() - self._started_s, 1) if self.folder else 0,
+            "bytes": self._progress.total_bytes,
+            "missed_frames": self._progress.missed_frames,
+            "error": self._error,
+        }
+
+    async def start(self, folder: Path, topics: list[str]) -> None:
+        """A pipeline brings along all that its replay needs."""
+        if self.folder:
+            raise Refused(f"{self.folder.name} is being recorded; stop that first")
+        runners = self._runners(topics)
+        plan = self._plan(folder, topics, runners)
+        folder.mkdir(parents=True)
+        self.folder, self._topics, self._error, self._stopping = folder, topics, None, False
+        self._progress, self._started_s = Progress(0, 0, 0), time.monotonic()
+        self._epoch_ns = time.time_ns() - time.monotonic_ns()  # a step of the wall clock must not reorder messages
+        begun = asyncio.Event()
+        self._task = asyncio.create_task(self._record(plan, runners, begun))
+        await begun.wait()
+        if self._error:
+            raise Refused(self._error)
+
+    async def stop(self) -> None:
+        """Returns once everything is on the disk."""
+        if self._task:
+            self._stopping = True
+            await asyncio.wait([self._task])
+
+    def journal(self, pipeline: str, event: dict[str, Any]) -> None:
+        if pipeline in self.pipelines:
+            self._add(pipeline + JOURNAL, to_json(event))
+
+    def attach(self, pipeline: str, model: Model) -> None:
+        if pipeline in self.pipelines:
+            self._add(pipeline + MODEL, model.folder)
+
+    def input(self, pipeline: str, content: bytes | tuple[FrameNotice, bytes]) -> None:
+        if pipeline in self.pipelines:
+            self._add(pipeline + INPUT, content)
+
+    def _add(self, topic: str, content: Any) -> None:
+        self._batch.append((topic, self._epoch_ns + time.monotonic_ns(), content))
+
+    async def _record(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
+        child = await Child.start(write_recording, plan, niceness=5)
+        feeding = None
+        try:
+            while isinstance(report := await child.receive(), Progress):
+                self._progress = report
+                feeding = feeding or asyncio.create_task(self._feed(child, plan, runners, begun))
+            self._error = report
+        except EOFError:
+            if not (feeding and feeding.done()):
+                self._error = "the writer's process ended"
+        finally:
+            if feeding:
+                feeding.cancel()
+            self._let_go()
+            await child.kill()
+            if self._error:
+                self._error = f"the recording {plan.folder.name} stopped: {self._error}"
+                log.error("%s", self._error)
+            self.folder, self._batch = None, []
+            begun.set()
+
+    async def _feed(self, child: Child, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
+        self._tap(plan, runners)
+        states = await self._record_states(runners)
+        begun.set()
+        part_bytes, rotated = self._cell.settings.recording.part_mb * (1 << 20), self._progress
+        while not self._stopping:
+            await asyncio.sleep(BATCH_S)
+            child.send(self._batch)
+            self._batch = []
+            if child.unsent_bytes > MAX_UNSENT_BYTES:  # a recording with holes would replay wrongly
+                self._error = "the disk cannot keep up"
+                break
+            progress = self._progress
+            if progress.part_bytes > part_bytes and progress.total_bytes - rotated.total_bytes > part_bytes:
+                self._add("", None)
+                states, rotated = await self._record_states(runners), progress
+        self._let_go()
+        states.cancel()
+        child.send(self._batch)
+        child.send(None)
+
+    async def _record_states(self, runners: dict[str, "Runner"]) -> asyncio.Future[Any]:
+        """Light pipelines' at once, before another sample comes. Heavy ones answer when they can."""
+        for runner in runners.values():
+            if not runner.cls.heavy:
+                with suppress(Refused):
+                    await runner.record_state()
+        heavy = (runner.record_state() for runner in runners.values() if runner.cls.heavy)
+        return asyncio.gather(*heavy, return_exceptions=True)
+
+    def _tap(self, plan: Plan, runners: dict[str, "Runner"]) -> None:
+        self.pipelines = runners
+        for name, topic in self._cell.hub.topics.items():
+            if name in plan.schemas:  # as a listener, so that recording alone makes nothing `wanted`
+                camera = plan.schemas[name][0] == IMAGE_SCHEMA_NAME
+                tap = partial(self._add, name) if camera else lambda _, topic=topic: self._add(topic.name, topic.json())
+                self._endings.append(topic.listen(tap))
+
+    def _let_go(self) -> None:
+        self.pipelines = {}
+        while self._endings:
+            self._endings.pop()()
+
+    def _runners(self, topics: list[str]) -> dict[str, "Runner"]:
+        chosen = [self._cell.runners[name] for name in topics if name in self._cell.runners]
+        return {each.name: each for runner in chosen for each in (runner, *runner.companions.values())}
+
+    def _plan(self, folder: Path, topics: list[str], runners: dict[str, "Runner"]) -> Plan:
+        cell, wanted = self._cell, [self._cell.hub.find(name).name for name in topics]
+        schemas, pipelines = dict[str, tuple[str, dict[str, Any]]](), {}
+        for name, runner in runners.items():
+            schemas[name] = f"cellsense.{runner.cls.Result.__name__}", flat_schema(result_model(runner.cls))
+            schemas[name + JOURNAL] = "cellsense.Event", ANY_OBJECT
+            if runner.cls.heavy:
+                schemas[name + INPUT] = _sample_schema(runner.cls.sample_type)
+            else:
+                wanted.append(runner.settings.device)
+            wanted += cell.workflows[name].recorded_topics() if name in cell.workflows else []
+            companion = name.partition(".")[2]
+            pipelines[name] = {"kind": runner.settings.kind, "device": runner.settings.device, "companion": companion}
+        for name in wanted:
+            device = cell.devices.get(name)
+            schemas.setdefault(
+                name, _sample_schema(device.sample_type) if device else ("cellsense.Message", ANY_OBJECT)
+            )
+        limits = cell.settings.recording
+        return Plan(folder, schemas, pipelines, int(limits.quota_mb * (1 << 20)), limits.drop_oldest)
+
+
+def _sample_schema(sample_type: type) -> tuple[str, dict[str, Any]]:
+    if sample_type in (Frame, FrameNotice):
+        return IMAGE_SCHEMA_NAME, IMAGE_SCHEMA
+    return schema_name(sample_type), flat_schema(sample_type)

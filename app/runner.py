@@ -1,0 +1,231 @@
+"""Keeps one pipeline live: feeds it, publishes its results, and says so when it has none."""
+
+import asyncio
+import logging
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from pydantic import BaseModel
+
+from drivers.commands import Done, Empty, Refused, command
+from drivers.encoding import to_json
+from drivers.rate import RateMeter
+from drivers.recording.format import Entry
+from drivers.samples import Sample
+from inference.model import Model
+from inference.pipeline import Fields
+from inference.replay import Replay
+from inference.stage import Stage, no_answer
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+STALE_AFTER_S = 0.75  # with the time between checks, still within a second
+REPEAT_STATUS_S = 0.5
+
+
+class Runner(ABC):
+    def __init__(self, cell: "Cell", stage: Stage, model: Model) -> None:
+        self.cell = cell
+        self.name = stage.topic
+        self.cls = stage.cls
+        self.settings: Any = stage.settings
+        self.model = model
+        self.topic = cell.hub.topic(self.name)
+        self.companions: dict[str, Runner] = {}
+        self.running = True
+        self.fault: str | None = None  # why it cannot answer now
+        self.last_error: str | None = None
+        self.drops = 0
+        self.restarts = 0
+        self._stage = stage
+        self._state: Fields = {}  # what a new pipeline starts from
+        self._rate = RateMeter()
+        self._latencies_s: deque[float] = deque(maxlen=200)
+        self._fed_s = self._answered_s = float("-inf")
+
+    @abstractmethod
+    def feed(self, sample: Sample) -> None:
+        """Take a live sample. Never waits."""
+
+    @abstractmethod
+    async def _ask(self, function: Callable[..., T], *args: Any) -> T:
+        """Call `function(stage, *args)` where the stage lives."""
+
+    @abstractmethod
+    async def _load(self, model: Model, state: Fields | None = None) -> None: ...
+
+    @abstractmethod
+    def observe(self, result: Fields) -> None: ...
+
+    async def prepare(self) -> None:
+        self.running = await self.cell.state.get(f"running/{self.name}", True)
+        self._state = await self.cell.state.get(f"kept/{self.name}", {})
+
+    async def supervise(self) -> None:  # noqa: B027
+        """Runs for as long as the cell does."""
+
+    async def process(self, sample: Sample) -> Fields:
+        """Run one sample through a companion, and publish the result."""
+        raise NotImplementedError(f"{self.name} is fed by its device")
+
+    async def fresh(self, function: Callable[..., T], *args: Any) -> T:
+        """Process a frame that arrives from now on, then call `function(pipeline, frame, result, *args)`."""
+        raise NotImplementedError(f"{self.name} takes no frames")
+
+    async def run(self, function: Callable[..., T], *args: Any) -> T:
+        """Call `function(pipeline, *args)`, which must leave the pipeline as it was: only commands are replayed."""
+        answer: T = await asyncio.shield(self._ask(_with_pipeline, function, *args))
+        return answer
+
+    async def call(self, name: str, request: BaseModel) -> Any:
+        """Carry out one of the pipeline's commands."""
+        return await asyncio.shield(self._call(name, request))
+
+    async def _call(self, name: str, request: BaseModel) -> Any:
+        reply, state = await self._ask(_call_and_snapshot, name, request)
+        self._journal("command", command=name, request=request.model_dump(mode="json"))
+        before, self._state = self._state, state
+        kept = {key: state[key] for key in self.cls.persistent}
+        if to_json(kept) != to_json({key: before.get(key) for key in kept}):
+            await self.cell.state.put(f"kept/{self.name}", kept)
+        return reply
+
+    async def swap(self, model: Model) -> None:
+        await self._load(model, self._state if self.fault else None)
+        self.model, self.fault = model, None
+        await self.record_state()
+
+    async def record_state(self) -> None:
+        """Put in the recording all that a replay needs to carry on from here."""
+        if self.name in self.cell.recorder.pipelines:
+            snapshot, settings = await self._ask(Stage.snapshot), self.settings.model_dump(mode="json")
+            self.cell.recorder.attach(self.name, self.model)
+            self._journal("state", settings=settings, snapshot=snapshot, running=self.running)
+
+    async def replay(self, entry: Entry) -> None:
+        self._fed_s = time.monotonic()
+        if (result := await self._ask(Replay.apply, entry)) and self.running:
+            self._publish(result, self._fed_s)
+
+    @command()
+    async def start(self, request: Empty) -> Done:
+        """Resume the pipeline."""
+        return await self._set_running(True)
+
+    @command()
+    async def stop(self, request: Empty) -> Done:
+        """Pause the pipeline until `start`, across restarts too. This does not stop the robot."""
+        return await self._set_running(False)
+
+    async def _set_running(self, running: bool) -> Done:
+        try:
+            await self.cell.state.put(f"running/{self.name}", running)
+        finally:  # a full disk must not keep anyone from pausing
+            for runner in (self, *self.companions.values()):
+                runner.running = running
+                runner._journal("running", running=running)
+                runner.check(time.monotonic())
+        return Done()
+
+    def check(self, now_s: float) -> None:
+        """Publish a status in place of results that are not coming."""
+        if problem := self._problem(now_s):
+            latest = self.topic.latest
+            if not latest or latest["status"] != problem[0] or now_s - self.topic.published_s > REPEAT_STATUS_S:
+                self.topic.publish(no_answer(self.cls, self.name, self.model.name, now_s, *problem))
+
+    def _problem(self, now_s: float) -> tuple[str, str] | None:
+        if not self.running:
+            return "stopped", "paused by an operator"
+        if self.fault:
+            return "fault", self.fault
+        if now_s - self._fed_s > STALE_AFTER_S:
+            device = self.cell.devices[self.settings.device]
+            cause = f": {device.last_error}" if device.state == "fault" else ""
+            return "stale", f"no samples from {device.name}{cause}"
+        return None
+
+    def health(self, now_s: float) -> dict[str, Any]:
+        latest, latencies = self.topic.latest or {}, sorted(self._latencies_s) or [0.0]
+        return {
+            "kind": self.cls.kind,
+            "device": self.settings.device,
+            "running": self.running,
+            "state": latest.get("status", "stale"),
+            "detail": latest.get("detail"),
+            "model": self.model.name,
+            "rate_hz": self._rate.hz(now_s),
+            "results": self._rate.count,
+            "latency_ms": round(latencies[len(latencies) // 2] * 1000, 3),
+            "latency_p99_ms": round(latencies[len(latencies) * 99 // 100] * 1000, 3),
+            "drops": self.drops,
+            "restarts": self.restarts,
+            "last_error": self.last_error,
+        }
+
+    def _publish(self, result: Fields, arrived_s: float) -> None:
+        self.topic.publish(result)
+        self._answered_s = now_s = self.topic.published_s
+        self._rate.tick(now_s)
+        self._latencies_s.append(now_s - arrived_s)
+
+    def _failure(self, t_s: float, error: Exception) -> Fields:
+        self._note(error)
+        return no_answer(self.cls, self.name, self.model.name, t_s, "fault", self.last_error)
+
+    def _note(self, error: Exception) -> None:
+        if str(error) != self.last_error:
+            log.warning("%s: %s", self.name, error, exc_info=None if isinstance(error, ValueError | Refused) else error)
+        self.last_error = str(error)
+
+    def _journal(self, event: str, **facts: Any) -> None:
+        self.cell.recorder.journal(self.name, {"event": event, **facts})
+
+
+class InlineRunner(Runner):
+    """For models that take microseconds, which is less than a hop to a thread."""
+
+    async def prepare(self) -> None:
+        await super().prepare()
+        try:
+            await self._load(self.model, self._state)
+        except Exception as error:
+            self._note(error)
+            self.fault = self.last_error
+
+    def feed(self, sample: Sample) -> None:
+        self._fed_s = time.monotonic()
+        if self.running and not self.fault:
+            try:
+                result = self._stage.process(sample)
+                if self._stage.pipeline.repeating:
+                    return
+            except Exception as error:
+                result = self._failure(sample.t_s, error)
+            self._publish(result, self._fed_s)
+
+    def observe(self, result: Fields) -> None:
+        self._journal("observe", result=result)
+        self._stage.observe(result)
+
+    async def _ask(self, function: Callable[..., T], *args: Any) -> T:
+        return function(self._stage, *args)
+
+    async def _load(self, model: Model, state: Fields | None = None) -> None:
+        self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), state)
+
+
+def _with_pipeline(stage: Stage, function: Callable[..., T], *args: Any) -> T:
+    return function(stage.pipeline, *args)
+
+
+def _call_and_snapshot(stage: Stage, name: str, request: BaseModel) -> tuple[Any, Fields]:
+    return stage.call(name, request), stage.snapshot()

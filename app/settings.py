@@ -1,0 +1,127 @@
+"""cell.toml. A mistake names the key and what was expected."""
+
+import os
+import tomllib
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, StringConstraints, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
+
+from app.links.settings import LinkSettings
+from drivers.base import DeviceSettings
+from drivers.errors import InputError
+from drivers.registry import DRIVERS, driver_class
+from drivers.validation import explain
+from inference.model import Runtime
+from inference.pipeline import PipelineSettings
+from inference.registry import PIPELINES, pipeline_class
+from inference.tables import read_text
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
+TableT = TypeVar("TableT", bound=BaseModel)
+
+RESERVED_NAMES = {"status"}
+
+
+def default_state(name: str = "cellsense") -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / name
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+class HttpSettings(BaseModel, extra="forbid"):
+    host: str = Field("127.0.0.1", min_length=1)
+    port: int = Field(8000, ge=1, le=65535)
+    require_token: bool = False  # on loopback too; beyond it a token is always needed
+    allowed_origins: list[str] = []
+    controllers: list[IPvAnyNetwork] = []
+    tls_certificate: FilePath | None = None
+    tls_key: FilePath | None = None
+    max_upload_mb: int = Field(512, ge=1)
+
+    @property
+    def needs_token(self) -> bool:
+        return self.require_token or not is_loopback(self.host)
+
+    @property
+    def url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"{'https' if self.tls_certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+
+class RecorderSettings(BaseModel, extra="forbid", allow_inf_nan=False):
+    quota_mb: float = Field(4096, gt=0)
+    part_mb: float = Field(256, gt=0)
+    drop_oldest: bool = False
+
+
+class Settings(BaseSettings, extra="forbid", env_prefix="CELLSENSE_", env_nested_delimiter="__"):
+    name: str = Field("Cell", min_length=1, max_length=80)
+    state: Path = Field(default_factory=default_state)
+    http: HttpSettings = HttpSettings()
+    onnx: Runtime = Runtime()
+    recording: RecorderSettings = RecorderSettings()
+    links: LinkSettings = LinkSettings()
+    device_tables: dict[Name, dict[str, Any]] = Field({}, alias="devices")
+    pipeline_tables: dict[Name, dict[str, Any]] = Field({}, alias="pipelines")
+
+    @classmethod
+    def settings_customise_sources(
+        cls, settings_cls: type[BaseSettings], *_: Any, **sources: PydanticBaseSettingsSource
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return sources["env_settings"], sources["init_settings"]  # the environment overrides the file
+
+    @property
+    def devices(self) -> dict[str, DeviceSettings]:
+        found = {}
+        for name, table in self.device_tables.items():
+            driver = _choice(f"devices.{name}.driver", table.get("driver"), DRIVERS)
+            found[name] = _validated(driver_class(driver).Settings, table, f"devices.{name}")
+        return found
+
+    @property
+    def pipelines(self) -> dict[str, PipelineSettings]:
+        found = {}
+        for name, table in self.pipeline_tables.items():
+            kind = _choice(f"pipelines.{name}.kind", table.get("kind", name), PIPELINES)
+            _choice(f"pipelines.{name}.device", table.get("device"), self.device_tables)
+            found[name] = _validated(pipeline_class(kind).Settings, table | {"kind": kind}, f"pipelines.{name}")
+        return found
+
+
+def load_settings(path: Path) -> Settings:
+    """Paths in the file are relative to it, so this also moves to its folder."""
+    text = read_text(path)
+    os.chdir(path.resolve().parent)
+    try:
+        settings = _validated(Settings, tomllib.loads(text), "")
+        names = [*RESERVED_NAMES, *settings.devices, *settings.pipelines]
+        for name in {name for name in names if names.count(name) > 1}:
+            raise InputError(f"the name {name!r} is taken; each device and pipeline is a topic, and needs its own")
+        if settings.http.tls_key and not settings.http.tls_certificate:
+            raise InputError("http.tls_certificate: expected a file to go with http.tls_key")
+    except (tomllib.TOMLDecodeError, SettingsError, InputError) as error:
+        raise InputError(f"{path}: {error}") from None
+    settings.state = settings.state.expanduser().resolve()
+    return settings
+
+
+def _choice(key: str, value: object, choices: dict[str, Any]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        found = "nothing" if value is None else repr(value)
+        raise InputError(f"{key}: found {found}; expected one of {', '.join(choices) or 'the [devices.NAME] tables'}")
+    return value
+
+
+def _validated(cls: type[TableT], table: dict[str, Any], where: str) -> TableT:
+    try:
+        return cls(**table)
+    except ValidationError as error:
+        raise InputError(explain(error, where, cls)) from None

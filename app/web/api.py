@@ -1,0 +1,166 @@
+"""The HTTP routes, apart from the pages."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import cache
+from typing import Any, get_origin
+
+import orjson
+from fastapi import FastAPI
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route, WebSocketRoute
+from starlette.types import ASGIApp
+
+from app.cell import Cell
+from app.dispatch import Forbidden, Unauthorised
+from app.names import fits_a_folder
+from app.transfers import TooLarge
+from app.web import pages
+from app.web.guard import Guard, cookie_name
+from app.web.metrics import metrics_reply
+from app.web.openapi import describe_api
+from app.web.replies import FRESH, command_reply, error_reply, json_reply
+from app.web.results import Results
+from app.web.stream import Streams
+from drivers.errors import InputError
+
+MAX_REQUEST_BYTES = 1 << 20
+SIGNED_IN_FOR_S = 365 * 24 * 3600  # a screen at the cell should not lock itself in the middle of a shift
+
+Endpoint = Callable[[Request], Awaitable[Response]]
+
+
+def build_app(cell: Cell) -> ASGIApp:
+    api, streams, http = Api(cell), Streams(cell), cell.settings.http
+    cell.reports["clients"] = streams.health
+    endpoints: list[tuple[str, list[str], Endpoint]] = [
+        ("/healthz", ["GET"], api.healthz),
+        ("/metrics", ["GET"], api.metrics),
+        ("/openapi.json", ["GET"], api.openapi),
+        ("/api/v1/status", ["GET"], api.status),
+        ("/api/v1/cameras/{name}/frame.jpg", ["GET"], api.frame),
+        ("/api/v1/uploads", ["POST"], api.upload),
+        ("/api/v1/session", ["GET", "POST", "DELETE"], api.session),
+        ("/api/v1/{command:path}", ["GET", "POST"], api.command),
+    ]
+    routes = [Route(path, _with_errors(endpoint), methods=methods) for path, methods, endpoint in endpoints]
+    router = FastAPI(routes=[WebSocketRoute("/api/v1/stream", streams.serve), *routes], openapi_url=None)
+    router.add_exception_handler(HTTPException, _http_error)
+    pages.add_pages(router, cell)
+    app = Guard(Results(router, cell), http, cell.tokens)
+    if http.allowed_origins:
+        return CORSMiddleware(app, http.allowed_origins, ["GET", "POST"], ["authorization", "content-type"])
+    return app
+
+
+class Api:
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._description = cache(lambda: describe_api(cell))
+
+    async def healthz(self, request: Request) -> Response:
+        return json_reply({"status": "ok"})
+
+    async def metrics(self, request: Request) -> Response:
+        return metrics_reply(self._cell.status())
+
+    async def openapi(self, request: Request) -> Response:
+        return json_reply(await asyncio.to_thread(self._description))
+
+    async def status(self, request: Request) -> Response:
+        return json_reply(self._cell.status())
+
+    async def frame(self, request: Request) -> Response:
+        from drivers.jpeg import to_jpeg
+
+        frame = await self._cell.frame(request.path_params["name"])
+        return Response(await asyncio.to_thread(to_jpeg, frame.image), headers=FRESH, media_type="image/jpeg")
+
+    async def upload(self, request: Request) -> Response:
+        if not request.scope["caller"].may("operator"):
+            raise Forbidden("an upload needs an operator's token")
+        name = fits_a_folder(request.query_params.get("name", ""))
+        chunks = _limited(request, self._cell.settings.http.max_upload_mb << 20)
+        return json_reply({"upload": await self._cell.uploads.receive(name, chunks)})
+
+    async def session(self, request: Request) -> Response:
+        """Who the caller is. POST signs a browser in with its bearer token, and DELETE signs it out."""
+        caller, http = request.scope["caller"], self._cell.settings.http
+        if request.method == "DELETE":
+            reply = json_reply({"status": "ok"})
+            reply.delete_cookie(cookie_name(http))
+            return reply
+        if caller is None:
+            raise Unauthorised("that is not one of this cell's tokens")
+        reply = json_reply({"name": caller.name, "role": caller.role, "needs_token": http.needs_token})
+        if request.method == "POST" and (token := self._cell.tokens.all().get(caller.name)):
+            secure = request.url.scheme == "https"
+            reply.set_cookie(
+                cookie_name(http), token.secret, SIGNED_IN_FOR_S, secure=secure, httponly=True, samesite="strict"
+            )
+        return reply
+
+    async def command(self, request: Request) -> Response:
+        path, caller = request.path_params["command"], request.scope["caller"]
+        command = self._cell.commands.find(path).command
+        if caller.role == "controller" and command.access != "controller":
+            raise Unauthorised(f"{path} needs a token, from a controller too")
+        if request.method != "POST" and command.access != "viewer":
+            raise HTTPException(405, f"{path} changes something, so it takes POST", {"allow": "POST"})
+        arguments = _from_query(request, command.request) | await _from_body(request)
+        return command_reply(request.scope, await self._cell.commands.execute(path, arguments, caller))
+
+
+def _with_errors(endpoint: Endpoint) -> Endpoint:
+    async def guarded(request: Request) -> Response:
+        try:
+            return await endpoint(request)
+        except HTTPException:
+            raise
+        except ClientDisconnect:
+            return Response(status_code=400)
+        except Exception as error:
+            return error_reply(request.scope, error)
+
+    return guarded
+
+
+async def _http_error(request: Request, error: Exception) -> Response:
+    assert isinstance(error, HTTPException)
+    reply = json_reply({"error": error.detail}, error.status_code)
+    reply.headers.update(error.headers or {})
+    return reply
+
+
+async def _limited(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
+    if int(request.headers.get("content-length", 0)) > limit_bytes:
+        raise TooLarge(limit_bytes)
+    size = 0
+    async for chunk in request.stream():
+        if (size := size + len(chunk)) > limit_bytes:
+            raise TooLarge(limit_bytes)
+        yield chunk
+
+
+def _from_query(request: Request, model: type[BaseModel]) -> dict[str, Any]:
+    """A list is given by repeating its key."""
+    arguments: dict[str, Any] = {}
+    for key in request.query_params.keys() - ({"format"} - model.model_fields.keys()):
+        values, field = request.query_params.getlist(key), model.model_fields.get(key)
+        arguments[key] = values if len(values) > 1 or (field and get_origin(field.annotation) is list) else values[0]
+    return arguments
+
+
+async def _from_body(request: Request) -> dict[str, Any]:
+    body = b"".join([chunk async for chunk in _limited(request, MAX_REQUEST_BYTES)])
+    try:
+        arguments = orjson.loads(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise InputError(f"the body is not JSON: {error}") from None
+    if not isinstance(arguments, dict):
+        raise InputError("the body is not a JSON object; expected {...}")
+    return arguments

@@ -1,0 +1,83 @@
+"""Decides who a request is from, before anything else sees it."""
+
+from functools import lru_cache
+from ipaddress import ip_address
+from urllib.parse import quote, urlsplit
+
+from starlette.requests import cookie_parser
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.dispatch import Forbidden, Unauthorised
+from app.settings import HttpSettings, is_loopback
+from app.tokens import Caller, Tokens
+from app.web.replies import error_reply
+
+PUBLIC = ("/healthz", "/signin", "/api/v1/session", "/favicon.ico")
+RESULTS = "/api/v1/results/"
+PIPELINE_COMMANDS = "/api/v1/pipelines/"
+
+
+def cookie_name(settings: HttpSettings) -> str:
+    return f"cellsense{settings.port}"  # browsers share cookies between the ports of one machine
+
+
+class Guard:
+    """Puts a `Caller` in the scope as `caller` (None on public pages), or refuses the request."""
+
+    def __init__(self, app: ASGIApp, settings: HttpSettings, tokens: Tokens) -> None:
+        self._app = app
+        self._settings = settings
+        self._tokens = tokens
+        self._needs_token = settings.needs_token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            scope["caller"] = self.identify(scope)
+            scope["guard"] = self
+        except (Forbidden, Unauthorised) as error:
+            return await self._refusal(scope, error)(scope, receive, send)
+        return await self._app(scope, receive, send)
+
+    def identify(self, scope: Scope) -> Caller | None:
+        headers, path, address = dict(scope["headers"]), scope["path"], scope["client"][0]
+        host, origin = headers.get(b"host", b"").decode("latin-1"), headers.get(b"origin", b"").decode("latin-1")
+        # Where there is no token, only this keeps out a web page whose name has been pointed at 127.0.0.1.
+        if not self._needs_token and not _names_loopback(host):
+            raise Forbidden(f"the host {host[:80]!r} is not this machine; set http.require_token to allow other names")
+        if origin and origin.partition("://")[2] != host and origin not in self._settings.allowed_origins:
+            raise Forbidden(f"requests from {origin[:80]!r} are refused; see http.allowed_origins")
+        if (secret := self._secret(headers)) and (caller := self._tokens.caller(secret)):
+            return caller
+        if not self._needs_token:
+            return Caller(address, "operator")
+        if path in PUBLIC or path.startswith("/static/"):
+            return None
+        if not origin and path.startswith((RESULTS, PIPELINE_COMMANDS)) and self._is_controller(address):
+            return Caller(address, "controller")
+        raise Unauthorised("expected `Authorization: Bearer TOKEN`, with a token that `cellsense token` shows")
+
+    def _secret(self, headers: dict[bytes, bytes]) -> bytes:
+        if b"authorization" in headers:
+            return headers[b"authorization"].partition(b" ")[2].strip()
+        if b"cookie" in headers:
+            return cookie_parser(headers[b"cookie"].decode("latin-1")).get(cookie_name(self._settings), "").encode()
+        return b""
+
+    def _is_controller(self, address: str) -> bool:
+        found = ip_address(address.removeprefix("::ffff:"))
+        return any(found in network for network in self._settings.controllers)
+
+    def _refusal(self, scope: Scope, error: Exception) -> Response:
+        wants_page = b"text/html" in dict(scope["headers"]).get(b"accept", b"") and "/api/" not in scope["path"]
+        if isinstance(error, Unauthorised) and wants_page:
+            return RedirectResponse(f"/signin?next={quote(scope['path'])}", 303)
+        return error_reply(scope, error)
+
+
+@lru_cache(16)
+def _names_loopback(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "") and "@" not in host
+    except ValueError:
+        return False

@@ -1,0 +1,50 @@
+"""Sends to a WebSocket client without waking a task. A slow client loses its own oldest messages."""
+
+import socket
+from collections import deque
+from functools import lru_cache
+
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+from websockets.frames import Frame, Opcode
+from websockets.http11 import Request
+
+MAX_WAITING_BYTES = 512 << 10
+KERNEL_BUFFER_BYTES = 64 << 10  # by default the kernel would hoard minutes of old results for a stalled client
+
+
+@lru_cache(1)  # a message goes to each of its clients in turn
+def _frame(text: bytes) -> bytes:
+    return Frame(Opcode.TEXT, text).serialize(mask=False)
+
+
+class Outbox(WebSocketsSansIOProtocol):
+    """uvicorn's WebSocket protocol, which the application finds in its scope as `outbox`."""
+
+    def handle_connect(self, event: Request) -> None:
+        self.dropped = 0
+        self._waiting: deque[bytes] = deque()
+        self._waiting_bytes = 0
+        super().handle_connect(event)
+        if not self.close_sent:
+            self.scope["state"]["outbox"] = self
+            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
+
+    def post(self, text: bytes) -> None:
+        if self.close_sent or self.transport.is_closing():
+            return
+        frame = _frame(text)
+        if self.writable.is_set():
+            self.transport.write(frame)
+            return
+        while self._waiting and self._waiting_bytes + len(frame) > MAX_WAITING_BYTES:
+            self._waiting_bytes -= len(self._waiting.popleft())
+            self.dropped += 1
+        self._waiting.append(frame)
+        self._waiting_bytes += len(frame)
+
+    def resume_writing(self) -> None:
+        super().resume_writing()
+        while self._waiting and self.writable.is_set() and not (self.close_sent or self.transport.is_closing()):
+            frame = self._waiting.popleft()
+            self._waiting_bytes -= len(frame)
+            self.transport.write(frame)

@@ -1,0 +1,101 @@
+"""The WebSocket: results out, commands in."""
+
+import asyncio
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from pydantic import BaseModel, Field, ValidationError
+from starlette.websockets import WebSocket, WebSocketDisconnect
+
+from app.cell import Cell
+from app.dispatch import Unauthorised, describe
+from app.transfers import Download
+from app.web.outbox import Outbox
+from app.web.replies import error_reply
+from drivers.commands import NotFound
+from drivers.encoding import to_json
+from drivers.errors import InputError
+from drivers.validation import explain
+
+MAX_COMMANDS_AT_ONCE = 8
+RECHECK_TOKEN_S = 1.0
+POLICY_VIOLATION = 1008
+
+
+class Call(BaseModel, extra="forbid"):
+    id: int | str | None = Field(None, union_mode="left_to_right")
+    command: str
+    request: dict[str, Any] = {}
+
+
+class Streams:
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._clients: set[Outbox] = set()
+        self._dropped_by_past_clients = 0
+
+    def health(self) -> dict[str, int]:
+        dropped = self._dropped_by_past_clients + sum(client.dropped for client in self._clients)
+        return {"connected": len(self._clients), "drops": dropped}
+
+    async def serve(self, socket: WebSocket) -> None:
+        asked = socket.query_params.get("topics", ",".join(self._cell.runners))
+        try:
+            topics = {self._cell.hub.find(name.strip()) for name in asked.split(",") if name.strip()}
+        except NotFound as error:
+            return await socket.send_denial_response(error_reply(socket.scope, error))
+        await socket.accept()
+        outbox: Outbox = socket.state.outbox
+        with ExitStack() as endings:
+            self._clients.add(outbox)
+            endings.callback(self._forget, outbox)
+            for topic in topics:
+                endings.callback(topic.subscribe(outbox.post))
+                if topic.name == "status":  # it is slow to come round, and a page needs it first
+                    outbox.post(topic.json())
+            if self._cell.settings.http.needs_token:
+                endings.callback(asyncio.create_task(self._close_when_revoked(socket)).cancel)
+            return await self._take_commands(socket)
+
+    def _forget(self, outbox: Outbox) -> None:
+        self._clients.remove(outbox)
+        self._dropped_by_past_clients += outbox.dropped
+
+    async def _close_when_revoked(self, socket: WebSocket) -> None:
+        with suppress(Unauthorised, InputError):
+            while socket.scope["guard"].identify(socket.scope):
+                await asyncio.sleep(RECHECK_TOKEN_S)
+        await socket.close(POLICY_VIOLATION, "the token is no longer valid")
+
+    async def _take_commands(self, socket: WebSocket) -> None:
+        slots = asyncio.Semaphore(MAX_COMMANDS_AT_ONCE)
+        async with asyncio.TaskGroup() as answers:
+            while (message := await socket.receive())["type"] == "websocket.receive":
+                await slots.acquire()
+                answer = answers.create_task(self._answer(socket, message.get("text") or message.get("bytes") or ""))
+                answer.add_done_callback(lambda _: slots.release())
+
+    async def _answer(self, socket: WebSocket, text: str | bytes) -> None:
+        answer: dict[str, Any] = {"id": None}
+        try:
+            call = _parse(text)
+            answer["id"] = call.id
+            reply = await self._cell.commands.execute(call.command, call.request, socket.scope["caller"])
+            if isinstance(reply, Download):
+                raise InputError(f"{call.command} answers with a file; ask for it over HTTP")
+            answer["reply"] = reply.model_dump(mode="json")
+        except Exception as error:
+            answer["code"], answer["error"] = describe(error)
+        with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone. Unlike results, replies never drop
+            await socket.send_text(to_json(answer).decode())
+
+
+def _parse(text: str | bytes) -> Call:
+    try:
+        call = Call.model_validate_json(text)
+        to_json(call.id)
+    except ValidationError as error:
+        raise InputError(explain(error, model=Call)) from None
+    except TypeError:
+        raise InputError("id: expected a string, or a number that fits 64 bits") from None
+    return call

@@ -1,0 +1,29 @@
+"""Validation errors in the user's words."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+from pydantic import BaseModel, ValidationError
+
+MAX_PROBLEMS = 5
+
+
+def explain(error: ValidationError, prefix: str = "", model: type[BaseModel] | None = None) -> str:
+    """Name each wrong key and what was expected of it. Given the `model`, an unknown key lists the known ones."""
+    lines = []
+    for problem in error.errors()[:MAX_PROBLEMS]:
+        key, cause = ".".join(filter(None, [prefix, *map(str, problem["loc"])])), problem["msg"]
+        if problem["type"] == "extra_forbidden" and (keys := _known_keys(model, problem["loc"][:-1])):
+            cause = f"unknown key; expected one of {', '.join(keys)}"
+        lines.append(f"{key[:200] or 'input'}: {cause}")
+    return "; ".join(lines)
+
+
+def _known_keys(model: type[BaseModel] | None, path: Sequence[int | str]) -> list[str]:
+    if model is None:
+        return []
+    if not path:
+        return [field.alias or name for name, field in model.model_fields.items()]
+    field = model.model_fields.get(str(path[0]))
+    types = [field.annotation, *get_args(field.annotation)] if field else []
+    return _known_keys(next((t for t in types if hasattr(t, "model_fields")), None), path[1:])

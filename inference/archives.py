@@ -1,0 +1,48 @@
+"""Folders as zip files. Unpacking is bounded, and cannot reach outside its folder."""
+
+import io
+import zipfile
+import zlib
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+from drivers.errors import InputError
+
+MAX_FILES = 20_000
+MAX_UNPACKED_BYTES = 2 << 30
+
+
+def pack(folder: Path) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, folder.resolve().name / path.relative_to(folder))
+    return buffer.getvalue()
+
+
+def unpack(source: Path | IO[bytes], into: Path) -> Path:
+    """Returns `into`, or the one folder that the archive wraps everything in."""
+    try:
+        with zipfile.ZipFile(source) as archive:
+            archive.extractall(into, _checked_members(archive))
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, FileExistsError, NotADirectoryError) as error:
+        raise InputError(f"the archive cannot be unpacked: {error}") from None
+    first, *others = into.iterdir()
+    return first if first.is_dir() and not others else into
+
+
+def _checked_members(archive: zipfile.ZipFile) -> list[zipfile.ZipInfo]:
+    members = archive.infolist()
+    if len(members) > MAX_FILES or sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
+        raise InputError(f"the archive is past the limit of {MAX_FILES} files and {MAX_UNPACKED_BYTES >> 30} GB")
+    wanted = []
+    for member in members:
+        member.filename = member.filename.replace("\\", "/")  # as some Windows tools write them
+        path = PurePosixPath(member.filename)
+        if path.is_absolute() or ".." in path.parts:
+            raise InputError(f"the archive's entry {member.filename!r} points outside its folder")
+        if not member.is_dir() and not any(part.startswith((".", "__MACOSX")) for part in path.parts):
+            wanted.append(member)
+    if not wanted:
+        raise InputError("the archive holds no files")
+    return wanted

@@ -1,0 +1,45 @@
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.harness import Daemon
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=60, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+REAL_DATA = Path(os.environ.get("CELLSENSE_REAL_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if not REAL_DATA.is_dir():
+        pytest.skip("the real recordings are absent; set CELLSENSE_REAL_DATA to their folder")
+    return REAL_DATA
+
+
+@pytest.fixture
+def start_cell(tmp_path):
+    """`start_cell(toml)` runs a daemon until the test ends."""
+    with ExitStack() as stack:
+        yield lambda toml, *arguments: stack.enter_context(Daemon.run(tmp_path, toml, *arguments))
+
+
+@pytest.fixture(scope="session")
+def demo(tmp_path_factory):
+    """One demo without the cobot, shared by all tests. Leave it as you found it."""
+    with Daemon.demo(tmp_path_factory.mktemp("demo"), "--no-cobot") as daemon:
+        yield daemon
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"nothing may skip in CI: {report.longrepr[-1]}"
+    return report
