@@ -11,6 +11,8 @@ from simulator.emulators.bno055 import Bno055Emulator
 from simulator.emulators.camera import HOST, CameraEmulator
 from simulator.emulators.line import SerialEmulator
 from simulator.emulators.myo import ADDRESS, MyoEmulator
+from simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
+from simulator.ros import MockRosbridge
 from simulator.stages import Stage
 
 BIN_FPS = 5
@@ -18,22 +20,28 @@ ARM_FPS = 30
 PIPELINE_DEVICES = {"force": "finger", "cursor": "imu", "pick": "bin_camera", "emg": "armband", "points": "arm_camera"}
 
 Emulator = SerialEmulator | CameraEmulator
+Tables = dict[str, dict[str, str]]
 
 
 @asynccontextmanager
 async def simulated_cell(folder: Path, stage: Stage) -> AsyncIterator[dict[str, Emulator]]:
     """Run the emulators and write `folder`/cell.toml. Gives each emulator under its device's name."""
-    emulators: dict[str, Emulator] = {
-        "finger": BioTacEmulator(folder / "finger", stage.touches),
-        "imu": Bno055Emulator(folder / "imu", stage.motion),
-        "armband": MyoEmulator(folder / "armband", stage.muscles),
-        "bin_camera": CameraEmulator(stage.bin_picture, BIN_FPS, _listen(folder / "bin_camera.port")),
-        "arm_camera": CameraEmulator(stage.arm_picture, ARM_FPS, _listen(folder / "arm_camera.port")),
-    }
     async with AsyncExitStack() as running:
+        ros = await running.enter_async_context(MockRosbridge.serve())
+        emulators: dict[str, Emulator] = {
+            "finger": BioTacEmulator(folder / "finger", tracked(stage.touches, ros)),
+            "imu": Bno055Emulator(folder / "imu", stage.motion),
+            "armband": MyoEmulator(folder / "armband", stage.muscles),
+            "bin_camera": CameraEmulator(stage.bin_picture, BIN_FPS, _listen(folder / "bin_camera.port")),
+            "arm_camera": CameraEmulator(stage.arm_picture, ARM_FPS, _listen(folder / "arm_camera.port")),
+        }
         for emulator in emulators.values():
             await running.enter_async_context(emulator)
-        _write_settings(folder / "cell.toml", emulators, stage.models)
+        tables = {f"devices.{name}": _device_table(emulator) for name, emulator in emulators.items()}
+        tables |= _pipeline_tables(stage.models)
+        if "pipelines.force" in tables:  # CRUTCH
+            tables["pipelines.force.tracker"] = {"url": ros.url, "plate": PLATE_TOPIC, "finger": FINGER_TOPIC}
+        _write_settings(folder / "cell.toml", tables)
         yield emulators
 
 
@@ -54,13 +62,15 @@ def _device_table(emulator: Emulator) -> dict[str, str]:
     return table | {"address": ADDRESS} if isinstance(emulator, MyoEmulator) else table
 
 
-def _write_settings(path: Path, emulators: dict[str, Emulator], models: dict[str, str]) -> None:
-    tables = {f"devices.{name}": _device_table(emulator) for name, emulator in emulators.items()}
-    for kind, device in PIPELINE_DEVICES.items():
-        shipped = Path(__file__).parent.parent / "models_onnx" / kind  # CRUTCH
-        if not any(shipped.glob(f"{models.get(kind, '*')}/*.onnx")):
-            continue
-        tables[f"pipelines.{kind}"] = {"device": device} | ({"model": models[kind]} if kind in models else {})
+def _pipeline_tables(models: dict[str, str]) -> Tables:
+    return {
+        f"pipelines.{kind}": {"device": device} | ({"model": models[kind]} if kind in models else {})
+        for kind, device in PIPELINE_DEVICES.items()
+        if any(Path(__file__).parent.parent.glob(f"models_onnx/{kind}/{models.get(kind, '*')}/*.onnx"))  # CRUTCH
+    }
+
+
+def _write_settings(path: Path, tables: Tables) -> None:
     lines = ['name = "Simulated cell"']
     for name, table in tables.items():
         lines += [

@@ -102,7 +102,7 @@ def recorded(folder: Path) -> Stage:
     _find(folder, "pick/bins/*")
     bins = [read_image(path) for path in image_files(folder / "pick/bins")]
     return Stage(
-        cycle(list(read_frames(folder / "force/trial2.csv"))),
+        cycle(list(read_frames(folder / "force/trial2.csv", labels=True))),
         pointer.samples(),
         (sample for path in cycle(_find(folder, "emg/armband/test/*.csv")[:12]) for sample in _read_emg(path)),
         lambda t_s: bins[int(t_s / BIN_PICTURE_S) % len(bins)],

@@ -57,7 +57,7 @@ class OffsetsWritten(Message):
 
 
 async def identify(bus: Bus) -> str:
-    """The firmware's version. Changes nothing on the chip."""
+    """The firmware's version. It leaves the chip running as it was."""
     try:
         await bus.write(Register.PAGE, 0)
         found = await bus.read(Register.CHIP_ID, Register.FIRMWARE + 2)

@@ -5,14 +5,19 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 SCHEMES = ("rtsp", "rtsps", "http", "https")
-PASSWORD_BEFORE_HOST = re.compile(r"(?<=://)([^:/@]*:)?.*@", re.DOTALL)  # greedy: passwords hold @ and / too
-SECRET_PARAMETER = re.compile(r"(pass(?:word|wd)?|pwd?|token|key|auth|secret)=[^&]*", re.IGNORECASE)
+SECRETS = (
+    re.compile(r"://(?:[^:/@]*:)?(.*)@", re.DOTALL),
+    re.compile(r"(?:pass(?:word|wd)?|pwd?|token|key|auth|secret)=([^&]*)", re.IGNORECASE),
+)
 
 
 def without_secrets(address: str) -> str:
     if "://" not in address:
         return address
-    return SECRET_PARAMETER.sub(r"\1=***", PASSWORD_BEFORE_HOST.sub(r"\1***@", address))
+    # An @ may end a password or be part of one, so whatever either reading would hide is hidden.
+    spans = [match.span(1) for pattern in SECRETS for match in pattern.finditer(address)]
+    marked = ("\0" if any(start <= at < end for start, end in spans) else char for at, char in enumerate(address))
+    return re.sub("\0+", "***", "".join(marked))
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """A BioTac behind the serial bridge."""
 
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 from drivers.biotac.protocol import encode_word, pack_frame, sweep_of
@@ -24,12 +25,13 @@ class BioTacEmulator(SerialEmulator):
         self._seq = 0
 
     async def play(self) -> None:
-        frame = next(self._frames)
-        async for _ in ticks(len(sweep_of(frame)) / WORDS_PER_S):
+        first = next(self._frames)
+        frames = chain([first], self._frames)
+        async for _ in ticks(len(sweep_of(first)) / WORDS_PER_S):
+            frame = next(frames)
             words = b"".join([self.error_word or WORDS[value] for value in sweep_of(frame)])
             self.send(pack_frame(self._seq, words), frame)
             self._seq += 1
-            frame = next(self._frames)
 
     def receive(self, data: bytes) -> None:
         """The bridge does not listen."""

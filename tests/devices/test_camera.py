@@ -1,0 +1,181 @@
+import asyncio
+import json
+import socket
+import time
+from functools import partial
+from itertools import count, pairwise
+from pathlib import Path
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from drivers.camera.driver import CameraSettings
+from drivers.camera.memory import SLOTS, FrameRing, read_frame
+from drivers.camera.source import without_secrets
+from drivers.samples import FrameNotice
+from simulator.emulators.camera import CameraEmulator
+from tests.devices.rig import Rig, until
+from tests.devices.webcam import GOOD_READS, Webcam
+
+
+def grey(shade, width=64):
+    return np.full((48, width, 3), shade, np.uint8)
+
+
+def process_of(notice):
+    return psutil.Process(int(Path(notice.memory).parts[2]))
+
+
+@pytest.fixture
+def camera():
+    """Each picture's shade is its number, which `shown` holds."""
+    numbers = count()
+
+    def picture(t_s):
+        emulator.shown = next(numbers)
+        return grey(emulator.shown % 256)
+
+    emulator = CameraEmulator(picture, fps=20)
+    return emulator
+
+
+@pytest.fixture
+def webcam(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+
+    def rig(habit=None, **settings):
+        rig = Rig("camera", source="/dev/v4l/by-id/stand-in", **settings)
+        rig.driver.backend = partial(Webcam, tmp_path / "diary", habit)
+        rig.diary = lambda: (tmp_path / "diary").read_text().splitlines()
+        return rig
+
+    return rig
+
+
+def test_a_frame_is_a_private_copy_until_it_is_overwritten_or_its_ring_closes():
+    ring = FrameRing()
+    notices = [ring.put(grey(shade, width=100 - shade)[:, ::-1], shade / 10) for shade in range(SLOTS + 1)]
+    assert read_frame(notices[0]) is None
+    read_frame(notices[1]).image[:] = 0
+    for shade, frame in enumerate(map(read_frame, notices[1:]), 1):
+        assert (frame.index, frame.t_s) == (shade, shade / 10)
+        assert np.array_equal(frame.image, grey(shade, width=100 - shade))
+    ring.close()
+    assert read_frame(notices[-1]) is None
+
+
+def test_a_notice_cannot_read_any_other_file(tmp_path):
+    (tmp_path / "other").write_bytes(bytes(100))
+    with (tmp_path / "other").open() as other:
+        assert read_frame(FrameNotice(0, 0, 1, 1, f"/proc/self/fd/{other.fileno()}")) is None
+
+
+@pytest.mark.parametrize(
+    ("address", "shown"),
+    [
+        ("rtsp://admin:p@ss/w#rd@camera:554/live", "rtsp://admin:***@camera:554/live"),
+        ("http://sesame@camera/video", "http://***@camera/video"),
+        ("http://camera/cgi?user=a&PWD=sesame&size=2", "http://camera/cgi?user=a&PWD=***&size=2"),
+        ("rtsp://camera/user=a_password=sesame_channel=1", "rtsp://camera/user=a_password=***"),
+        ("http://camera:81/cgi?password=ses@me", "http://camera:***"),
+        ("http://camera:8080/video", "http://camera:8080/video"),
+        ("films/take@2.mp4", "films/take@2.mp4"),
+    ],
+)
+def test_an_address_is_shown_without_its_secrets(address, shown):
+    assert without_secrets(address) == shown
+
+
+@settings(max_examples=100, derandomize=True, deadline=None, database=None)
+@given(st.text(st.characters(exclude_characters="="), min_size=1, max_size=20))
+def test_no_password_shows_whatever_it_holds(password):
+    assert without_secrets(f"rtsp://admin:{password}@camera/live") == "rtsp://admin:***@camera/live"
+
+
+def test_an_unknown_scheme_is_refused():
+    with pytest.raises(ValidationError, match="rtsp"):
+        CameraSettings(driver="camera", source="ftp://camera/video")
+
+
+async def test_after_an_idle_spell_the_next_frame_is_a_new_one(camera):
+    async with camera, Rig("camera", source=camera.url, timeout_s=10) as rig:
+        await rig.more()
+        await asyncio.sleep(2)
+        trigger_s, number = time.monotonic(), camera.shown
+        await until(lambda: rig.samples[-1].t_s > trigger_s)
+        frame = read_frame(rig.samples[-1])
+    assert frame.image.mean() >= number - 3
+    assert rig.driver.details == {"source": camera.url, "format": "MJPG", "width": 64, "height": 48, "fps": None}
+    assert read_frame(rig.samples[-1]) is None, "the memory goes with the process"
+
+
+async def test_a_stall_an_unplug_and_a_killed_process_each_heal_and_keep_the_password(camera, caplog, capfd):
+    async with camera, Rig("camera", source=camera.url.replace("//", "//admin:sesame@")) as rig:
+        await rig.more()
+        camera.frozen = True
+        await rig.fault()
+        camera.frozen = False
+        await rig.more()
+        camera.unplug()
+        await rig.fault("cannot open http://admin:***@127.0.0.1")
+        camera.plug()
+        process_of(*await rig.more()).kill()
+        await rig.fault()
+        await rig.more()
+    assert all(earlier.index < later.index for earlier, later in pairwise(rig.samples))
+    shown = [json.dumps(rig.driver.health()), repr(rig.driver.settings), rig.driver.settings.model_dump_json()]
+    assert "sesame" not in "".join([*shown, caplog.text, *capfd.readouterr()])
+
+
+async def test_a_silent_rtsp_listener_fails_at_the_set_timeout_and_not_ffmpegs_own():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        source = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"
+        async with asyncio.timeout(25), Rig("camera", source=source, open_timeout_s=0.5) as rig:
+            await rig.fault("cannot open")
+
+
+async def test_a_video_file_plays_round_and_round(tmp_path):
+    writer = cv2.VideoWriter(str(tmp_path / "a film.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
+    for shade in (0, 100, 200):
+        writer.write(grey(shade))
+    writer.release()
+    async with Rig("camera", source=str(tmp_path / "a film.avi")) as rig:
+        notices = await rig.more(5)
+        assert [round(read_frame(notice).image.mean(), -2) for notice in notices] == [0, 100, 200, 0, 100]
+    assert notices[-1].t_s - notices[1].t_s > 0.19, "it is paced"
+
+
+async def test_a_missing_camera_names_the_command_that_lists_them(tmp_path):
+    async with Rig("camera", source=str(tmp_path / "absent")) as rig:
+        await rig.fault("does not exist", "cellsense devices")
+
+
+async def test_mjpg_is_asked_for_first_and_the_real_format_is_reported(webcam):
+    async with webcam(width=1280, height=720, fps=30) as rig:
+        await rig.more()
+    assert rig.diary() == [
+        f"open {cv2.CAP_V4L2}",
+        f"set 6 {0x47504A4D}",
+        "set 3 1280",
+        "set 4 720",
+        "set 5 30",
+        "set 38 2",
+    ]
+    assert rig.driver.details.items() >= {"format": "YUYV", "width": 64, "height": 48, "fps": 10}.items()
+
+
+@pytest.mark.parametrize(
+    ("habit", "cause"), [("fails once", "stopped sending"), ("repeats", "no new picture"), ("blocks", "no new picture")]
+)
+async def test_a_webcam_that_fails_repeats_or_blocks_is_unhealthy_until_reopened(webcam, habit, cause):
+    async with webcam(habit) as rig:
+        await rig.fault(cause)
+        assert len(rig.samples) == GOOD_READS
+        (notice,) = await rig.more()
+        assert read_frame(notice).image.mean() >= 100
+    assert rig.diary().count(f"open {cv2.CAP_V4L2}") == 2
