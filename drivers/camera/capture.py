@@ -95,7 +95,8 @@ def _format_of(capture: cv2.VideoCapture, source: Source) -> dict[str, Any]:
 
 def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
     """A live camera's pictures. It is given up at the first failure: later reads can succeed with an old picture."""
-    last_stamp, last_image = None, np.empty(0)
+    last_stamp = None
+    last_image: cv2.typing.MatLike = np.empty(0)
     while True:
         found, image = capture.read()
         if not found:

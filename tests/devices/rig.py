@@ -12,7 +12,7 @@ hexes = bytes.fromhex
 
 async def until(condition, timeout_s=30):
     async with asyncio.timeout(timeout_s):
-        while not condition():  # noqa: ASYNC110
+        while not condition():
             await asyncio.sleep(0.01)
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import pairwise, repeat
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from drivers.biotac.protocol import Parser, decode_words, encode_word, frame_from_sweep, pack_frame
@@ -16,7 +16,6 @@ WORKED_WORDS = {"A2 51": 2602, "7F 98": 2035, "A2 08": 2593, "A1 F8": 2591, "01 
 ERROR_WORDS = ["A5 2D", "A5 58", "A5 45", "A5 3F", "A5 2E", "A5 5F", "A5 52", "A5 57", "00 00", "FF FF"]
 FRAME = TactileFrame(0, 2593, tuple(range(3001, 3020)), tuple(range(2001, 2023)), 2032, 2591)
 
-quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 sweeps = st.sampled_from([44, 54]).flatmap(lambda n: st.tuples(*[st.integers(0, 4095)] * n))
 
 
@@ -86,7 +85,6 @@ def test_gaps_in_the_sequence_are_counted_across_its_wrap():
     assert errors == {"lost_frames": 3}
 
 
-@quick
 @given(st.lists(st.tuples(st.binary(max_size=30), sweeps), max_size=3), st.lists(st.integers(0), max_size=8))
 def test_frames_are_found_among_noise_however_the_stream_is_split(items, cuts):
     stream = b"".join(noise + packed(sweep) for noise, sweep in items) + bytes(120)
@@ -94,7 +92,6 @@ def test_frames_are_found_among_noise_however_the_stream_is_split(items, cuts):
     assert [sweep for part in split(stream, cuts) for sweep in parser.feed(part)] == [sweep for _, sweep in items]
 
 
-@quick
 @given(sweeps, st.integers(0, 94 * 8 - 1), st.integers(0, 93))
 def test_a_flipped_bit_or_a_cut_costs_that_frame_alone(sweep, bit, length):
     flipped, good = bytearray(packed(sweep)), packed(range(54))

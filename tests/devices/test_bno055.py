@@ -5,7 +5,7 @@ from collections import deque
 from itertools import repeat
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
@@ -27,8 +27,6 @@ WORKED_SAMPLE = ImuSample(
 )
 STILL = ImuSample(0, (0, 0, 0), (0, 0, 0), (1, 0, 0, 0))
 OFFSETS = struct.pack("<11h", -20, 5, 11, 100, -200, 300, -1, 2, 0, 1000, 700).hex()
-
-quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 
 
 class ScriptedChip(Bno055Emulator):
@@ -119,7 +117,6 @@ def test_replies_are_judged_from_their_first_two_bytes(request_, received, expec
     assert parse_reply(hexes(request_), hexes(received)) == expected
 
 
-@quick
 @given(st.binary(min_size=1, max_size=128), st.binary(min_size=1, max_size=4))
 def test_a_reply_counts_only_when_it_is_exactly_whole(data, extra):
     request, reply = read_request(0, len(data)), bytes([0xBB, len(data)]) + data
@@ -128,7 +125,6 @@ def test_a_reply_counts_only_when_it_is_exactly_whole(data, extra):
     assert isinstance(parse_reply(request, reply + extra), Failure)
 
 
-@quick
 @given(st.binary(max_size=60), st.binary(min_size=46, max_size=46))
 def test_any_bytes_give_a_verdict_and_any_sample_is_a_rotation(received, block):
     reply = parse_reply(read_request(8, 54), received)

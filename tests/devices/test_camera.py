@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import psutil
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
@@ -91,7 +91,6 @@ def test_an_address_is_shown_without_its_secrets(address, shown):
     assert without_secrets(address) == shown
 
 
-@settings(max_examples=100, derandomize=True, deadline=None, database=None)
 @given(st.text(st.characters(exclude_characters="="), min_size=1, max_size=20))
 def test_no_password_shows_whatever_it_holds(password):
     assert without_secrets(f"rtsp://admin:{password}@camera/live") == "rtsp://admin:***@camera/live"

@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import count, pairwise, repeat
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from drivers.myo.protocol import MODES, Advert, Kind, Parser, decode_advert, encode
@@ -38,7 +38,6 @@ WORKED_EXCHANGE = [
 ]
 OTHER = "C0:11:22:33:44:55"
 
-quick = settings(max_examples=100, derandomize=True, deadline=None, database=None)
 notifications = st.binary(min_size=16, max_size=16).map(lambda data: hexes("80 15 04 05 00 2B 00 01 10") + data)
 
 
@@ -88,7 +87,6 @@ def test_raw_counts_are_signed_bytes_and_the_envelope_is_unsigned_words():
     assert MODES["raw"].rows(hexes("FF") * 15) == []
 
 
-@quick
 @given(st.lists(st.tuples(st.binary(max_size=20), notifications), max_size=4), st.lists(st.integers(0), max_size=8))
 def test_packets_are_found_among_noise_however_the_stream_is_split(items, cuts):
     stream, parser = b"".join(noise + packet for noise, packet in items) + b"\xff" * 64, Parser(Counter())
@@ -96,7 +94,6 @@ def test_packets_are_found_among_noise_however_the_stream_is_split(items, cuts):
     assert [packet for packet in found if packet[0]] == [packet for _, packet in items]
 
 
-@quick
 @given(notifications, notifications, st.integers(1, 21))
 def test_a_cut_packet_does_not_swallow_the_next(cut, whole, length):
     packets = Parser(Counter()).feed(cut[:length] + whole)
