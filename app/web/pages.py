@@ -1,9 +1,84 @@
-"""The dashboard's pages."""
+"""The dashboard's pages. Each is a template, and a script that fills it from the API."""
+
+from typing import Any
 
 from fastapi import FastAPI
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from starlette.requests import Request
+from starlette.responses import FileResponse, HTMLResponse, Response
+from starlette.staticfiles import StaticFiles
 
 from app.cell import Cell
+from inference.assets import STATIC, TEMPLATES
+
+POLICY = [
+    "default-src 'none'",
+    "script-src 'self'",
+    "style-src 'self'",
+    "font-src 'self'",
+    "img-src 'self' data: blob:",
+    "connect-src 'self'",
+    "form-action 'none'",
+    "base-uri 'none'",
+    "frame-ancestors 'none'",
+]
+HEADERS = {
+    "content-security-policy": "; ".join(POLICY),
+    "x-frame-options": "DENY",
+    "x-content-type-options": "nosniff",
+    "referrer-policy": "same-origin",
+    "cache-control": "no-store",
+}
+PAGES = {
+    "/": "overview",
+    "/recordings": "recordings",
+    "/plant": "plant",
+    "/changes": "changes",
+    "/docs": "docs",
+    "/signin": "signin",
+}
 
 
 def add_pages(app: FastAPI, cell: Cell) -> None:
-    pass
+    pages = Pages(cell)
+    for path in PAGES:
+        app.add_route(path, pages.plain)
+    app.add_route("/pipelines/{name}", pages.pipeline)
+    app.add_route("/favicon.ico", lambda request: FileResponse(STATIC / "icon.svg"))
+    app.mount("/static", Revalidated(directory=STATIC))
+
+
+class Revalidated(StaticFiles):
+    """After an upgrade, no browser mixes old scripts with new ones."""
+
+    def file_response(self, *args: Any, **options: Any) -> Response:
+        response = super().file_response(*args, **options)
+        response.headers.update({"cache-control": "no-cache", "x-content-type-options": "nosniff"})
+        return response
+
+
+class Pages:
+    def __init__(self, cell: Cell) -> None:
+        self._cell = cell
+        self._templates = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+
+    async def plain(self, request: Request) -> Response:
+        return self._render(request, PAGES[request.scope["path"]])
+
+    async def pipeline(self, request: Request) -> Response:
+        if not (runner := self._cell.runners.get(request.path_params["name"])):
+            return self._render(request, "missing", 404)
+        return self._render(request, "pipeline", name=runner.name, kind=runner.cls.kind, settings=runner.settings)
+
+    def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
+        cell, caller = self._cell, request.scope["caller"]
+        html = self._templates.get_template(f"{page}.html").render(
+            context,
+            page=page,
+            path=request.scope["path"],
+            cell=cell.settings,
+            caller=caller,
+            pipelines={name: runner.cls.kind for name, runner in cell.runners.items()},
+            status=caller and cell.status(),
+        )
+        return HTMLResponse(html, code, HEADERS)

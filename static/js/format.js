@@ -1,0 +1,38 @@
+// Numbers and times as people read them. A missing value is a dash.
+
+const DASH = "–";
+const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
+
+export function fixed(value, digits = 0, unit = "") {
+  if (value == null) return DASH;
+  const text = value.toFixed(digits).replace(/^-(?=[0.]+$)/, "").replace("-", "−");
+  return unit ? `${text} ${unit}` : text;
+}
+
+export function percent(share, digits = 0) {
+  return share == null ? DASH : `${fixed(share * 100, digits)}%`;
+}
+
+/** Three significant digits, for a value of any size. */
+export function rounded(value) {
+  return value == null ? DASH : String(Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(3)));
+}
+
+export function bytes(count) {
+  const power = Math.floor(Math.log2(Math.max(count, 1)) / 10);
+  return fixed(count / 1024 ** power, power ? 1 : 0, BYTE_UNITS[power]);
+}
+
+export function duration(seconds) {
+  const [hours, minutes] = [Math.floor(seconds / 3600), Math.floor(seconds / 60) % 60];
+  if (hours) return `${hours} h ${minutes} min`;
+  return `${minutes ? `${minutes} min ` : ""}${Math.floor(seconds % 60)} s`;
+}
+
+export function dateTime(unixSeconds) {
+  return new Date(unixSeconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+}
+
+export function capitalised(text) {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}

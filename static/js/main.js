@@ -1,0 +1,18 @@
+// Starts every page: the bar at the top, then the page's own script.
+import { mountHeader } from "./shell/header.js";
+import { showError } from "./ui.js";
+
+const PAGES = {
+  overview: "./pages/overview.js",
+  pipeline: "./pages/pipeline.js",
+  recordings: "./pages/recordings.js",
+  changes: "./pages/changes.js",
+  docs: "./pages/docs.js",
+  plant: "./links/page.js",
+};
+
+addEventListener("unhandledrejection", (event) => showError(event.reason));
+mountHeader();
+const script = PAGES[document.body.dataset.page];
+if (script) await (await import(script)).mount(document.querySelector("main"));
+document.body.dataset.ready = "";

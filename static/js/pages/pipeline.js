@@ -1,0 +1,40 @@
+// One pipeline: its live panel, beside tabs for its own workflow, for training and for its models.
+import { fill, h } from "../dom.js";
+import { pipelineHandle } from "../shell/handle.js";
+import { mountPanel } from "../shell/panel.js";
+
+export async function mount(main) {
+  const frame = main.querySelector("#pipeline");
+  const root = frame.querySelector("#tab-pages");
+  const pipeline = pipelineHandle(frame.dataset.name);
+  const onTab = mountTabs(frame);
+  const workflow = import(`../${pipeline.kind}/page.js`).catch(() => ({ mount() {} })); // CRUTCH
+  await mountPanel(frame.querySelector("aside"), pipeline.name);
+  await (await workflow).mount({ ...pipeline, root, onTab });
+}
+
+/** The address names the open tab. Gives `onTab(label, listener)`: `listener(open)` is called now, and at each change. */
+function mountTabs(frame) {
+  const sections = [...frame.querySelectorAll("[data-tab]")];
+  const anchor = (section) => `#${section.dataset.tab.toLowerCase().replace(/\W+/g, "-")}`;
+  const tabs = sections.map((section) => h("a", { href: anchor(section), role: "tab" }, section.dataset.tab));
+  fill(frame.querySelector(".tabs"), tabs);
+
+  function show() {
+    const open = sections.find((section) => anchor(section) === location.hash) ?? sections[0];
+    frame.classList.toggle("wide", open?.hasAttribute("data-wide") ?? false);
+    sections.forEach((section, index) => {
+      tabs[index].ariaSelected = section === open;
+      section.hidden = section !== open;
+    });
+  }
+  addEventListener("hashchange", show);
+  show();
+
+  return (label, listener) => {
+    const section = sections.find((each) => each.dataset.tab === label);
+    let open = !section.hidden;
+    listener(open);
+    addEventListener("hashchange", () => open === section.hidden && listener((open = !open)));
+  };
+}

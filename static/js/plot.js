@@ -1,0 +1,46 @@
+// Line plots with axes, in the dashboard's colours.
+import uPlot from "../vendor/uplot/uPlot.esm.js";
+import { colours, font, nextFrame, palette, rem } from "./canvas.js";
+import { h } from "./dom.js";
+
+/**
+ * Fills `parent`. `series` are uPlot's, such as `{ label: "Loss" }`; `x` and `y` name the axes; `range` fixes y;
+ * `time` reads x as Unix time. Gives the function that takes new columns: `[xs, ys, ...]`.
+ */
+export function plot(parent, { series, x, y, range, time = false }) {
+  const lines = series.map((line, index) => ({ stroke: palette[index], width: 2, points: { show: false }, ...line }));
+  const axis = (label, size) => ({
+    label,
+    size,
+    stroke: colours.muted,
+    font: font(0.8),
+    labelFont: font(0.8),
+    labelSize: 1.2 * rem,
+    ticks: { show: false },
+    grid: { stroke: colours.line, width: 1 },
+  });
+  const options = {
+    width: 0,
+    height: 0,
+    series: [{}, ...lines],
+    axes: [{ ...axis(x, (time ? 3 : 1.8) * rem), space: 5 * rem }, axis(y, 3.4 * rem)],
+    scales: { x: { time }, y: range ? { range } : {} },
+    legend: { show: false },
+    cursor: { show: false },
+  };
+  const key = (line) => {
+    const swatch = h("i");
+    swatch.style.background = line.stroke;
+    return h("span", swatch, line.label);
+  };
+  const area = h(".plot-area");
+  parent.append(h(".plot.fill", lines.length > 1 && h(".legend", lines.map(key)), area));
+  let columns = [[], ...lines.map(() => [])];
+  const chart = new uPlot(options, columns, area);
+  const draw = () => chart.setData(columns);
+  new ResizeObserver(([{ contentRect }]) => chart.setSize(contentRect)).observe(area);
+  return (newColumns) => {
+    columns = newColumns;
+    nextFrame(draw);
+  };
+}

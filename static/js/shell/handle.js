@@ -1,0 +1,16 @@
+// What a pipeline's panel and page are given: its name, commands, results and health.
+import { command, url } from "../api.js";
+import { onStatus, status, subscribe } from "../stream.js";
+
+export function pipelineHandle(name) {
+  const { kind, device } = status.pipelines[name];
+  return {
+    name,
+    kind,
+    device,
+    command: (verb, values) => command(`pipelines/${name}/${verb}`, values),
+    url: (verb, query) => url(`pipelines/${name}/${verb}`, query),
+    onResult: (listener) => subscribe(name, listener),
+    onHealth: (listener) => onStatus((cell) => listener(cell.pipelines[name], cell.devices[device])),
+  };
+}

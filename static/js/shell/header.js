@@ -1,0 +1,59 @@
+// The bar on every page: the connection, what is being recorded or trained, and what has gone wrong.
+import { request, url } from "../api.js";
+import { fill, h, setText, whenChanged } from "../dom.js";
+import { duration, percent } from "../format.js";
+import { onConnection, onStatus, status } from "../stream.js";
+import { action, button } from "../ui.js";
+
+const byId = (id) => document.getElementById(id);
+
+export function mountHeader() {
+  const offline = h(".alert", { hidden: true }, "No connection to the cell. What you see is old. Reconnecting…");
+  const errors = h("div");
+  fill(byId("alerts"), offline, errors);
+
+  onConnection((connected) => {
+    offline.hidden = connected;
+    document.body.dataset.connection = connected ? "live" : "lost";
+    byId("connection").className = `badge ${connected ? "good" : "bad"}`;
+    setText(byId("connection"), connected ? "Connected" : "Offline");
+  });
+
+  const showErrors = whenChanged((found) => fill(errors, found.map(alert)));
+  const alert = ({ key, text }) => {
+    const dismiss = () => {
+      sessionStorage.setItem(key, text);
+      showErrors(errorsOf(status));
+    };
+    return h(".alert", h("span", text), button("Dismiss", dismiss, { look: "small", viewer: true }));
+  };
+  onStatus((cell) => {
+    if (!cell.recording.error) sessionStorage.removeItem("recording");
+    showErrors(errorsOf(cell));
+    showActivity(cell);
+  });
+
+  if (byId("sign-out")) action(byId("sign-out"), signOut, { viewer: true });
+}
+
+function errorsOf({ recording, job }) {
+  const found = [
+    recording.error && { key: "recording", text: `The recording stopped: ${recording.error}` },
+    job?.error && { key: `job ${job.started_s}`, text: `Training ${job.name} failed: ${job.error}` },
+  ];
+  return found.filter((error) => error && sessionStorage.getItem(error.key) !== error.text);
+}
+
+function showActivity({ recording, job }) {
+  byId("recording-badge").hidden = !recording.name;
+  setText(byId("recording-badge"), `Recording ${duration(recording.seconds)}`);
+  byId("job-badge").hidden = job?.state !== "running";
+  if (!job) return;
+  byId("job-badge").href = `/pipelines/${job.pipeline}#train`;
+  setText(byId("job-badge"), `Training ${percent(job.step / (job.steps || 1))}`);
+}
+
+async function signOut() {
+  await request(url("session"), { method: "DELETE" });
+  location.assign("/signin");
+}

@@ -1,0 +1,110 @@
+// The page's one WebSocket. It carries whatever is subscribed to, and comes back by itself.
+import { request, url } from "./api.js";
+
+const RETRY_MS = 500;
+const SILENT_MS = 3000; // the status comes every second, and a pulled cable closes nothing
+const GATHER_MS = 30; // subscriptions that come together share one handshake
+
+const listeners = new Map();
+const connectionListeners = new Set();
+let socket = null;
+let carried = [];
+let timer = 0;
+let connected = null;
+
+/** The newest status of the cell. It is there from the start. */
+export let status = JSON.parse(document.getElementById("first-status").textContent);
+
+/** Call `listener` with each message of a topic. Gives the function that ends this. */
+export function subscribe(topic, listener) {
+  if (!listeners.has(topic)) listeners.set(topic, new Set());
+  listeners.get(topic).add(listener);
+  carryWantedTopics();
+  return () => {
+    listeners.get(topic).delete(listener);
+    carryWantedTopics();
+  };
+}
+
+/** Call `listener` now, and with each new status. */
+export function onStatus(listener) {
+  listener(status);
+  return subscribe("status", listener);
+}
+
+/** Call `listener(connected)` whenever the connection is made or lost. */
+export function onConnection(listener) {
+  connectionListeners.add(listener);
+}
+
+function carryWantedTopics() {
+  setTimeout(() => {
+    if (connected !== false && String(wantedTopics()) !== String(carried)) open();
+  }, GATHER_MS);
+}
+
+function wantedTopics() {
+  return [...listeners.keys()].filter((topic) => listeners.get(topic).size);
+}
+
+function open() {
+  close();
+  carried = wantedTopics();
+  socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", { topics: carried.join() }));
+  socket.onmessage = (event) => deliver(JSON.parse(event.data));
+  socket.onclose = lose;
+  timer = setTimeout(lose, 3 * SILENT_MS);
+}
+
+function close() {
+  clearTimeout(timer);
+  if (!socket) return;
+  socket.onmessage = socket.onclose = null;
+  socket.close();
+}
+
+function deliver(message) {
+  for (const listener of listeners.get(message.topic)) {
+    try {
+      listener(message);
+    } catch (error) {
+      reportError(error); // one panel's mistake must not freeze the others
+    }
+  }
+}
+
+function lose() {
+  close();
+  setConnected(false);
+  timer = setTimeout(knock, RETRY_MS);
+}
+
+/** A refused WebSocket does not tell a script why, so ask over HTTP first. */
+async function knock() {
+  try {
+    const response = await request(url("status"), { signal: AbortSignal.timeout(SILENT_MS) });
+    if (layout(await response.json()) === layout(status)) open();
+    else location.reload();
+  } catch (error) {
+    if (error.code === 401) location.reload(); // which leads to the sign-in page
+    else lose();
+  }
+}
+
+function layout({ name, version, devices, pipelines }) {
+  const feeds = Object.entries(pipelines).map(([pipeline, { kind, device }]) => [pipeline, kind, device]);
+  return JSON.stringify([name, version, Object.keys(devices), feeds]);
+}
+
+function setConnected(now) {
+  if (connected === now) return;
+  connected = now;
+  connectionListeners.forEach((listener) => listener(now));
+}
+
+subscribe("status", (newest) => {
+  status = newest;
+  clearTimeout(timer);
+  timer = setTimeout(lose, SILENT_MS);
+  setConnected(true);
+});

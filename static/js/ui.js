@@ -1,0 +1,108 @@
+// Controls that carry out commands, and the messages that come of them.
+import { h } from "./dom.js";
+
+const TOAST_MS = { good: 4000, warn: 8000, bad: 12000 };
+const MAX_TOASTS = 4;
+
+export const isOperator = document.body.dataset.role === "operator";
+
+export function toast(text, tone = "good") {
+  const toasts = document.getElementById("toasts");
+  const message = h(`.toast.${tone}`, { onclick: () => message.remove() }, text);
+  const kept = [...toasts.children].filter((other) => other.textContent !== text).slice(1 - MAX_TOASTS);
+  toasts.replaceChildren(...kept, message);
+  setTimeout(() => message.remove(), TOAST_MS[tone]);
+}
+
+export function showError(error) {
+  toast(error.message, "bad");
+}
+
+/**
+ * Run `work` when a button is clicked, a form is submitted (with its values) or a field changes (with its value).
+ * The control is busy meanwhile. An error is shown, and so is a string that `work` gives.
+ * For a viewer it is disabled, unless `viewer` is set.
+ */
+export function action(control, work, { viewer = false } = {}) {
+  const type = { FORM: "submit", BUTTON: "click" }[control.tagName] ?? "change";
+  if (!isOperator && !viewer) return lock(control);
+  control.addEventListener(type, async (event) => {
+    event.preventDefault();
+    if (control.ariaBusy) return;
+    control.ariaBusy = "true";
+    try {
+      const outcome = await work(type === "submit" ? valuesOf(control) : valueOf(control));
+      if (typeof outcome === "string") toast(outcome);
+    } catch (error) {
+      showError(error);
+    } finally {
+      control.ariaBusy = null;
+    }
+  });
+  return control;
+}
+
+/** `look` is any of "primary", "danger", "quiet" and "small", joined by dots. */
+export function button(label, work, { look = "", title = "", viewer = false } = {}) {
+  return action(h(`button.${look}`, { type: "button", title }, label), work, { viewer });
+}
+
+/** Whether the user agrees to something that cannot be undone. */
+export function confirmed(question, verb = "Remove") {
+  const answer = (value, look, label) => h(`button.${look}`, { onclick: () => dialog.close(value) }, label);
+  const dialog = h("dialog", h("p", question), h(".row.end", answer("", "", "Cancel"), answer("yes", "danger", verb)));
+  document.body.append(dialog);
+  dialog.showModal();
+  return new Promise((resolve) => {
+    dialog.onclose = () => {
+      dialog.remove();
+      resolve(dialog.returnValue === "yes");
+    };
+  });
+}
+
+const STATES = {
+  ok: ["Live", "good"],
+  streaming: ["Streaming", "good"],
+  connecting: ["Connecting", "warn"],
+  calibrating: ["Calibrating", "info"],
+  stale: ["No data", "warn"],
+  stopped: ["Paused", ""],
+  fault: ["Fault", "bad"],
+  offline: ["No connection", "bad"],
+};
+
+/** The words and the tone for the state of a device or a pipeline. */
+export function describeState(state) {
+  return STATES[state] ?? [state, "warn"];
+}
+
+export function badge(text, tone = "") {
+  return h(`span.badge.${tone}`, text);
+}
+
+function lock(control) {
+  for (const each of control.elements ?? [control]) {
+    Object.assign(each, { disabled: true, ariaDisabled: "true", title: "This needs an operator's token." });
+  }
+  return control;
+}
+
+function valuesOf(form) {
+  const values = {};
+  for (const field of form.querySelectorAll("[name]")) {
+    if (field.type === "checkbox" && field.hasAttribute("value")) {
+      values[field.name] = [...(values[field.name] ?? []), ...(field.checked ? [field.value] : [])];
+    } else if (field.type !== "radio" || field.checked) {
+      values[field.name] = valueOf(field);
+    }
+  }
+  return values;
+}
+
+function valueOf(field) {
+  if (field.type === "checkbox") return field.checked;
+  if (field.type === "file") return [...field.files];
+  if (field.type === "number" || field.type === "range") return field.value === "" ? null : field.valueAsNumber;
+  return field.value;
+}
