@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.pick.scorer import Scorer, probability, refine
+from inference.pick.scorer import Head, Scorer, probability, refine
 from inference.pick.tiles import Attempts
 
 # How firmly a head is held to the network's own answer, in attempts' worth of evidence.
@@ -31,7 +31,7 @@ def teachable(success: NDArray[np.bool_]) -> bool:
     return bool(min(success.sum(), (~success).sum()) >= MIN_OF_EACH)
 
 
-def fit_head(scorer: Scorer, attempts: Attempts) -> list[float]:
+def fit_head(scorer: Scorer, attempts: Attempts) -> Head:
     """Logistic regression on the frozen features. Every tile counts in all its turns, so a head knows no direction."""
     encoded = scorer.encode(scorer.views(attempts.tiles))[:, :, 0, 0].astype(float)
     mean = encoded.mean(0)
@@ -39,7 +39,7 @@ def fit_head(scorer: Scorer, attempts: Attempts) -> list[float]:
     prior = np.r_[1, np.zeros(len(mean) - 1), mean[0]]
     stiffness = np.r_[SCALE_PRIOR, FEATURE_PRIOR * np.full(len(mean) - 1, encoded[:, 1:].var(0).mean() + 1e-6), 0.5]
     weights = _regress(inputs, attempts.success.repeat(8), prior, 8 * stiffness)
-    return [*weights[:-1].tolist(), float(weights[-1] - weights[:-1] @ mean)]
+    return Head(network=scorer.network, weights=[*weights[:-1], weights[-1] - weights[:-1] @ mean])
 
 
 def find_landing(scorer: Scorer, attempts: Attempts, near_px: Sequence[float] = (0, 0)) -> Landing:

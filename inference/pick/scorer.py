@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import cast
 
 import cv2
@@ -11,11 +12,13 @@ from pydantic import BaseModel, Field, ValidationError
 
 from drivers.errors import InputError
 from drivers.samples import Image
-from inference.model import Model, explain
+from drivers.validation import explain
+from inference.model import Model
 from inference.pick.tiles import NETWORK_TILE_PX, cut_tile, middle, shrink
 
 MODEL_FILE = "pick.onnx"
 BATCH = 256
+MIN_TILE_PX, MAX_TILE_PX = 28, 2048
 MAX_NETWORK_PIXELS = 2_000_000
 Floats = NDArray[np.float32]
 Points = NDArray[np.float64]
@@ -24,10 +27,17 @@ Points = NDArray[np.float64]
 class Parameters(BaseModel, allow_inf_nan=False):
     """The `parameters` of a pick model's card."""
 
-    tile_px: int = Field(224, ge=28, le=2048)  # in the pictures that it was trained on
+    tile_px: int = Field(224, ge=MIN_TILE_PX, le=MAX_TILE_PX)  # in the pictures that it was trained on
     window: int = Field(40, ge=8, le=128)  # the side of what one output sees, in the network's pixels
     stride: int = Field(4, ge=2, le=16, multiple_of=2)
     landing_px: tuple[float, float] = (0, 0)  # how far from the aim the cup landed in the training tiles
+
+
+class Head(BaseModel, frozen=True):
+    """What a part's own attempts taught: weights over one network's logit, its features and a constant."""
+
+    network: str  # a digest of the ONNX file
+    weights: list[float]
 
 
 def probability(logits: NDArray[np.floating]) -> NDArray[np.float64]:
@@ -51,7 +61,7 @@ class HeatMap:
     def peaks(self, allowed: NDArray[np.bool_], count: int) -> tuple[Points, Points]:
         """The pixels and logits of the highest peaks among the allowed cells, each refined below the grid step."""
         logits = np.where(allowed, self.logits, np.float32(-1e9))
-        rows, columns = np.nonzero(allowed & (logits >= cv2.dilate(logits, np.ones((3, 3), np.uint8))))
+        rows, columns = np.nonzero(allowed & (logits >= cv2.dilate(logits, np.ones((5, 5), np.uint8))))
         best = np.argsort(-logits[rows, columns], kind="stable")[:count]
         cells = np.c_[columns[best], rows[best]]
         return self.pixels(refine(self.logits, cells)), logits[rows[best], columns[best]].astype(float)
@@ -67,21 +77,22 @@ def refine(values: NDArray[np.floating], cells: NDArray[np.intp]) -> Points:
 
 
 class Scorer:
-    """A model's network, and optionally a part's own `head`: weights over its logit, its features and a constant."""
+    """A model's network, and optionally a part's own `head`."""
 
-    def __init__(self, model: Model, tile_px: int | None = None, head: Sequence[float] | None = None) -> None:
+    def __init__(self, model: Model, tile_px: int | None = None, head: Head | None = None) -> None:
         try:
             self.parameters = Parameters.model_validate(model.card.parameters)
         except ValidationError as error:
             raise InputError(f"{model.name}/card.json: {explain(error, 'parameters')}") from None
         outputs = {"logits": (None, 1, None, None), "features": (None, None, None, None)}
         self._session = model.open(MODEL_FILE, {"image": (None, 3, None, None)}, outputs)
-        self.head_size = self._warm(model.name)
+        self.network = sha256((model.folder / MODEL_FILE).read_bytes()).hexdigest()[:16]
+        self._warm(model.name)
         self.use(tile_px, head)
 
-    def use(self, tile_px: int | None, head: Sequence[float] | None) -> None:
+    def use(self, tile_px: int | None, head: Head | None) -> None:
         self.tile_px = tile_px or self.parameters.tile_px
-        self.head = np.array(head, np.float32) if head and len(head) == self.head_size else None
+        self.head = np.array(head.weights, np.float32) if head and head.network == self.network else None
 
     @property
     def shrinkage(self) -> float:
@@ -132,7 +143,7 @@ class Scorer:
         found = (self._session.run(outputs, {"image": batch.astype(np.float32, order="C")}) for batch in batches)
         return np.concatenate([np.concatenate(tensors, axis=1) for tensors in found])
 
-    def _warm(self, name: str) -> int:
+    def _warm(self, name: str) -> None:
         window, stride = self.parameters.window, self.parameters.stride
         expected = f"expected 2 x 3 finite outputs for {window + stride} x {window + 2 * stride} pixels"
         try:
@@ -141,4 +152,3 @@ class Scorer:
             raise InputError(f"{name}/{MODEL_FILE} does not run ({error}); {expected}") from None
         if len(encoded) != 2 or encoded.shape[2:] != (2, 3) or not np.isfinite(encoded).all():
             raise InputError(f"{name}/{MODEL_FILE} gave {encoded.shape[2:]}; {expected}: check window and stride")
-        return int(encoded.shape[1]) + 1

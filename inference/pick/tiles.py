@@ -1,5 +1,6 @@
 """A tile is the square of picture around an aim, sized to the part. Folders of them are training data."""
 
+from base64 import b64decode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from drivers.errors import InputError
+from drivers.jpeg import from_jpeg, to_jpeg
+from drivers.recording.reader import is_recording, read_messages
 from drivers.samples import Image
 from inference.pictures import image_files, read_image
 
+OUTCOMES = ("success", "fail")
 TILE_PER_PART = 224 / 120  # a tile's side over the length of a part
 NETWORK_TILE_PX = 56  # what a tile shrinks to before the network sees it
 
@@ -46,18 +50,39 @@ class Attempts:
     success: NDArray[np.bool_]
 
     @classmethod
-    def read(cls, folders: Sequence[Path]) -> "Attempts":
-        """From the folders' `success/` and `fail/`. Files are taken to be named in the order of time."""
-        files: list[tuple[Path, bool]] = []
-        for folder in folders:
-            inside = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()} if folder.is_dir() else {}
-            if missing := [name for name in ("success", "fail") if name not in inside]:
-                raise InputError(f"{folder} has no folder {missing[0]}/; expected tiles in success/ and fail/")
-            found = [(path, name == "success") for name in ("success", "fail") for path in image_files(inside[name])]
-            files += sorted(found, key=lambda file: file[0].name)
-        if not files:
-            raise InputError(f"{folders[0]} holds no tiles in success/ or fail/")
-        return cls([read_image(path) for path, _ in files], np.array([success for _, success in files]))
+    def read(cls, paths: Sequence[Path]) -> "Attempts":
+        """From recordings, and from folders with `success/` and `fail/`, whose files are named in the order of time."""
+        found = [pair for path in paths for pair in (_recorded(path) if is_recording(path) else _filed(path))]
+        if not found:
+            raise InputError(f"{paths[0]} holds no attempts")
+        return cls([tile for tile, _ in found], np.array([success for _, success in found]))
+
+    @classmethod
+    def decode(cls, stored: Sequence[tuple[bytes, bool]], tile_px: int) -> "Attempts":
+        """Tiles that were cut under another calibration are brought to this size."""
+        tiles = (from_jpeg(jpeg) for jpeg, _ in stored)
+        return cls([shrink(tile, len(tile) / tile_px) for tile in tiles], np.array([ok for _, ok in stored], bool))
+
+    def write(self, folder: Path) -> None:
+        for outcome in OUTCOMES:
+            (folder / outcome).mkdir(parents=True, exist_ok=True)
+        for number, (tile, success) in enumerate(zip(self.tiles, self.success, strict=True)):
+            (folder / ("success" if success else "fail") / f"{number:06d}.jpg").write_bytes(to_jpeg(tile, 95))
 
     def select(self, chosen: NDArray[np.bool_]) -> "Attempts":
         return Attempts([self.tiles[i] for i in np.flatnonzero(chosen)], self.success[chosen])
+
+
+def _filed(folder: Path) -> list[tuple[Image, bool]]:
+    inside = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()} if folder.is_dir() else {}
+    if missing := [outcome for outcome in OUTCOMES if outcome not in inside]:
+        raise InputError(f"{folder} has no folder {missing[0]}/; expected tiles in success/ and fail/")
+    files = sorted((path.name, path, outcome) for outcome in OUTCOMES for path in image_files(inside[outcome]))
+    return [(read_image(path), outcome == "success") for _, path, outcome in files]
+
+
+def _recorded(recording: Path) -> list[tuple[Image, bool]]:
+    attempts = [message for topic, message in read_messages(recording) if topic.endswith(".attempts")]
+    set_aside = {number for attempt in attempts for number in attempt["set_aside"]}
+    kept = (attempt for attempt in attempts if attempt["teaches"] and attempt["id"] not in set_aside)
+    return [(from_jpeg(b64decode(attempt["jpeg"])), attempt["result"] == "success") for attempt in kept]

@@ -9,6 +9,7 @@ import typer
 from rich.console import Console
 from rich.progress import track
 
+from drivers.jpeg import to_jpeg
 from inference.pick.tiles import cut_tile, tile_px_for
 from simulator.pick.backdrop import draw_arm
 from simulator.pick.optics import HEIGHT, WIDTH
@@ -43,10 +44,10 @@ def simulate(
         for attempt in range(ATTEMPTS_PER_HEAP):
             x, y = rng.integers((150, 120), (WIDTH - 150, HEIGHT - 120))
             path = out / ("success" if seals[y, x] else "fail") / f"{number:06d}-{attempt}.jpg"
-            path.write_bytes(cv2.imencode(".jpg", cut_tile(picture, (x, y), tile_px_for(PART_PX)))[1].tobytes())
+            path.write_bytes(to_jpeg(cut_tile(picture, (x, y), tile_px_for(PART_PX)), 95))
         if rng.random() < 0.35:
             bare = picture.copy()
             draw_arm(picture, rng.uniform(0, (WIDTH, HEIGHT)), rng)
             truth[(picture != bare).any(2)] = 0
-        (out / "scenes" / f"{number:06d}.jpg").write_bytes(cv2.imencode(".jpg", picture)[1].tobytes())
+        (out / "scenes" / f"{number:06d}.jpg").write_bytes(to_jpeg(picture, 95))
         (out / "truth" / f"{number:06d}.png").write_bytes(cv2.imencode(".png", truth)[1].tobytes())

@@ -45,11 +45,11 @@ class Optics:
         sheet = np.kron(np.pad(squares, 1, constant_values=230), np.ones((cell_px, cell_px))).astype(np.uint8)
         sheet = cv2.cvtColor(cv2.GaussianBlur(sheet, (0, 0), 0.8), cv2.COLOR_GRAY2BGR)
         axes = cv2.Rodrigues(np.asarray(turn, np.float64))[0]
-        rays, eye = np.dstack([self.run_x, self.run_y, -np.ones_like(self.run_x)]), self.position_mm - centre_mm
-        rays, eye = rays @ axes, eye @ axes
-        on_sheet = (eye - rays * (eye[2] / rays[..., 2:]))[..., :2] * cell_px / SQUARE_MM + np.array(
-            sheet.shape[1::-1]
-        ) / 2
+        eye = ((self.position_mm - centre_mm) @ axes).tolist()
+        rays = [self.run_x * x + self.run_y * y - z for x, y, z in axes.T.tolist()]
+        across, down = (
+            (eye[i] - rays[i] * eye[2] / rays[2]) * (cell_px / SQUARE_MM) + sheet.shape[1 - i] / 2 for i in (0, 1)
+        )
         held = picture.copy()
-        cv2.remap(sheet, *cv2.split(on_sheet.astype(np.float32)), cv2.INTER_LINEAR, held, cv2.BORDER_TRANSPARENT)
+        cv2.remap(sheet, across, down, cv2.INTER_LINEAR, held, cv2.BORDER_TRANSPARENT)
         return held

@@ -1,12 +1,14 @@
 """A bin of parts under a camera. It gives away only pictures, and what a cup finds when it comes down."""
 
+from threading import RLock
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from drivers.samples import Image
 from simulator.pick.backdrop import draw_arm, empty_bin
-from simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap
+from simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap, Part
 from simulator.pick.optics import HEIGHT, WIDTH, Optics
 from simulator.pick.shading import Shader
 from simulator.pick.shapes import Field, Shape, solids
@@ -26,6 +28,7 @@ class BinScene:
         self.backdrop = empty_bin(self.optics, rng, varied)
         self.shader = Shader(self.optics, rng, varied)
         self.heap = Heap(solids(shape, *rng.uniform(0.85, 1.15, 2)) if varied else solids(shape), rng)
+        self.pictures = 0
         self.picked = 0
         self.wall_hits = 0
         self.arm_mm: NDArray[np.float64] | None = None  # where the wrist hangs over the bin, in the base frame
@@ -33,23 +36,27 @@ class BinScene:
         self.air = True  # faults: without air nothing seals,
         self.cup_error_mm = np.zeros(2)  # a bent tool lands beside its aim,
         self.camera_shift_px = (0, 0)  # and a knocked camera sees everything elsewhere
+        self._lock = RLock()  # the camera and the cobot work in different threads
         self._noise_rng = np.random.default_rng(seed)  # its own, so that the heap does not depend on the frame rate
         self._noise = self._noise_rng.integers(0, 7, (2 * HEIGHT, WIDTH, 3), np.uint8)
-        self._rendered: tuple[list[object], Image, Field] | None = None
+        self._rendered: tuple[list[Part], Image, Field] | None = None
         self.fill(int(rng.integers(3, 60)) if varied else FULL_BIN)
 
     def fill(self, count: int = FULL_BIN) -> None:
         """Tip the bin out and pour in this many parts."""
-        self.heap.clear()
-        self.heap.add(count)
+        with self._lock:
+            self.heap.clear()
+            self.heap.add(count)
 
     def picture(self, t_s: float) -> Image:
+        self.pictures += 1
+        board, arm_mm = self.board, self.arm_mm
         picture = self._render(t_s)[0]
-        if self.board:
-            picture = self.optics.hold_board(picture, *self.board)
-        if self.arm_mm is not None:
+        if board:
+            picture = self.optics.hold_board(picture, *board)
+        if arm_mm is not None:
             picture = picture.copy()
-            draw_arm(picture, self.pixels(self.arm_mm)[0])
+            draw_arm(picture, self.pixels(arm_mm)[0])
         if any(self.camera_shift_px):
             picture = np.roll(picture, self.camera_shift_px, (1, 0))
         corners = 0.92 + 0.1 * np.sin(t_s / 11) + 0.06 * np.sin(t_s / 7 + np.array([[0, 1.5], [4.5, 3]]))
@@ -81,14 +88,16 @@ class BinScene:
             np.array([x_mm, y_mm]) - BIN_IN_BASE_MM[:2] + self.cup_error_mm + self.rng.normal(0, REPEATABILITY_MM, 2)
         )
         self.wall_hits += bool((abs(place) + TOOL_RADIUS_MM > HALF_BIN_MM).any())
-        sealed, contact_mm = self.heap.suck(place[0], place[1], self.air)
-        self.picked += sealed
-        if sealed and self.picked % REFILL_EVERY == 0:
-            self.heap.add(int(self.rng.integers(11, 20)))
+        with self._lock:
+            sealed, contact_mm = self.heap.suck(place[0], place[1], self.air)
+            self.picked += sealed
+            if sealed and self.picked % REFILL_EVERY == 0:
+                self.heap.add(int(self.rng.integers(11, 20)))
         return sealed, contact_mm + float(BIN_IN_BASE_MM[2])
 
     def _render(self, t_s: float) -> tuple[Image, Field]:
-        parts = list(self.heap.parts)
-        if self._rendered is None or self._rendered[0] != parts:
-            self._rendered = (list(parts), *self.shader.render(self.backdrop, parts, t_s))
-        return self._rendered[1:]
+        with self._lock:
+            parts = list(self.heap.parts)
+            if self._rendered is None or self._rendered[0] != parts:
+                self._rendered = (parts, *self.shader.render(self.backdrop, parts, t_s))
+            return self._rendered[1:]

@@ -32,7 +32,7 @@ class Shader:
         self.material = colour(rng, 70, 230, 0.5 * rng.random() ** 2) if varied else colour(rng, 140, 165, 0.012)
         self.gloss = rng.uniform(0, 1.3) if varied else rng.uniform(0.7, 1.0)
         bearings = rng.uniform(0, 2 * np.pi, rng.integers(1, 6) if varied else 3)
-        leans = rng.uniform(0 if varied else 0.35, 0.65, (len(bearings), 1))
+        leans = rng.uniform(0 if varied else 0.5, 0.75, (len(bearings), 1))
         self.lamps = leans * np.c_[np.cos(bearings), np.sin(bearings)]  # as the normals that glint
         self.lamp_sizes = rng.uniform((0.2, 0.06), (0.6, 0.16), self.lamps.shape)
         self.lamp_turns = np.exp(1j * (rng.normal(np.pi / 2, 0.5, len(bearings)) - bearings))

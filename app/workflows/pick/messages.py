@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from drivers.commands import Message
+from inference.pick.bin import Millimetres
 
 Identifier = Annotated[int, Field(ge=0, le=2**31 - 1)]
-Millimetres = Annotated[float, Field(ge=-100_000, le=100_000)]
 PickStatus = Literal["ok", "uncalibrated", "blocked", "empty", "stale", "stopped", "fault"]
 PickResult = Literal["success", "fail", "aborted"]
 

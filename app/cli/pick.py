@@ -1,0 +1,63 @@
+"""`cellsense calibrate`, and `cellsense infer pick --tiles`."""
+
+import sys
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from app.cli.output import emit
+from app.files import write_atomically
+from drivers.errors import InputError
+from inference.calibration.lens import coverage, find_board, fit_lens, parse_board
+from inference.model import Model
+from inference.pick.pipeline import PickPipeline
+from inference.pick.scorer import Scorer, probability
+from inference.pictures import image_files, read_frames, read_image
+
+MAX_PHOTOS = 200
+TILES_AT_ONCE = 32
+
+
+def calibrate(
+    images: Annotated[list[Path], typer.Argument(exists=True, help="Photos of a chessboard, or folders of them.")],
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The JSON file to write.")],
+    board: Annotated[str, typer.Option(help="The board's inner corners, across and down.")] = "8x6",
+) -> None:
+    """Find a lens's focal length and distortion. Photos that show no whole board are named and left out."""
+    corners = parse_board(board)
+    files = [file for path in images for file in (image_files(path) if path.is_dir() else [path])]
+    if len(files) > MAX_PHOTOS:
+        raise InputError(f"there are {len(files)} photos; expected at most {MAX_PHOTOS}")
+    views, skipped, size = [], [], (0, 0)
+    for file in files:
+        try:
+            image = read_image(file)
+            if (view := find_board(image, corners)) is None:
+                raise InputError(f"{file} shows no whole board of {board} inner corners")
+        except InputError as error:
+            print(f"Left out: {error}", file=sys.stderr)
+            skipped.append(file.name)
+            continue
+        if views and image.shape[1::-1] != size:
+            raise InputError(
+                f"{file} is {image.shape[1]} x {image.shape[0]}; expected {size[0]} x {size[1]} like the others"
+            )
+        size = image.shape[1], image.shape[0]
+        views.append(view)
+    lens, _ = fit_lens(views, corners, size)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(out, lens.model_dump_json(indent=2).encode() + b"\n")
+    emit(lens.model_dump() | {"views": len(views), "coverage": round(coverage(views, size), 2), "skipped": skipped})
+
+
+def infer_tiles(folder: Path, model: Path | None) -> None:
+    """Score the aim at each tile's centre, in the cell that the model's training tiles came from."""
+    found = Model.find(model or PickPipeline.default_model, "pick")
+    scorer, frames = Scorer(found), read_frames(folder)
+    while batch := list(islice(frames, TILES_AT_ONCE)):
+        logits = scorer.score_tiles([frame.image for frame in batch], scorer.parameters.landing_px)
+        for frame, score in zip(batch, probability(logits).tolist(), strict=True):
+            common = {"topic": "pick", "seq": frame.index + 1, "t_s": frame.t_s, "model": found.name, "status": "ok"}
+            emit(common | {"file": frame.file, "score": score})

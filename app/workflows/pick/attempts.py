@@ -1,0 +1,140 @@
+"""Every attempt with its tile, in one table, so that both are stored or neither is."""
+
+import math
+import sqlite3
+import time
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from app.state import State
+from app.workflows.pick.messages import OutcomeRequest
+from drivers.commands import NotFound
+from inference.pick.choice import Aim
+
+SCHEMA = """
+CREATE TABLE IF NOT EXISTS pick_attempts (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, pipeline TEXT, part TEXT, at_s REAL, way TEXT,
+    x_px REAL, y_px REAL, x_mm REAL, y_mm REAL, score REAL, bare_floor INTEGER,
+    result TEXT, contact_z_mm REAL, set_aside TEXT, tile BLOB
+);
+CREATE INDEX IF NOT EXISTS pick_attempts_by_part ON pick_attempts (pipeline, part, id, result, way)
+"""
+FACTS = "id, part, at_s, way, x_px, y_px, x_mm, y_mm, score, bare_floor, result, contact_z_mm, set_aside"
+DECIDED = "pipeline = ? AND part = ? AND result IN ('success', 'fail') AND way != 'hover'"
+# One bare-floor failure in eight teaches as much as all of them, and leaves room for the rest.
+TEACHES = "set_aside IS NULL AND NOT (bare_floor AND result = 'fail' AND id % 8)"
+RECENT = 200
+IMPROBABLE = 1e-4
+SUREST_PICK = 0.8  # failures come in clusters, so no pick counts as more certain than this
+RUN_OF_FAILURES, DRIFT = "run of failures", "drift"
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    attempt: Row
+    first: bool  # whether this report was the one that was stored
+    set_aside: list[int]
+
+
+def improbable_run(recent: list[Row]) -> list[Row]:
+    """The failures that these attempts (newest first) end with, if chance does not explain them."""
+    run = list(takewhile(lambda row: row["result"] == "fail", recent))
+    before = [row["result"] == "success" for row in recent[len(run) :] if not row["set_aside"]][:50]
+    rate = min((sum(before) + 1) / (len(before) + 5), SUREST_PICK)
+    chance = math.prod(1 - (rate if row["way"] == "random" else min(rate, row["score"])) for row in run)
+    return run if chance < IMPROBABLE or any(row["set_aside"] == RUN_OF_FAILURES for row in run) else []
+
+
+class AttemptLog:
+    def __init__(self, state: State, pipeline: str, kept: int) -> None:
+        self._state = state
+        self._pipeline = pipeline
+        self._kept = kept
+
+    async def add(self, part: str, way: str, aim: Aim) -> int:
+        values = [self._pipeline, part, time.time(), way, *aim.pixel, aim.x_mm, aim.y_mm, aim.score, aim.bare_floor]
+        return await self._state.execute(
+            "INSERT INTO pick_attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?)",
+            [*values, aim.tile_jpeg],
+        )
+
+    async def report(self, outcome: OutcomeRequest) -> Report:
+        def store(database: sqlite3.Connection) -> Report:
+            this = [outcome.pick_id, self._pipeline]
+            first = database.execute(
+                "UPDATE pick_attempts SET result = ?, contact_z_mm = ? WHERE id = ? AND pipeline = ? AND result IS NULL",
+                [outcome.result, outcome.contact_z_mm, *this],
+            ).rowcount
+            select = f"SELECT *, {TEACHES} AS teaches FROM pick_attempts WHERE id = ? AND pipeline = ?"
+            if not (attempt := database.execute(select, this).fetchone()):
+                raise NotFound(f"there is no pick {outcome.pick_id}")
+            run = improbable_run(self._recent(database, attempt["part"])) if first and outcome.result == "fail" else []
+            ids = [row["id"] for row in run if not row["set_aside"]]
+            database.executemany(
+                "UPDATE pick_attempts SET set_aside = ? WHERE id = ?", [(RUN_OF_FAILURES, i) for i in ids]
+            )
+            return Report(dict(attempt), bool(first), ids)
+
+        return await self._state.transaction(store)
+
+    async def recent(self, part: str) -> list[Row]:
+        """The latest successes and failures, newest first, without tiles."""
+        return await self._state.transaction(lambda database: self._recent(database, part))
+
+    async def tally(self, part: str) -> tuple[int, int]:
+        """Attempts with a result, and successes among them."""
+        [row] = await self._decided("count(*) AS attempts, total(result = 'success') AS successes", part)
+        return row["attempts"], int(row["successes"])
+
+    async def lessons(self, part: str, limit: int) -> list[Row]:
+        """The latest attempts to learn from, newest first."""
+        return await self._decided("id, result, tile", part, f"AND {TEACHES} ORDER BY id DESC LIMIT ?", limit)
+
+    async def since(self, part: str, after_id: int) -> list[Row]:
+        """The latest attempts with their tiles, those set aside included: drift makes runs of failures too."""
+        return await self._decided("*", part, "AND id > ? ORDER BY id DESC LIMIT ?", after_id, RECENT)
+
+    async def history(self, part: str, size: int) -> list[Row]:
+        """The success rate over time, for each `size` attempts."""
+        numbered = f"SELECT id, result, row_number() OVER (ORDER BY id) AS n FROM pick_attempts WHERE {DECIDED}"
+        groups = f"SELECT max(id) AS last, max(n) AS attempts, avg(result = 'success') AS rate FROM ({numbered})"
+        sql = f"SELECT attempts, at_s, rate FROM ({groups} GROUP BY (n - 1) / ?) JOIN pick_attempts ON id = last"
+        return await self._state.query(sql, [self._pipeline, part, size])
+
+    async def page(self, part: str, before_id: int, result: str | None, limit: int) -> list[Row]:
+        where = "pipeline = ? AND part = ? AND id < ? AND way != 'hover' AND (? IS NULL OR result = ?)"
+        sql = f"SELECT {FACTS} FROM pick_attempts WHERE {where} ORDER BY id DESC LIMIT ?"
+        return await self._state.query(sql, [self._pipeline, part, before_id, result, result, limit])
+
+    async def tile(self, pick_id: int) -> bytes:
+        sql = "SELECT tile FROM pick_attempts WHERE id = ? AND pipeline = ? AND way != 'hover'"
+        if not (rows := await self._state.query(sql, [pick_id, self._pipeline])):
+            raise NotFound(f"there is no tile of pick {pick_id}")
+        return bytes(rows[0]["tile"])
+
+    async def newest_id(self) -> int:
+        return int((await self._state.query("SELECT max(id) AS id FROM pick_attempts"))[0]["id"] or 0)
+
+    async def set_aside(self, part: str, ids: range, why: str) -> None:
+        sql = f"UPDATE pick_attempts SET set_aside = ? WHERE {DECIDED} AND id >= ? AND id < ? AND set_aside IS NULL"
+        await self._state.execute(sql, [why, self._pipeline, part, ids.start, ids.stop])
+
+    async def prune(self, part: str) -> None:
+        mine = "pipeline = ?1 AND part = ?2"
+        oldest_kept = f"SELECT id FROM pick_attempts WHERE {mine} ORDER BY id DESC LIMIT 1 OFFSET ?3"
+        sql = f"DELETE FROM pick_attempts WHERE {mine} AND id < ({oldest_kept})"
+        await self._state.execute(sql, [self._pipeline, part, self._kept - 1])
+
+    async def forget(self, part: str) -> None:
+        await self._state.execute("DELETE FROM pick_attempts WHERE pipeline = ? AND part = ?", [self._pipeline, part])
+
+    async def _decided(self, columns: str, part: str, rest: str = "", *values: int) -> list[Row]:
+        sql = f"SELECT {columns} FROM pick_attempts WHERE {DECIDED} {rest}"
+        return await self._state.query(sql, [self._pipeline, part, *values])
+
+    def _recent(self, database: sqlite3.Connection, part: str) -> list[Row]:
+        sql = f"SELECT {FACTS} FROM pick_attempts WHERE {DECIDED} ORDER BY id DESC LIMIT {RECENT}"
+        return [dict(row) for row in database.execute(sql, [self._pipeline, part])]

@@ -1,0 +1,123 @@
+"""A calibration in the making, and the requests that fill it in."""
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from drivers.commands import Message
+from drivers.errors import InputError
+from inference.calibration.lens import Lens, Points, coverage, fit_lens, parse_board
+from inference.calibration.mapping import Mapping, fit_camera, require_spread
+from inference.pick.bin import Bin, Descent, Millimetres, Outline, Pixel
+from inference.pick.watch import Watch
+
+MAX_VIEWS = 40
+MAX_RESIDUAL_MM = 4.0
+MIN_DEPTH_MM = 5.0
+
+
+class Touch(Message):
+    """A spot in the picture, and where the cup's tip is in the robot's base frame when it touches that spot."""
+
+    pixel: Pixel
+    x_mm: Millimetres
+    y_mm: Millimetres
+    z_mm: Millimetres
+
+
+class Touches(Message):
+    floor: list[Touch] = Field([], max_length=30)
+    """At least four on the bin's floor, not in a line."""
+    rim: list[Touch] = Field([], max_length=30)
+    """At least three on top of the rim, not in a line."""
+
+
+class Hover(Message):
+    pixel: Pixel
+    x_mm: float
+    y_mm: float
+    z_mm: float
+
+
+class Optics(Message):
+    """The chessboard views, and what they say about the lens."""
+
+    board: str = "8x6"
+    size_px: tuple[int, int] = (0, 0)
+    views: list[list[tuple[float, float]]] = []
+    coverage: float = 0
+    errors_px: list[float] = []
+    lens: Lens | None = None
+    problem: str | None = None
+
+
+class Placement(Message):
+    """The touched points, and what they say about where the camera hangs."""
+
+    touches: Touches = Touches()
+    residuals_mm: list[float] = []
+    """Floor first, then rim."""
+    mapping: Mapping | None = None
+    problem: str | None = None
+
+
+class Draft(BaseModel):
+    """Each step rests on those before it, and is dropped when one of them changes."""
+
+    camera: str = ""
+    optics: Optics = Optics()
+    placement: Placement = Placement()
+    bin: Bin | None = None
+    descent_set: bool = False
+    hover: Hover | None = None
+
+
+def study_lens(board: str, size_px: tuple[int, int], views: list[list[tuple[float, float]]]) -> Optics:
+    optics = Optics(board=board, size_px=size_px, views=views, coverage=coverage(views, size_px))
+    try:
+        optics.lens, optics.errors_px = fit_lens(views, parse_board(board), size_px)
+    except InputError as error:
+        optics.problem = str(error)
+    return optics
+
+
+def place_camera(touches: Touches, lens: Lens) -> Placement:
+    """A poor fit is kept without its mapping, so that the residuals show which point to touch again."""
+    floor, rim = _places(touches.floor), _places(touches.rim)
+    require_spread(floor[:, :2], "floor points")
+    require_spread(rim[:, :2], "rim points", at_least=3)
+    if (depth_mm := rim[:, 2].mean() - floor[:, 2].mean()) < MIN_DEPTH_MM:
+        raise InputError(
+            f"the rim is {depth_mm:.0f} mm above the floor; expected at least {MIN_DEPTH_MM:g}, with z upward"
+        )
+    pixels, points = np.array([touch.pixel for touch in touches.floor + touches.rim]), np.r_[floor, rim]
+    if (pixels >= (lens.width, lens.height)).any():
+        raise InputError(f"a point lies outside the picture of {lens.width} x {lens.height}")
+    mapping = fit_camera(pixels, points, lens)
+    residuals_mm = mapping.residuals_mm(pixels, points)
+    placement = Placement(touches=touches, residuals_mm=residuals_mm.round(2).tolist())
+    if residuals_mm.max() <= MAX_RESIDUAL_MM:
+        placement.mapping = mapping
+    else:
+        worst = f"point {residuals_mm.argmax() + 1} is {residuals_mm.max():.1f} mm off"
+        placement.problem = f"{worst}; expected under {MAX_RESIDUAL_MM:g}. Check its numbers, or touch it again"
+    return placement
+
+
+def draw_bin(mapping: Mapping, touches: Touches, size_px: tuple[int, int], outline: Outline, empty_jpeg: str) -> Bin:
+    floor_z_mm, rim_z_mm = (round(float(_places(level)[:, 2].mean()), 1) for level in (touches.floor, touches.rim))
+    bin = Bin(
+        mapping=mapping,
+        size_px=size_px,
+        floor_z_mm=floor_z_mm,
+        rim_z_mm=rim_z_mm,
+        outline=outline,
+        descent=Descent(z_start_mm=min(rim_z_mm + 40, 100_000), z_limit_mm=floor_z_mm),
+        empty_jpeg=empty_jpeg,
+    )
+    bin.check_outline()
+    Watch(bin).check()
+    return bin
+
+
+def _places(touches: list[Touch]) -> Points:
+    return np.reshape([(touch.x_mm, touch.y_mm, touch.z_mm) for touch in touches], (-1, 3))

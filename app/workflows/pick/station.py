@@ -1,0 +1,94 @@
+"""What is set up at the cell: the live calibration and the parts. It is stored whole, and the pipeline is told."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import TYPE_CHECKING, Annotated
+
+from pydantic import BaseModel, Field
+
+from app.names import FolderName
+from app.workflows.pick.attempts import AttemptLog
+from drivers.commands import Message
+from inference.pick.bin import Bin
+from inference.pick.pipeline import Setup
+from inference.pick.scorer import Head
+
+if TYPE_CHECKING:
+    from app.runner import Runner
+
+FIRST_PART = "default"
+
+
+class PartFacts(Message):
+    name: FolderName
+    length_mm: Annotated[float, Field(ge=3, le=2000)] | None = None
+    """The part's longest side. It sets the scale at which the model looks; by default that of the model's pictures."""
+    height_mm: float = Field(0, ge=0, le=1000)
+    """How high a part lies above the floor. It corrects aims until the robot reports contact heights."""
+    new: bool = True
+    """Whether the model has yet to learn this part, so that it starts with random picks."""
+
+
+class Part(PartFacts):
+    model: str
+    head: Head | None = None
+
+
+class Stored(BaseModel):
+    camera: str = ""  # the source that the bin was calibrated with
+    bin: Bin | None = None
+    aimed_after_id: int = 0  # attempts up to here were aimed by an earlier calibration
+    part: str = FIRST_PART
+    parts: dict[str, Part]
+
+
+class Station:
+    def __init__(self, runner: "Runner") -> None:
+        self.runner = runner
+        self.cell = runner.cell
+        self.log = AttemptLog(self.cell.state, runner.name, runner.settings.kept_attempts)
+        self.stored = Stored(parts={FIRST_PART: Part(name=FIRST_PART, new=False, model=runner.model.name)})
+        self.turn = asyncio.Lock()  # no pick is chosen while the set-up changes
+        self._key = f"pick/{runner.name}/station"
+        self._told: dict[str, object] = dict(Setup())
+
+    async def load(self) -> None:
+        if stored := await self.cell.state.get(self._key):
+            self.stored = Stored.model_validate(stored)
+
+    @property
+    def camera(self) -> str:
+        return str(self.cell.devices[self.runner.settings.device].details.get("source", ""))
+
+    @property
+    def bin(self) -> Bin | None:
+        """A calibration holds only for the camera that it was made with."""
+        return self.stored.bin if self.stored.camera == self.camera else None
+
+    @property
+    def part(self) -> Part:
+        return self.stored.parts[self.stored.part]
+
+    @asynccontextmanager
+    async def changing(self) -> AsyncIterator[Stored]:
+        """Edit a copy, which counts once it is on the disk. Replace its parts and bin; do not edit those."""
+        async with self.turn:
+            draft = self.stored.model_copy(update={"parts": dict(self.stored.parts)})
+            yield draft
+            await self._store(draft)
+
+    async def tell_pipeline(self) -> None:
+        """Call this holding `turn`. A model that was activated meanwhile becomes the current part's."""
+        if (model := self.runner.model.name) != self.part.model:
+            part = self.part.model_copy(update={"model": model, "head": None})
+            await self._store(self.stored.model_copy(update={"parts": self.stored.parts | {part.name: part}}))
+        part = self.part
+        setup = Setup(bin=self.bin, part_length_mm=part.length_mm, part_height_mm=part.height_mm, head=part.head)
+        if setup.model_dump() != self._told:
+            await self.runner.call("configure", setup)
+            self._told = setup.model_dump()
+
+    async def _store(self, stored: Stored) -> None:
+        await self.cell.state.put(self._key, stored.model_dump(mode="json"))
+        self.stored = stored

@@ -1,0 +1,152 @@
+"""Learns from the stored attempts as they come, and decides when to try something other than the best spot."""
+
+import asyncio
+import random
+from contextlib import suppress
+
+import numpy as np
+
+from app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
+from app.workflows.pick.station import Station
+from drivers.commands import Done, Empty, Message, Refused, command
+from drivers.jpeg import from_jpeg
+from inference.model import Model
+from inference.pick.bin import Bin
+from inference.pick.choice import Way
+from inference.pick.learning import Landing, find_landing, fit_head, teachable
+from inference.pick.scorer import Head, Scorer
+from inference.pick.tiles import Attempts
+
+LESSONS = 1500  # the head learns from this many of the latest attempts
+RATE_OVER = 50
+RANDOM_UNTIL_SUCCESSES = 40  # a new part's share of random picks falls to nothing over these
+GOOD_RATE = 0.8
+STRUGGLING_EXPLORE = 0.5  # the extra share of picks beside the best spot, for each point below the good rate
+STUDY_EVERY = (15, 100)  # attempts: soon at first, then less and less often
+CHECK_EVERY_S = 1.0
+
+
+class Drift(Message):
+    x_mm: float
+    y_mm: float
+    """How far from its aim the cup lands, in the robot's frame."""
+    convincing: bool
+    """Whether the outcomes show it beyond chance. Only then is the correction offered."""
+    first_id: int
+    attempts: int
+
+
+class Teacher:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self.attempts = self.successes = 0
+        self.recent: list[Row] = []
+        self.drift: Drift | None = None
+        self._news = asyncio.Event()
+        self._studied: tuple[object, ...] = ()
+        self._unstudied = 0
+
+    async def start(self) -> None:
+        """Also after a change of part."""
+        part = self._station.part.name
+        self.attempts, self.successes = await self._station.log.tally(part)
+        self.recent, self.drift = await self._station.log.recent(part), None
+
+    @property
+    def rate(self) -> float | None:
+        latest = [row["result"] == "success" for row in self.recent[:RATE_OVER]]
+        return sum(latest) / len(latest) if latest else None
+
+    @property
+    def failing(self) -> bool:
+        return bool(self.recent) and self.recent[0]["set_aside"] == RUN_OF_FAILURES
+
+    @property
+    def random_share(self) -> float:
+        part = self._station.part
+        return max(0.0, 1 - self.successes / RANDOM_UNTIL_SUCCESSES) if part.new else 0.0
+
+    def way(self) -> Way:
+        """Picks beside the best spot are what tells a cup that lands left of its aim from one that lands right."""
+        if random.random() < self.random_share:
+            return "random"
+        shortfall = max(0.0, GOOD_RATE - (self.rate or 0)) if len(self.recent) >= RATE_OVER / 2 else 0.0
+        explore = self._station.runner.settings.explore
+        return "beside" if explore and random.random() < explore + STRUGGLING_EXPLORE * shortfall else "best"
+
+    async def count(self, success: bool) -> None:
+        self.attempts += 1
+        self.successes += success
+        self._unstudied += 1
+        self.recent = await self._station.log.recent(self._station.part.name)
+        self._news.set()
+
+    async def run(self) -> None:
+        station = self._station
+        while True:
+            async with station.turn:
+                with suppress(Refused):  # the pipeline's own status says why it cannot be told
+                    await station.tell_pipeline()
+            due = self._unstudied >= min(max(self.attempts // 6, STUDY_EVERY[0]), STUDY_EVERY[1])
+            if (due or self._studied != self._subject()) and (bin := station.bin) and not station.runner.fault:
+                await self._study(bin)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._news.wait(), CHECK_EVERY_S)
+            self._news.clear()
+
+    @command()
+    async def correct_drift(self, request: Empty) -> Done:
+        """Shift every aim against the drift that the outcomes show. The attempts that showed it no longer train."""
+        async with self._station.changing() as stored:
+            drift, bin = self.drift, self._station.bin
+            if not (drift and drift.convincing and bin):
+                raise Refused("the outcomes show no drift to correct")
+            x_mm, y_mm = bin.correction_mm
+            stored.bin = bin.model_copy(update={"correction_mm": (x_mm - drift.x_mm, y_mm - drift.y_mm)})
+            stored.aimed_after_id = await self._station.log.newest_id()
+            await self._station.log.set_aside(stored.part, range(drift.first_id, stored.aimed_after_id + 1), DRIFT)
+            self.drift = None
+        return Done()
+
+    def _subject(self) -> tuple[object, ...]:
+        station = self._station
+        return station.part.name, station.part.model, station.stored.aimed_after_id
+
+    async def _study(self, bin: Bin) -> None:
+        station, part = self._station, self._station.part
+        subject, self._unstudied = self._subject(), 0
+        await station.log.prune(part.name)
+        lessons = await station.log.lessons(part.name, LESSONS)
+        latest = await station.log.since(part.name, station.stored.aimed_after_id)
+        head, landing = part.head, None
+        if lessons:
+            head, landing = await station.cell.offload(study, station.runner.model, part.head, lessons, latest)
+        self._studied = subject
+        if subject == self._subject():
+            self.drift = landing and _in_millimetres(landing, bin, latest)
+        if head != part.head:
+            async with station.changing() as stored:
+                if subject == self._subject():
+                    stored.parts[part.name] = station.part.model_copy(update={"head": head})
+
+
+def study(model: Model, head: Head | None, lessons: list[Row], latest: list[Row]) -> tuple[Head | None, Landing | None]:
+    """The part's new head, and where the cup lands. While it lands elsewhere, the outcomes would teach nonsense."""
+    tile_px = len(from_jpeg((latest or lessons)[0]["tile"]))
+    scorer, recent = Scorer(model, tile_px, head), as_attempts(latest, tile_px)
+    landing = find_landing(scorer, recent) if teachable(recent.success) else None
+    if not (landing and landing.convincing) and teachable((taught := as_attempts(lessons, tile_px)).success):
+        head = fit_head(scorer, taught)
+    return head, landing
+
+
+def as_attempts(rows: list[Row], tile_px: int) -> Attempts:
+    return Attempts.decode([(row["tile"], row["result"] == "success") for row in reversed(rows)], tile_px)
+
+
+def _in_millimetres(landing: Landing, bin: Bin, latest: list[Row]) -> Drift:
+    middle_px = bin.mapping.to_pixels(bin.centre_mm, bin.floor_z_mm)
+    x_mm, y_mm = (bin.mapping.to_mm(middle_px + np.array(landing.offset_px), bin.floor_z_mm)[0] - bin.centre_mm).round(
+        1
+    )
+    return Drift(x_mm=x_mm, y_mm=y_mm, convincing=landing.convincing, first_id=latest[-1]["id"], attempts=len(latest))

@@ -1,0 +1,227 @@
+"""From an uncalibrated camera to a bin that the robot may pick from. Nothing goes live before the last step."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from pydantic import Field
+
+from app.workflows.pick.draft import (
+    MAX_VIEWS,
+    Draft,
+    Hover,
+    Optics,
+    Placement,
+    Touches,
+    draw_bin,
+    place_camera,
+    study_lens,
+)
+from app.workflows.pick.station import Station
+from drivers.commands import Empty, Message, NotFound, Refused, command
+from drivers.errors import InputError
+from drivers.samples import Image
+from inference.calibration.lens import find_board, parse_board
+from inference.pick.bin import Descent, Outline, Pixel
+from inference.pick.watch import keep_picture
+from inference.pictures import read_image
+
+SAME_VIEW_PX = 8
+
+
+class BoardView(Message):
+    board: str = Field("8x6", max_length=20)
+    """Inner corners, across and down."""
+    upload: str | None = Field(None, max_length=100)
+    """A photo taken with this camera, in place of the live picture."""
+
+
+class ViewNumber(Message):
+    index: int = Field(ge=0, lt=MAX_VIEWS)
+
+
+class Spot(Message):
+    pixel: Pixel
+    """A mark on the bin's floor."""
+
+
+class Calibration(Message):
+    status: Literal["ok"] = "ok"
+    live: bool
+    """Whether a confirmed calibration of this camera is in use. The rest is the draft."""
+    optics: Optics
+    placement: Placement
+    outline: Outline | None
+    margin_px: list[tuple[float, float]] | None
+    descent: Descent | None
+    descent_set: bool
+    hover: Hover | None
+    """While this is set, `next` sends the robot there and does not let it descend."""
+
+
+class Wizard:
+    def __init__(self, station: Station) -> None:
+        self._station = station
+        self._cell = station.cell
+        self._key = f"pick/{station.runner.name}/draft"
+        self._editing = asyncio.Lock()
+        self.draft = Draft(camera=station.camera)
+
+    async def load(self) -> None:
+        if (stored := await self._cell.state.get(self._key)) and stored["camera"] == self._station.camera:
+            self.draft = Draft.model_validate(stored)
+
+    @command("viewer")
+    async def calibration(self, request: Empty) -> Calibration:
+        """How far the calibration has come."""
+        return self._shown()
+
+    @command()
+    async def capture_board(self, request: BoardView) -> Calibration:
+        """Add a view of a chessboard. From the fifth on, the lens is fitted."""
+        board = "{}x{}".format(*parse_board(request.board))
+        async with self._edit() as draft:
+            photo = self._cell.uploads.path(request.upload) if request.upload else await self._picture()
+            draft.optics = await self._cell.offload(_add_view, draft.optics, board, photo)
+            _after_lens(draft)
+        return self._shown()
+
+    @command()
+    async def drop_board(self, request: ViewNumber) -> Calibration:
+        """Take a poor view out of the lens's fit."""
+        async with self._edit() as draft:
+            optics = draft.optics
+            if request.index >= len(optics.views):
+                raise NotFound(f"there is no view {request.index}")
+            views = optics.views[: request.index] + optics.views[request.index + 1 :]
+            draft.optics = await self._cell.offload(study_lens, optics.board, optics.size_px, views)
+            _after_lens(draft)
+        return self._shown()
+
+    @command()
+    async def set_touches(self, request: Touches) -> Calibration:
+        """Fit the camera's place to points that the cup has touched on the floor and on the rim."""
+        async with self._edit() as draft:
+            if not draft.optics.lens:
+                raise Refused("calibrate the lens first")
+            draft.placement = await asyncio.to_thread(place_camera, request, draft.optics.lens)
+            draft.bin, draft.descent_set, draft.hover = None, False, None
+        return self._shown()
+
+    @command()
+    async def set_bin(self, request: Outline) -> Calibration:
+        """Outline the bin. It must be empty and in full view: this picture is what later ones are compared with."""
+        async with self._edit() as draft:
+            if not (mapping := draft.placement.mapping):
+                raise Refused("touch the floor and the rim first")
+            size_px, picture = draft.optics.size_px, await self._picture()
+            _require_size(picture, size_px)
+            empty = await asyncio.to_thread(keep_picture, picture)
+            bin = await self._cell.offload(draw_bin, mapping, draft.placement.touches, size_px, request, empty)
+            kept = {"descent": draft.bin.descent} if draft.bin else {}
+            draft.bin, draft.hover = bin.model_copy(update=kept), None
+        return self._shown()
+
+    @command()
+    async def set_descent(self, request: Descent) -> Calibration:
+        """The heights between which the cup descends with the vacuum on."""
+        async with self._edit() as draft:
+            if not draft.bin:
+                raise Refused("outline the bin first")
+            draft.bin, draft.descent_set, draft.hover = draft.bin.model_copy(update={"descent": request}), True, None
+            draft.bin.check_descent()
+        return self._shown()
+
+    @command()
+    async def hover(self, request: Spot) -> Calibration:
+        """Begin the hover check: `next` sends the robot over this spot, and does not let it descend."""
+        async with self._edit() as draft:
+            if not (bin := draft.bin) or not draft.descent_set:
+                raise Refused("set the heights of the descent first")
+            place_mm = bin.mapping.to_mm(request.pixel, bin.floor_z_mm)[0]
+            if not bin.wall_distances_mm(place_mm).min() >= bin.margin_mm:
+                raise InputError("the spot lies outside the bin's margin")
+            x_mm, y_mm = place_mm.round(2).tolist()
+            draft.hover = Hover(pixel=request.pixel, x_mm=x_mm, y_mm=y_mm, z_mm=bin.descent.z_start_mm)
+        return self._shown()
+
+    @command()
+    async def cancel_hover(self, request: Empty) -> Calibration:
+        """End the hover check without a change. If an earlier calibration is live, picking resumes with it."""
+        async with self._edit() as draft:
+            draft.hover = None
+        return self._shown()
+
+    @command()
+    async def confirm_calibration(self, request: Empty) -> Calibration:
+        """Say that the cup hovered over the spot. The draft goes live, and `next` lets the robot descend."""
+        async with self._edit() as draft:
+            if not draft.hover:
+                raise Refused("do the hover check first")
+            async with self._station.changing() as stored:
+                stored.camera, stored.bin = draft.camera, draft.bin
+                stored.aimed_after_id = await self._station.log.newest_id()
+            draft.hover = None
+        return self._shown()
+
+    @command()
+    async def restart_calibration(self, request: Empty) -> Calibration:
+        """Throw the draft away, chessboard views included. The live calibration stays."""
+        async with self._edit() as draft:
+            draft.optics, draft.placement = Optics(), Placement()
+            _after_lens(draft)
+        return self._shown()
+
+    @asynccontextmanager
+    async def _edit(self) -> AsyncIterator[Draft]:
+        async with self._editing:
+            draft = self.draft.model_copy()
+            yield draft
+            await self._cell.state.put(self._key, draft.model_dump(mode="json"))
+            self.draft = draft
+
+    async def _picture(self) -> Image:
+        return (await self._cell.frame(self._station.runner.settings.device)).image
+
+    def _shown(self) -> Calibration:
+        draft, bin = self.draft, self.draft.bin
+        return Calibration(
+            live=self._station.bin is not None,
+            outline=bin.outline if bin else None,
+            margin_px=bin.margin_px().round(1).tolist() if bin else None,
+            descent=bin.descent if bin else None,
+            **{step: getattr(draft, step) for step in ("optics", "placement", "descent_set", "hover")},
+        )
+
+
+def _after_lens(draft: Draft) -> None:
+    """The touched points stay, since the robot's work on them is still good, but they must be fitted again."""
+    draft.placement = Placement(touches=draft.placement.touches)
+    draft.bin, draft.descent_set, draft.hover = None, False, None
+
+
+def _require_size(picture: Image, size_px: tuple[int, int]) -> None:
+    if picture.shape[1::-1] != size_px:
+        found, expected = ("{} x {}".format(*size) for size in (picture.shape[1::-1], size_px))
+        raise Refused(f"the picture is {found}, and the chessboard views are {expected}; start the calibration again")
+
+
+def _add_view(optics: Optics, board: str, photo: Image | Path) -> Optics:
+    picture = read_image(photo) if isinstance(photo, Path) else photo
+    if optics.views:
+        _require_size(picture, optics.size_px)
+        if board != optics.board:
+            raise Refused(f"the earlier views are of a board of {optics.board}; start again to use another")
+    if len(optics.views) >= MAX_VIEWS:
+        raise Refused(f"there are {MAX_VIEWS} views, which is the limit; drop one first")
+    if (corners := find_board(picture, parse_board(board))) is None:
+        raise Refused(f"no board with {board} inner corners is in full view")
+    if any(
+        min(abs(view - corners).max(), abs(view[::-1] - corners).max()) < SAME_VIEW_PX
+        for view in np.array(optics.views)
+    ):
+        raise Refused("this view is already there; move or tilt the board")
+    return study_lens(board, (picture.shape[1], picture.shape[0]), [*optics.views, corners.round(3).tolist()])

@@ -1,0 +1,218 @@
+"""The pick cell's workflow: it joins wizard, cycle and teacher, and holds the commands for parts and history."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import Field
+
+from app.names import FolderName
+from app.transfers import Download
+from app.workflows import base
+from app.workflows.pick.attempts import SCHEMA, Row
+from app.workflows.pick.cycle import OBSTACLES, Cycle
+from app.workflows.pick.messages import Identifier, PickResult
+from app.workflows.pick.station import Part, PartFacts, Station
+from app.workflows.pick.teacher import Teacher, as_attempts
+from app.workflows.pick.wizard import Wizard
+from drivers.commands import Done, Empty, Message, NotFound, Refused, command
+from drivers.jpeg import from_jpeg
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+    from app.runner import Runner
+
+MAX_PARTS = 200
+TRAINED_ATTEMPTS = 10_000
+HISTORY_POINTS = 150
+MIN_HISTORY_STEP = 20
+
+
+class Named(Message):
+    name: FolderName
+
+
+class NewPart(PartFacts):
+    model: FolderName | None = None
+    """By default the part keeps its model; a part that is added takes the live one."""
+
+
+class ListedPart(PartFacts):
+    model: str
+    taught: bool
+    """Whether its own attempts have given it a head."""
+
+
+class Parts(Message):
+    current: str
+    parts: list[ListedPart]
+
+
+class Rate(Message):
+    attempts: int
+    at_s: float
+    rate: float
+
+
+class History(Message):
+    rates: list[Rate]
+
+
+class Page(Message):
+    before_id: Identifier = 2**31 - 1
+    result: PickResult | None = None
+    limit: int = Field(48, ge=1, le=500)
+
+
+class Attempt(Message, extra="ignore"):
+    id: int
+    at_s: float
+    way: Literal["best", "beside", "random"]
+    x_mm: float
+    y_mm: float
+    score: float
+    result: PickResult | None
+    contact_z_mm: float | None
+    set_aside: str | None
+
+
+class Gallery(Message):
+    attempts: list[Attempt]
+
+
+class OfPick(Message):
+    pick_id: Identifier
+
+
+class Workflow(base.Workflow):
+    schema = SCHEMA
+
+    def __init__(self, cell: "Cell", runner: "Runner") -> None:
+        super().__init__(cell, runner)
+        self._station = Station(runner)
+        self._wizard, self._teacher = Wizard(self._station), Teacher(self._station)
+        self._cycle = Cycle(self._station, self._wizard, self._teacher)
+        for helper in (self._wizard, self._teacher, self._cycle):
+            cell.commands.serve(f"pipelines/{self.name}", helper)
+
+    async def start(self) -> None:
+        await self._station.load()
+        await self._wizard.load()
+        await self._teacher.start()
+        await self._cycle.start()
+
+    async def run(self) -> None:
+        await self._teacher.run()
+
+    def health(self) -> dict[str, Any]:
+        teacher, bin = self._teacher, self._station.bin
+        alert, advice = self._alert() or (None, None)
+        return {
+            "calibrated": bin is not None,
+            "part": self._station.part.name,
+            "attempts": teacher.attempts,
+            "success_rate": teacher.rate,
+            "random_share": teacher.random_share,
+            "drift": teacher.drift and teacher.drift.model_dump(),
+            "correction_mm": bin and bin.correction_mm,
+            "alert": alert,
+            "advice": advice,
+        }
+
+    def recorded_topics(self) -> list[str]:
+        return [self._cycle.topic.name]
+
+    async def training_data(self, folder: Path) -> list[Path]:
+        if lessons := await self._station.log.lessons(self._station.part.name, TRAINED_ATTEMPTS):
+            await self.cell.offload(_write_tiles, lessons, folder)
+        return [folder] if lessons else []
+
+    @command("viewer")
+    async def parts(self, request: Empty) -> Parts:
+        """The parts that this cell knows, and which one is in the bin."""
+        stored = self._station.stored
+        listed = [
+            ListedPart(**part.model_dump(exclude={"head"}), taught=bool(part.head)) for part in stored.parts.values()
+        ]
+        return Parts(current=stored.part, parts=listed)
+
+    @command()
+    async def save_part(self, request: NewPart) -> Parts:
+        """Add a part, or change the given facts of one. It keeps its attempts and what it has learned."""
+        async with self._station.changing() as stored:
+            known = stored.parts.get(request.name) or Part(name=request.name, model=self.runner.model.name)
+            if len(stored.parts.keys() | {request.name}) > MAX_PARTS:
+                raise Refused(f"there are {MAX_PARTS} parts, which is the limit; remove one first")
+            model = self.cell.models.find(self.name, request.model or known.model).name
+            if request.name == stored.part and model != self.runner.model.name:
+                await self.cell.models.activate(self.name, model)
+            facts = request.model_dump(exclude_unset=True) | {"model": model}
+            stored.parts[request.name] = known.model_copy(
+                update=facts | ({} if model == known.model else {"head": None})
+            )
+        return await self.parts(Empty())
+
+    @command("controller")
+    async def use_part(self, request: Named) -> Parts:
+        """Switch to another part, with its model and what it has learned."""
+        async with self._station.changing() as stored:
+            if (model := self._part(request.name).model) != self.runner.model.name:
+                await self.cell.models.activate(self.name, model)
+            stored.part = request.name
+        await self._teacher.start()
+        return await self.parts(Empty())
+
+    @command()
+    async def remove_part(self, request: Named) -> Done:
+        """Delete a part that is not in use, with all its attempts."""
+        async with self._station.changing() as stored:
+            if self._part(request.name).name == stored.part:
+                raise Refused(f"{request.name} is in use; switch to another part first")
+            await self._station.log.forget(request.name)
+            del stored.parts[request.name]
+        return Done()
+
+    @command("viewer")
+    async def history(self, request: Empty) -> History:
+        """The current part's success rate over time."""
+        step = max(MIN_HISTORY_STEP, self._teacher.attempts // HISTORY_POINTS)
+        return History(rates=[Rate(**row) for row in await self._station.log.history(self._station.part.name, step)])
+
+    @command("viewer")
+    async def attempts(self, request: Page) -> Gallery:
+        """The current part's attempts, newest first."""
+        rows = await self._station.log.page(self._station.part.name, request.before_id, request.result, request.limit)
+        return Gallery(attempts=[Attempt(**row) for row in rows])
+
+    @command("viewer")
+    async def tile(self, request: OfPick) -> Download:
+        """The picture around an attempt's aim."""
+        return Download(await self._station.log.tile(request.pick_id), "image/jpeg")
+
+    def _part(self, name: str) -> Part:
+        if name not in (parts := self._station.stored.parts):
+            raise NotFound(f"there is no part {name!r}; expected one of {', '.join(parts)[:500]}")
+        return parts[name]
+
+    def _alert(self) -> tuple[str, str] | None:
+        """What the operator should do now. The arm hides the bin in every cycle, so that counts only once `next` gives up."""
+        view, obstacle = (self.runner.topic.latest or {}).get("view"), self._cycle.obstacle
+        if self._wizard.draft.hover:
+            return "hover", "Confirm or cancel the hover check: until then the robot does not descend."
+        if not self._station.bin:
+            return "uncalibrated", OBSTACLES["uncalibrated"][1]
+        if view in ("moved", "resized"):
+            return view, OBSTACLES[view][1]
+        if obstacle and (obstacle in ("empty", "unreachable") or obstacle == view == "blocked"):
+            return obstacle, OBSTACLES[obstacle][1]
+        if (drift := self._teacher.drift) and drift.convincing:
+            return (
+                "drift",
+                f"Correct the aim: the cup lands {drift.x_mm:+.1f} mm in x and {drift.y_mm:+.1f} mm in y from it.",
+            )
+        if self._teacher.failing:
+            return "failing", "Check the cup and the air: more picks failed in a row than chance explains."
+        return None
+
+
+def _write_tiles(lessons: list[Row], folder: Path) -> None:
+    as_attempts(lessons, len(from_jpeg(lessons[0]["tile"]))).write(folder)

@@ -1,0 +1,129 @@
+"""A lens's focal length and distortion, from pictures of a chessboard."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import BaseModel, Field
+
+from drivers.errors import InputError
+from drivers.samples import Image
+
+Points = NDArray[np.float64]
+Board = tuple[int, int]  # inner corners, across and down
+MIN_VIEWS = 5
+MAX_RMS_PX = 2.0
+MIN_TILT_DEG = 8.0  # between views; boards that are all parallel say nothing about the focal length
+SEARCH_WIDTH_PX = 1280
+COVERAGE_GRID = (8, 6)
+
+
+class Lens(BaseModel, allow_inf_nan=False, frozen=True):
+    """OpenCV's pinhole camera. `distortion` is k1, k2, p1, p2, k3, then k4 to k6 for a wide-angle lens."""
+
+    fx: float = Field(gt=0)
+    fy: float = Field(gt=0)
+    cx: float
+    cy: float
+    rms_px: float = 0.0
+    distortion: Annotated[list[float], Field(min_length=5, max_length=8)] = [0.0] * 5
+    width: int
+    height: int
+
+    @property
+    def matrix(self) -> Points:
+        return np.array([[self.fx, 0, self.cx], [0, self.fy, self.cy], [0, 0, 1]])
+
+    def distort(self, ideal_px: ArrayLike) -> Points:
+        """Where this lens shows what a perfect one would show at these pixels."""
+        centre, focal = np.array([self.cx, self.cy]), np.array([self.fx, self.fy])
+        x, y = ((np.reshape(ideal_px, (-1, 2)) - centre) / focal).T
+        k1, k2, p1, p2, k3, k4, k5, k6 = [*self.distortion, 0, 0, 0][:8]
+        r2 = x * x + y * y
+        radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
+        bent_x = x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x)
+        bent_y = y * radial + 2 * p2 * x * y + p1 * (r2 + 2 * y * y)
+        return np.asarray(np.stack([bent_x, bent_y], axis=1) * focal + centre, float)
+
+    def undistort(self, pixels: ArrayLike) -> Points:
+        """The inverse of `distort`, by Newton's method: OpenCV's fixed-point iteration stalls on wide-angle lenses."""
+        seen = np.reshape(pixels, (-1, 2)).astype(float)
+        ideal = seen.copy()
+        for _ in range(30):
+            bent = self.distort(ideal)
+            if abs(bent - seen).max(initial=0) < 1e-3:
+                break
+            slopes = np.stack([self.distort(ideal + step) - bent for step in 0.01 * np.eye(2)], axis=2) / 0.01
+            ideal += (np.linalg.pinv(slopes) @ (seen - bent)[..., None])[..., 0].clip(-self.fx, self.fx)
+        return ideal
+
+
+def parse_board(text: str) -> Board:
+    match = re.fullmatch(r"\s*([0-9]{1,2})\s*[xX×]\s*([0-9]{1,2})\s*", text)
+    if not match or not all(3 <= int(side) <= 30 for side in match.groups()):
+        raise InputError(f"the board is {text[:20]!r}; expected its inner corners, 3 to 30 a side, such as 8x6")
+    return int(match[1]), int(match[2])
+
+
+def find_board(image: Image, board: Board) -> Points | None:
+    """The inner corners, row by row, or None if the whole board is not in view."""
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    factor = max(1, max(grey.shape) / SEARCH_WIDTH_PX)
+    small = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+    if min(small.shape) < 32:
+        return None
+    flags = cv2.CALIB_CB_ADAPTIVE_THRESH | cv2.CALIB_CB_NORMALIZE_IMAGE | cv2.CALIB_CB_FAST_CHECK
+    found, corners = cv2.findChessboardCorners(small, board, flags=flags)
+    if not found:  # slower, but it follows the bent rows of a wide-angle picture
+        found, corners = cv2.findChessboardCornersSB(small, board)
+    if not found:
+        return None
+    grid = ((corners + 0.5) * factor - 0.5).reshape(board[1], board[0], 2)
+    spacing_px = min(np.linalg.norm(np.diff(grid, axis=axis), axis=2).min() for axis in (0, 1))
+    reach = int(np.clip(spacing_px * 0.35, 2, 11 * factor))
+    until = (cv2.TERM_CRITERIA_EPS | cv2.TERM_CRITERIA_MAX_ITER, 40, 1e-3)
+    refined = cv2.cornerSubPix(grey, grid.reshape(-1, 1, 2).astype(np.float32), (reach, reach), (-1, -1), until)
+    return np.asarray(refined, float).reshape(-1, 2)
+
+
+def coverage(views: Sequence[ArrayLike], size: tuple[int, int]) -> float:
+    """The share of the picture in which some corner was seen, on a coarse grid."""
+    corners = np.reshape(views, (-1, 2))
+    return float((np.histogram2d(*corners.T, COVERAGE_GRID, [(0, size[0]), (0, size[1])])[0] > 0).mean())
+
+
+def fit_lens(views: Sequence[ArrayLike], board: Board, size: tuple[int, int]) -> tuple[Lens, list[float]]:
+    """The lens, and the error of each view in pixels."""
+    if len(views) < MIN_VIEWS:
+        raise InputError(f"the board was found in {len(views)} pictures; expected at least {MIN_VIEWS}")
+    flat = np.pad(np.mgrid[: board[0], : board[1]].T.reshape(-1, 2), ((0, 0), (0, 1))).astype(np.float32)
+    seen = [np.asarray(view, np.float32) for view in views]
+
+    def calibrate(flags: int) -> tuple[Lens, list[float], Points]:
+        rms_px, matrix, distortion, turns, *_, errors = cv2.calibrateCameraExtended(
+            [flat] * len(seen), seen, size, np.eye(3), np.zeros(8), flags=flags
+        )
+        (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
+        terms = distortion.ravel()[:8].tolist()
+        lens = Lens(fx=fx, fy=fy, cx=cx, cy=cy, rms_px=rms_px, distortion=terms, width=size[0], height=size[1])
+        return lens, errors.ravel().tolist(), np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
+
+    try:
+        plain, wide = calibrate(0), calibrate(cv2.CALIB_RATIONAL_MODEL)
+    except (cv2.error, ValueError):
+        raise InputError("these views fit no lens; hold the board at several places and angles") from None
+    # The extra terms run wild outside the views, so they have to earn their place.
+    lens, errors, normals = wide if wide[0].rms_px < 0.8 * plain[0].rms_px else plain
+    tilt_deg = np.degrees(np.arccos(abs(normals @ normals.T).min().clip(0, 1)))
+    if tilt_deg < MIN_TILT_DEG:
+        raise InputError(
+            f"the board's tilt differs by only {tilt_deg:.0f}° between views; tilt it by 20° or more in some"
+        )
+    if lens.rms_px > MAX_RMS_PX:
+        raise InputError(
+            f"the views fit to {lens.rms_px:.1f} px; expected under {MAX_RMS_PX:g}. Is the board flat and still?"
+        )
+    return lens, errors

@@ -1,0 +1,118 @@
+"""Compares a picture with that of the empty bin. It needs no model, so it holds for any part and any arm.
+
+An arm cannot reach over the bin without crossing its rim, and neither bin nor camera can move without the rim moving
+in the picture. Brightness is compared in logarithms, so a change of light is only an offset.
+"""
+
+from base64 import b64decode, b64encode
+from typing import Literal, cast
+
+import cv2
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from drivers.errors import InputError
+from drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from drivers.samples import Image
+from inference.calibration.lens import Points
+from inference.pick.bin import Bin
+from inference.pick.scorer import Floats
+from inference.pick.tiles import shrink
+
+View = Literal["clear", "blocked", "moved"]
+
+WATCH_WIDTH_PX = 640  # the lengths below are in pixels of a picture this wide
+STRETCH_PX = 22  # the rim is compared stretch by stretch
+INSIDE_PX, OUTSIDE_PX = 3, 14
+SEARCH_PX = 10
+MOVED_MM = 2.0
+NOISE = 0.035  # of the log brightness
+UNLIKE = 0.3
+PART_CONTRAST = 0.1
+LOG = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps the noise of dark pixels down
+
+
+def keep_picture(image: Image) -> str:
+    return b64encode(to_jpeg(_small(image), RECORDING_QUALITY)).decode()
+
+
+def unlikeness(ours: Floats, theirs: Floats) -> Floats:
+    """Along the last axis of log brightness: 0 for the same pattern, about 1 for unrelated ones."""
+    ours, theirs = ours - ours.mean(-1, keepdims=True), theirs - theirs.mean(-1, keepdims=True)
+    return np.asarray(((ours - theirs) ** 2).mean(-1) / ((ours**2).mean(-1) + (theirs**2).mean(-1) + 2 * NOISE**2))
+
+
+def log_brightness(image: Image) -> Floats:
+    return cast(Floats, cv2.LUT(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), LOG))
+
+
+class Watch:
+    def __init__(self, bin: Bin) -> None:
+        empty = from_jpeg(b64decode(bin.empty_jpeg))
+        self.scale = empty.shape[1] / bin.size_px[0]
+        px_per_mm = bin.px_per_mm * self.scale
+        self._moved_px = max(2, round(MOVED_MM * px_per_mm))
+        self._across_rim, self._normals = self._stretches(bin, px_per_mm)
+        self._rim = self._profiles(empty)[:, SEARCH_PX:-SEARCH_PX]
+        self._distinct = self._rim.std(1) > NOISE
+        floor_px = self._scaled(bin.mapping.to_pixels(bin.along_walls_mm(8), bin.floor_z_mm))
+        floor = np.zeros(empty.shape[:2], np.uint8)
+        cv2.fillPoly(floor, [floor_px.round().astype(np.int32)], 1)
+        self._floor = cv2.erode(floor, np.ones((7, 7), np.uint8)) > 0
+        self._empty = cv2.blur(empty, (3, 3))
+
+    def check(self) -> None:
+        if self._distinct.mean() < 0.5:
+            raise InputError(
+                "the outline does not follow a visible rim, so a moved or hidden bin could not be noticed; "
+                "draw it on the rim's inner edge, or make the rim stand out with tape"
+            )
+
+    def view(self, image: Image) -> View:
+        shifted = sliding_window_view(self._profiles(_small(image)), self._rim.shape[1], axis=1)
+        unlike = unlikeness(shifted, self._rim[:, None])
+        in_place = unlike[:, SEARCH_PX - self._moved_px + 1 : SEARCH_PX + self._moved_px].min(1)
+        hidden = in_place > UNLIKE
+        displaced = (unlike.min(1) < UNLIKE / 2) & (in_place > 2 * unlike.min(1) + 0.02) & self._distinct
+        # A shift takes away all of the rim that faces one way, on both sides. An arm covers only part of it.
+        facing = (abs(self._normals @ self._normals.T) > 0.7) & self._distinct
+        gone = (facing & (hidden | displaced)).sum(1) > np.maximum(0.85 * facing.sum(1), 3)
+        if (gone.any() or displaced.mean() > 0.25) and image[::8, ::8].std() > 8:  # not merely dark or covered
+            return "moved"
+        return "blocked" if (hidden & np.roll(hidden, 1)).any() else "clear"
+
+    def occupied(self, image: Image) -> NDArray[np.bool_]:
+        """Where the floor differs from the empty bin's, in a picture of `scale`."""
+        x, y, width, height = cv2.boundingRect(self._floor.view(np.uint8))
+        box = np.s_[y : y + height, x : x + width]
+        now, empty = (cv2.LUT(picture, LOG) for picture in (cv2.blur(_small(image)[box], (3, 3)), self._empty[box]))
+        now -= cv2.blur(now - empty, (61, 61))
+        slack = np.ones((5, 5), np.uint8)  # a scratch may shift by a pixel or two
+        beyond = np.maximum(now - cv2.dilate(empty, slack), cv2.erode(empty, slack) - now)
+        occupied = np.zeros_like(self._floor)
+        occupied[box] = cv2.cvtColor((beyond > PART_CONTRAST).astype(np.uint8) * 255, cv2.COLOR_BGR2GRAY) > 0
+        return occupied & self._floor
+
+    def _scaled(self, pixels: Points) -> Points:
+        return (pixels + 0.5) * self.scale - 0.5
+
+    def _stretches(self, bin: Bin, px_per_mm: float) -> tuple[Floats, Points]:
+        """For each stretch of rim: four lines of pixels that cross it, and which way it faces."""
+        across_mm = np.arange(-INSIDE_PX - SEARCH_PX, OUTSIDE_PX + SEARCH_PX + 1)[:, None] / px_per_mm
+        lines, normals = [], []
+        for start, end, normal in zip(bin.corners_mm, np.roll(bin.corners_mm, -1, axis=0), bin.normals, strict=True):
+            count = int(np.clip(np.linalg.norm(end - start) * px_per_mm / STRETCH_PX, 1, 40))
+            lines += [point + across_mm * normal for point in np.linspace(start, end, 4 * count + 2)[1:-1]]
+            normals += [normal] * count
+        pixels = self._scaled(bin.mapping.to_pixels(np.concatenate(lines), bin.rim_z_mm))
+        return pixels.reshape(len(lines), -1, 2).astype(np.float32), np.array(normals)
+
+    def _profiles(self, small: Image) -> Floats:
+        x, y = self._across_rim.transpose(2, 0, 1)
+        lines = log_brightness(cast(Image, cv2.remap(small, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)))
+        return cast(Floats, cv2.blur(lines.reshape(-1, 4, lines.shape[1]).mean(1), (3, 1)))
+
+
+def _small(image: Image) -> Image:
+    return shrink(image, image.shape[1] / WATCH_WIDTH_PX) if image.shape[1] > WATCH_WIDTH_PX else image
