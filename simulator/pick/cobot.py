@@ -69,7 +69,7 @@ class Cobot:
         """One pick: its result, or the status that refused it. A bin that stays empty or blocked is refilled."""
         reply = await self.link.next(next(self._requests))
         self._refusals = self._refusals + 1 if reply["status"] in ("empty", "blocked") else 0
-        if self._refusals >= REFILL_AFTER_REFUSALS:
+        if self._refusals >= REFILL_AFTER_REFUSALS and self.scene.refills:
             await asyncio.to_thread(self.scene.fill)
             await camera_shows(self.scene)
         if reply["status"] != "ok":

@@ -33,6 +33,7 @@ class BinScene:
         self.wall_hits = 0
         self.arm_mm: NDArray[np.float64] | None = None  # where the wrist hangs over the bin, in the base frame
         self.board: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None  # a chessboard's place and turn
+        self.refills = True
         self.air = True  # faults: without air nothing seals,
         self.cup_error_mm = np.zeros(2)  # a bent tool lands beside its aim,
         self.camera_shift_px = (0, 0)  # and a knocked camera sees everything elsewhere
@@ -91,7 +92,7 @@ class BinScene:
         with self._lock:
             sealed, contact_mm = self.heap.suck(place[0], place[1], self.air)
             self.picked += sealed
-            if sealed and self.picked % REFILL_EVERY == 0:
+            if sealed and self.refills and self.picked % REFILL_EVERY == 0:
                 self.heap.add(int(self.rng.integers(11, 20)))
         return sealed, contact_mm + float(BIN_IN_BASE_MM[2])
 

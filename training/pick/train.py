@@ -50,7 +50,7 @@ def train(
     credit: Annotated[tuple[str, str, str] | None, typer.Option(help="The attempts' name, source and licence.")] = None,
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
 ) -> None:
-    """Train on attempts: folders with tiles in success/ and fail/, or recordings. A fifth is held out for the scores."""
+    """Train on attempts: folders with tiles in success/ and fail/, or recordings. A fifth is held out to score."""
     attempts = Attempts.read(data)
     kept_back = held_out(len(attempts.tiles))
     training, test = attempts.select(~kept_back), attempts.select(kept_back)

@@ -65,7 +65,8 @@ class AttemptLog:
         def store(database: sqlite3.Connection) -> Report:
             this = [outcome.pick_id, self._pipeline]
             first = database.execute(
-                "UPDATE pick_attempts SET result = ?, contact_z_mm = ? WHERE id = ? AND pipeline = ? AND result IS NULL",
+                "UPDATE pick_attempts SET result = ?, contact_z_mm = ?"
+                " WHERE id = ? AND pipeline = ? AND result IS NULL",
                 [outcome.result, outcome.contact_z_mm, *this],
             ).rowcount
             select = f"SELECT *, {TEACHES} AS teaches FROM pick_attempts WHERE id = ? AND pipeline = ?"

@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -19,6 +20,7 @@ from inference.pick.tiles import Attempts
 
 LESSONS = 1500  # the head learns from this many of the latest attempts
 RATE_OVER = 50
+PACE_OVER_S = 600
 RANDOM_UNTIL_SUCCESSES = 40  # a new part's share of random picks falls to nothing over these
 GOOD_RATE = 0.8
 STRUGGLING_EXPLORE = 0.5  # the extra share of picks beside the best spot, for each point below the good rate
@@ -56,6 +58,14 @@ class Teacher:
     def rate(self) -> float | None:
         latest = [row["result"] == "success" for row in self.recent[:RATE_OVER]]
         return sum(latest) / len(latest) if latest else None
+
+    @property
+    def picks_per_hour(self) -> int:
+        """Successes, over the last ten minutes or as much of them as the latest attempts span."""
+        now_s = time.time()
+        span_s = min(max(now_s - self.recent[-1]["at_s"], 1), PACE_OVER_S) if self.recent else PACE_OVER_S
+        picked = sum(row["result"] == "success" and row["at_s"] >= now_s - span_s for row in self.recent)
+        return round(3600 * picked / span_s)
 
     @property
     def failing(self) -> bool:

@@ -105,17 +105,18 @@ class Workflow(base.Workflow):
 
     def health(self) -> dict[str, Any]:
         teacher, bin = self._teacher, self._station.bin
-        alert, advice = self._alert() or (None, None)
+        alert, banner = self._alert() or (None, None)
         return {
             "calibrated": bin is not None,
             "part": self._station.part.name,
             "attempts": teacher.attempts,
             "success_rate": teacher.rate,
+            "picks_per_hour": teacher.picks_per_hour,
             "random_share": teacher.random_share,
             "drift": teacher.drift and teacher.drift.model_dump(),
             "correction_mm": bin and bin.correction_mm,
             "alert": alert,
-            "advice": advice,
+            "banner": banner,
         }
 
     def recorded_topics(self) -> list[str]:
@@ -194,7 +195,7 @@ class Workflow(base.Workflow):
         return parts[name]
 
     def _alert(self) -> tuple[str, str] | None:
-        """What the operator should do now. The arm hides the bin in every cycle, so that counts only once `next` gives up."""
+        """What the operator should do now. The arm hides the bin in every cycle: that counts once `next` gives up."""
         view, obstacle = (self.runner.topic.latest or {}).get("view"), self._cycle.obstacle
         if self._wizard.draft.hover:
             return "hover", "Confirm or cancel the hover check: until then the robot does not descend."

@@ -1,0 +1,59 @@
+// The bin with its heat map and candidates, and what the operator should do now.
+import { colours } from "../canvas.js";
+import { h, setText } from "../dom.js";
+import { fixed, percent } from "../format.js";
+import { picture } from "../picture.js";
+import { subscribe } from "../stream.js";
+import { outline, ring } from "./marks.js";
+
+const GOOD_RATE = 0.85;
+const HEAT_RGB = [30, 235, 140];
+const HEAT_OPACITY = 0.7;
+const VIEWS = { blocked: "Arm in view", moved: "Bin moved", resized: "Other size" };
+
+export function mount(panel) {
+  const view = picture(panel.stage, draw);
+  const banner = panel.stage.appendChild(h("p.pick-banner", { role: "alert" }));
+  document.head.append(h("link", { rel: "stylesheet", href: "/static/css/pick.css" }));
+  let workflow = {};
+
+  subscribe(`${panel.name}.view`, async (message) => {
+    view.show({ ...message, glow: message.heat && (await tinted(message.heat.png)) });
+  });
+  panel.onHealth((health) => {
+    workflow = health.workflow;
+    setText(banner, workflow.banner ?? "");
+  });
+  panel.onResult(({ status, candidates, view: seen }) => {
+    if (status !== "ok") return;
+    const [best] = candidates;
+    const place = best?.x_mm == null ? "" : ` at ${fixed(best.x_mm)}, ${fixed(best.y_mm)} mm`;
+    const now = VIEWS[seen] ?? (best ? `Best spot ${percent(best.score)}${place}` : "No likely spot");
+    const rate = workflow.success_rate;
+    if (rate == null) panel.readout(best ? `${candidates.length} spots` : "No spots", now, best ? "info" : "muted");
+    else panel.readout(`${percent(rate)} picked`, now, rate >= GOOD_RATE ? "good" : "warn");
+  });
+}
+
+/** The grey heat map as a glow: the likelier, the more opaque. */
+async function tinted(png) {
+  const grey = await createImageBitmap(new Blob([Uint8Array.from(atob(png), (letter) => letter.charCodeAt(0))]));
+  const context = new OffscreenCanvas(grey.width, grey.height).getContext("2d", { willReadFrequently: true });
+  context.drawImage(grey, 0, 0);
+  const cells = context.getImageData(0, 0, grey.width, grey.height);
+  for (let at = 0; at < cells.data.length; at += 4) cells.data.set([...HEAT_RGB, cells.data[at] * HEAT_OPACITY], at);
+  context.putImageData(cells, 0, 0);
+  grey.close();
+  return context.canvas;
+}
+
+function draw(context, { glow, heat, margin_px, candidates }, view) {
+  if (glow) {
+    const [x, y, width, height] = heat.box_px;
+    context.drawImage(glow, ...view.at(x - 0.5, y - 0.5), width * view.scale, height * view.scale);
+  }
+  if (margin_px) outline(context, view, margin_px, colours.accent, { dashed: true });
+  const [best, ...others] = candidates ?? [];
+  for (const { pixel } of others) ring(context, view, pixel, colours.text, { size: 0.28 });
+  if (best) ring(context, view, best.pixel, colours.warn, { size: 0.6, text: percent(best.score) });
+}

@@ -1,0 +1,101 @@
+"""A simulated bin before a real daemon, and the same bin before a bare pipeline."""
+
+import asyncio
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.workflows.pick.draft import Touches, draw_bin, place_camera
+from drivers.samples import Frame
+from inference.calibration.lens import Lens
+from inference.model import Model
+from inference.pick.bin import Outline
+from inference.pick.choice import choose
+from inference.pick.pipeline import PickPipeline, PickSettings, Setup
+from inference.pick.watch import keep_picture
+from simulator.emulators.camera import CameraEmulator
+from simulator.pick import cobot
+from simulator.pick.scene import BinScene
+from tests.harness import Daemon, in_background, wait_for
+
+CELL = """
+[devices.camera]
+driver = "camera"
+source = "{}"
+timeout_s = 30
+[pipelines.pick]
+device = "camera"
+model = "simulated"
+rate_hz = 2
+blocked_wait_s = 0.3
+"""
+
+
+@dataclass
+class Cell:
+    scene: BinScene
+    camera: CameraEmulator
+    daemon: Daemon
+
+    def call(self, command, /, **request):
+        return self.daemon.call(f"pipelines/pick/{command}", **request)
+
+    def refusal(self, command, /, **request):
+        response = self.daemon.post(f"pipelines/pick/{command}", **request)
+        assert 400 <= response.status_code < 500, response.text
+        return response.json()["error"]
+
+    def settle(self):
+        wanted = self.scene.pictures + 3
+        wait_for(lambda: self.scene.pictures >= wanted)
+
+    def next(self, request_id=0):
+        """On a loaded machine the camera can be late, which a robot answers by asking again."""
+        return wait_for(lambda: (reply := self.call("next", request_id=request_id))["status"] != "stale" and reply)
+
+    def pick(self):
+        reply = self.next()
+        sealed, z_mm = self.scene.pick(reply["x_mm"], reply["y_mm"])
+        self.call("outcome", pick_id=reply["pick_id"], result="success" if sealed else "fail", contact_z_mm=z_mm)
+        self.settle()
+        return sealed
+
+    def health(self):
+        return self.daemon.status()["pipelines"]["pick"]["workflow"]
+
+    def commission(self):
+        asyncio.run(cobot.commission(self.scene, self.daemon.url, None))
+
+
+@contextmanager
+def running_cell(folder, scene, fps=15):
+    with (
+        in_background(CameraEmulator(scene.picture, fps)) as camera,
+        Daemon.run(folder, CELL.format(camera.url)) as daemon,
+    ):
+        daemon.wait_for_result("pick")
+        yield Cell(scene, camera, daemon)
+
+
+def true_lens(scene):
+    (fx, _, cx), (_, fy, cy), _ = scene.optics.matrix
+    return Lens(fx=fx, fy=fy, cx=cx, cy=cy, distortion=[*scene.optics.distortion, 0], width=640, height=480)
+
+
+def calibrated_pipeline(scene, **setup):
+    count = len(scene.heap.parts)
+    scene.fill(0)
+    touches = Touches(**cobot.touches(scene))
+    outline = Outline(rim_px=cobot.rim_px(scene), tool_radius_mm=7, clearance_mm=3)
+    mapping = place_camera(touches, true_lens(scene)).mapping
+    bin = draw_bin(mapping, touches, (640, 480), outline, keep_picture(scene.picture(0)))
+    scene.fill(count)
+    pipeline = PickPipeline(Model.find("simulated", "pick"), PickSettings())
+    pipeline.configure(Setup(bin=bin, **setup))
+    return pipeline
+
+
+def look(pipeline, picture, failures=(), way="best", seed=0):
+    frame = Frame(0.0, 0, np.ascontiguousarray(picture))
+    return choose(pipeline, frame, pipeline.process(frame), list(failures), way, seed)
