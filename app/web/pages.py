@@ -9,6 +9,7 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from app.cell import Cell
+from app.workflows.base import Workflow
 from inference.assets import STATIC, TEMPLATES
 
 POLICY = [
@@ -68,7 +69,14 @@ class Pages:
     async def pipeline(self, request: Request) -> Response:
         if not (runner := self._cell.runners.get(request.path_params["name"])):
             return self._render(request, "missing", 404)
-        return self._render(request, "pipeline", name=runner.name, kind=runner.cls.kind, settings=runner.settings)
+        stores_data = type(self._cell.workflows[runner.name]).training_data is not Workflow.training_data
+        context = {
+            "name": runner.name,
+            "kind": runner.cls.kind,
+            "settings": runner.settings,
+            "stores_data": stores_data,
+        }
+        return self._render(request, "pipeline", 200, **context)
 
     def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
         cell, caller = self._cell, request.scope["caller"]

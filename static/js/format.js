@@ -36,3 +36,12 @@ export function dateTime(unixSeconds) {
 export function capitalised(text) {
   return text.charAt(0).toUpperCase() + text.slice(1);
 }
+
+const UNITS = { deg: "°", mm: "mm", px: "px", ms: "ms", hz: "Hz" };
+
+/** A key of the API as a label: "mean_deg" is "Mean (°)". */
+export function inWords(key) {
+  const words = key.split("_");
+  const unit = words.length > 1 && Object.hasOwn(UNITS, words.at(-1)) ? ` (${UNITS[words.pop()]})` : "";
+  return capitalised(words.join(" ")).replace(/\b(auc|crps|rms|r2)\b/gi, (letters) => letters.toUpperCase()) + unit;
+}

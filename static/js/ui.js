@@ -50,15 +50,14 @@ export function button(label, work, { look = "", title = "", viewer = false } = 
 /** Whether the user agrees to something that cannot be undone. */
 export function confirmed(question, verb = "Remove") {
   const answer = (value, look, label) => h(`button.${look}`, { onclick: () => dialog.close(value) }, label);
-  const dialog = h("dialog", h("p", question), h(".row.end", answer("", "", "Cancel"), answer("yes", "danger", verb)));
-  document.body.append(dialog);
+  const dialog = openDialog(h("p", question), h(".row.end", answer("", "", "Cancel"), answer("yes", "danger", verb)));
+  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes")));
+}
+
+export function openDialog(...content) {
+  const dialog = document.body.appendChild(h("dialog", { onclose: () => dialog.remove() }, h(".stack", content)));
   dialog.showModal();
-  return new Promise((resolve) => {
-    dialog.onclose = () => {
-      dialog.remove();
-      resolve(dialog.returnValue === "yes");
-    };
-  });
+  return dialog;
 }
 
 const STATES = {

@@ -1,32 +1,35 @@
 // The cell at a glance: every device's health, and a live panel for each pipeline.
-import { fill, h, whenChanged } from "../dom.js";
+import { fill, h, setText } from "../dom.js";
 import { fixed } from "../format.js";
+import { deviceFacts, errorCounts } from "../shell/health.js";
 import { mountPanel } from "../shell/panel.js";
 import { onStatus, status } from "../stream.js";
-import { describeState } from "../ui.js";
+import { button, describeState, openDialog } from "../ui.js";
 
 export async function mount(main) {
-  for (const name of Object.keys(status.devices)) main.querySelector("#devices").append(deviceCard(name));
-  const names = Object.keys(status.pipelines).filter((name) => !name.includes("."));
-  const panels = main.querySelector("#panels");
-  panels.dataset.count = names.length;
-  await Promise.all(names.map((name) => mountPanel(panels, name)));
+  main.querySelector("#devices").append(...Object.keys(status.devices).map(deviceCard));
+  const names = Object.keys(status.pipelines).filter((name) => !name.includes(".")); // companions share a panel
+  const kinds = new Set(names.map((name) => status.pipelines[name].kind));
+  main.dataset.layout = kinds.size === 1 ? "alike" : names.length === 5 ? "tiles" : "mixed";
+  await Promise.all(names.map((name) => mountPanel(main.querySelector("#panels"), name)));
 }
 
 function deviceCard(name) {
-  const card = h(".device", { "data-device": name });
-  const show = whenChanged((state, rate, note) => {
-    const [words, tone] = describeState(state);
-    Object.assign(card, { className: `device ${tone}`, title: note });
-    card.dataset.state = state;
-    fill(card, h("strong", name), h("span.rate", state === "streaming" ? rate : words), h("span.note", note));
+  const [rate, note] = [h("span.rate"), h("span.note")];
+  const card = h("button", { "data-device": name, onclick: () => showDetails(name) }, h("strong", name), rate, note);
+  onStatus(({ devices: { [name]: device } }) => {
+    const [words, tone] = describeState(device.state);
+    card.className = `device ${tone}`;
+    card.dataset.state = device.state;
+    setText(rate, device.state === "streaming" ? fixed(device.rate_hz, 0, "Hz") : words);
+    setText(note, device.state === "fault" ? device.last_error : `${device.driver} · ${errorCounts(device) || "no errors"}`);
   });
-  onStatus(({ devices: { [name]: device } }) => show(device.state, fixed(device.rate_hz, 0, "Hz"), noteOn(device)));
   return card;
 }
 
-function noteOn({ state, last_error, driver, errors }) {
-  if (state === "fault") return last_error;
-  const counts = Object.entries(errors).map(([kind, count]) => `${kind.replaceAll("_", " ")} ${count}`);
-  return [driver, ...(counts.length ? counts : ["no errors"])].join(" · ");
+function showDetails(name) {
+  const details = h("div");
+  const close = button("Close", () => dialog.close(), { viewer: true });
+  const dialog = openDialog(h("h2", name), details, h(".row.end", close));
+  dialog.addEventListener("close", onStatus((cell) => fill(details, deviceFacts(cell.devices[name]))));
 }

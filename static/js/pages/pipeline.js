@@ -1,7 +1,10 @@
 // One pipeline: its live panel, beside tabs for its own workflow, for training and for its models.
 import { fill, h } from "../dom.js";
 import { pipelineHandle } from "../shell/handle.js";
+import { deviceFacts, pipelineFacts } from "../shell/health.js";
+import { mountModels } from "../shell/models.js";
 import { mountPanel } from "../shell/panel.js";
+import { mountTraining } from "../shell/training.js";
 
 export async function mount(main) {
   const frame = main.querySelector("#pipeline");
@@ -9,8 +12,15 @@ export async function mount(main) {
   const pipeline = pipelineHandle(frame.dataset.name);
   const onTab = mountTabs(frame);
   const workflow = import(`../${pipeline.kind}/page.js`).catch(() => ({ mount() {} })); // CRUTCH
-  await mountPanel(frame.querySelector("aside"), pipeline.name);
-  await (await workflow).mount({ ...pipeline, root, onTab });
+  const page = { ...pipeline, root, onTab };
+  pipeline.onHealth((health, device) => {
+    fill(frame.querySelector("#health-pipeline"), pipelineFacts(health));
+    fill(frame.querySelector("#health-device"), deviceFacts(device));
+  });
+  mountTraining(page);
+  mountModels(page);
+  await mountPanel(frame.querySelector("#live-panel"), pipeline.name);
+  await (await workflow).mount(page);
 }
 
 /** The address names the open tab. Gives `onTab(label, listener)`: `listener(open)` is called now, and at each change. */

@@ -1,7 +1,7 @@
 // The bar on every page: the connection, what is being recorded or trained, and what has gone wrong.
 import { request, url } from "../api.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
-import { duration, percent } from "../format.js";
+import { capitalised, duration, percent } from "../format.js";
 import { onConnection, onStatus, status } from "../stream.js";
 import { action, button } from "../ui.js";
 
@@ -38,7 +38,7 @@ export function mountHeader() {
 
 function errorsOf({ recording, job }) {
   const found = [
-    recording.error && { key: "recording", text: `The recording stopped: ${recording.error}` },
+    recording.error && { key: "recording", text: capitalised(recording.error) },
     job?.error && { key: `job ${job.started_s}`, text: `Training ${job.name} failed: ${job.error}` },
   ];
   return found.filter((error) => error && sessionStorage.getItem(error.key) !== error.text);

@@ -1,0 +1,33 @@
+// Starting and stopping the cell's one recording.
+import { command } from "../api.js";
+import { setText, whenChanged } from "../dom.js";
+import { bytes, duration } from "../format.js";
+import { onStatus } from "../stream.js";
+import { action } from "../ui.js";
+
+/** `topicsOf(values)` says what to record. `changed()` is called now, and when a recording starts or ends. */
+export function mountRecorder(root, topicsOf, changed) {
+  const part = (name) => root.querySelector(`#record-${name}`);
+  const showRunning = whenChanged((name) => {
+    part("form").hidden = name !== null;
+    part("running").hidden = name === null;
+    setText(part("name"), name ?? "");
+    changed();
+  });
+
+  action(part("form"), async (values) => {
+    const started = await command("recordings/start", { name: values.name.trim() || null, topics: topicsOf(values) });
+    part("form").elements.name.value = "";
+    showRunning(started.name);
+  });
+  action(part("stop"), async () => {
+    await command("recordings/stop");
+    showRunning(null);
+    return "The recording is on the disk.";
+  });
+  onStatus(({ recording: { name, topics, seconds, missed_frames, ...recording } }) => {
+    const missed = missed_frames ? ` · ${missed_frames} pictures missed` : "";
+    setText(part("progress"), name ? `${topics.join(", ")} · ${duration(seconds)} · ${bytes(recording.bytes)}${missed}` : "");
+    showRunning(name);
+  });
+}
