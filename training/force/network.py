@@ -13,58 +13,64 @@ from inference.force.presses import MIRRORED, Presses
 from inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
 from training.report import Steps
 
-BATCH = 96
+BATCH = 64
 WEIGHT_DECAY = 0.01
+LINEAR_UP_TO = 0.3  # counts of deformation a count of pressure; the electrode under the plate goes far beyond
+CROWD_REACH, CROWD_POWER = 0.12, 0.7  # rows of a rare direction are drawn more often
 # What the zero and the finger may differ by, from those in the data.
-COMMON_DRIFT_COUNTS = 6.0
-ELECTRODE_DRIFT_COUNTS = 2.0
+ELECTRODE_DRIFT_COUNTS = 1.0
 PRESSURE_DRIFT_COUNTS = 4.0
-GAIN_SPREAD = 0.05
-ELECTRODE_GAIN_SPREAD = 0.04
+GAIN_SPREAD = 0.07
+ELECTRODE_GAIN_SPREAD = 0.02
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
     depth: int = 3
-    width: int = 64
-    rate: float = 0.01
-    steps: int = 2000
+    width: int = 48
+    rate: float = 0.015
+    steps: int = 1500
 
 
 def changes(counts: Tensor) -> tuple[Tensor, Tensor]:
-    """The pressure above rest, and `inference.force.rest.deformation` in units of `LOG_TO_COUNTS`."""
-    pressure, electrodes = counts.split([1, counts.shape[-1] - 1], -1)
-    frame_minus_rest = torch.tensor([1.0, -1.0])
-    return frame_minus_rest @ pressure, frame_minus_rest @ (electrodes / (FULL_SCALE - electrodes)).log()
+    """The pressure above rest, and `rest.deformation` less its mean, which is all that warming changes."""
+    count = int(counts.shape[-1]) - 1
+    pressure, electrodes = counts.split([1, count], -1)
+    frame_minus_rest, centred = torch.tensor([1.0, -1.0]), (torch.eye(count) - 1 / count) * LOG_TO_COUNTS
+    return frame_minus_rest @ pressure, frame_minus_rest @ (electrodes / (FULL_SCALE - electrodes)).log() @ centred
 
 
 def features(pressure: Tensor, deformation: Tensor) -> Tensor:
-    """The electrodes' pattern apart from its size, so that light and hard touches teach each other."""
-    compressed = deformation * (deformation * deformation + 1e-5).pow(-0.15)
-    size = torch.linalg.vector_norm(compressed, dim=-1, keepdim=True) + 1e-3
-    sizes = torch.cat([size, pressure.clamp(min=10) / 200], -1).log()
-    return torch.cat([compressed / size, sizes * 0.3], -1)
+    """The electrodes' pattern apart from the pressure, so that light and hard touches teach each other."""
+    pressure = pressure.clamp(min=10) / 200
+    pattern = deformation / (pressure * (200 * LINEAR_UP_TO))
+    asinh = (pattern + (pattern * pattern + 1).sqrt()).log()  # the exporter lacks the function itself
+    return torch.cat([asinh, pressure.log()], -1) * 0.25
 
 
 class Members(nn.Module):
-    """Independent networks of one shape. `side` is -1 for mirror images, which are nearly but not quite real."""
+    """Independent networks of one shape.
+
+    Each learns a finger that is its own mirror image, and the small turn by which the tracker's idea of that
+    finger's frame is off. Without the turn, real and mirrored presses would contradict each other.
+    """
 
     def __init__(self, count: int, inputs: int, recipe: Recipe) -> None:
         super().__init__()
         sizes = list(pairwise([inputs, *[recipe.width] * recipe.depth, 3]))
         self.weights = nn.ParameterList(torch.randn(count, a, b) / a**0.5 for a, b in sizes)
         self.biases = nn.ParameterList(torch.zeros(count, 1, b) for _, b in sizes)
-        self.sides = nn.Parameter(torch.zeros(count, 1, recipe.width))
+        self.twist = nn.Parameter(torch.zeros(count, 3, 3))
         with torch.no_grad():
-            self.weights[0] *= 3  # the pattern has unit length, not unit variance
+            self.weights[0] *= 3  # neighbouring directions differ little in their features
             self.weights[-1] *= 0.1
             self.biases[-1][..., 2] = 1
 
-    def forward(self, values: Tensor, side: Tensor) -> Tensor:
-        values = torch.baddbmm(self.biases[0] + side * self.sides, values, self.weights[0])
-        for weight, bias in list(zip(self.weights, self.biases, strict=True))[1:]:
-            values = torch.baddbmm(bias, nn.functional.silu(values), weight)
-        return values
+    def turn(self) -> Tensor:
+        return torch.eye(3) + 0.3 * (self.twist - self.twist.mT)
+
+    def forward(self, values: Tensor, flip: Tensor) -> Tensor:
+        return (_layers(values, self.weights, self.biases) * flip) @ self.turn()
 
 
 class Direction(nn.Module):
@@ -73,15 +79,13 @@ class Direction(nn.Module):
     def __init__(self, members: Members, chosen: Iterable[int]) -> None:
         super().__init__()
         at = list(chosen)
-        biases = [members.biases[0] + members.sides, *list(members.biases)[1:]]
-        self.weights = nn.ParameterList(weight[at].detach() for weight in members.weights)
-        self.biases = nn.ParameterList(bias[at].detach() for bias in biases)
+        self.weights, self.biases = (
+            nn.ParameterList(part[at].detach() for part in [*parts[:-1], parts[-1] @ members.turn()])
+            for parts in (list(members.weights), list(members.biases))
+        )
 
     def forward(self, counts: Tensor) -> Tensor:
-        values = features(*changes(counts))
-        for layer, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            values = (nn.functional.silu(values) if layer else values) @ weight + bias
-        return values.mean(0)
+        return _layers(features(*changes(counts)), self.weights, self.biases).mean(0)
 
     def predict(self, presses: Presses) -> NDArray[np.float32]:
         with torch.no_grad():
@@ -96,18 +100,18 @@ def fit(presses: Presses, subsets: Sequence[NDArray[np.bool_]], recipe: Recipe, 
     """Train one member on each subset of the rows."""
     torch.manual_seed(seed)
     counts, truth = torch.from_numpy(presses.counts), torch.from_numpy(presses.directions)
-    side, allowed = torch.ones(len(presses), 1), torch.from_numpy(np.array(subsets)).float()
+    flip, odds = torch.ones_like(truth), torch.stack([_odds(truth, torch.from_numpy(rows)) for rows in subsets])
     if presses.electrodes + 1 == len(MIRRORED):  # an SP's layout is not published
-        counts, truth = torch.cat([counts, counts[..., MIRRORED]]), torch.cat([truth, truth * torch.tensor([1, -1, 1])])
-        side, allowed = torch.cat([side, -side]), allowed.repeat(1, 2)
+        counts, flip = torch.cat([counts, counts[..., MIRRORED]]), torch.cat([flip, flip * torch.tensor([1, -1, 1])])
+        truth, odds = truth.repeat(2, 1), odds.repeat(1, 2)
     pressure, deformation = changes(counts)
-    members = Members(len(subsets), presses.electrodes + 2, recipe)
+    members = Members(len(subsets), presses.electrodes + 1, recipe)
     optimiser = torch.optim.AdamW(members.parameters(), recipe.rate, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, total_steps=recipe.steps, pct_start=0.15)
-    batches = torch.multinomial(allowed, BATCH * recipe.steps, replacement=True).split(BATCH, dim=1)
+    batches = torch.multinomial(odds, BATCH * recipe.steps, replacement=True).split(BATCH, dim=1)
     for step in (steps := Steps(stage, recipe.steps)):
         rows = batches[step]
-        found = members(features(*_disturb(pressure[rows], deformation[rows])), side[rows])
+        found = members(features(*_disturb(pressure[rows], deformation[rows])), flip[rows])
         loss = torch.linalg.vector_norm(found - truth[rows], dim=-1).mean()
         optimiser.zero_grad()
         torch.autograd.backward(loss)
@@ -117,11 +121,23 @@ def fit(presses: Presses, subsets: Sequence[NDArray[np.bool_]], recipe: Recipe, 
     return members
 
 
+def _layers(values: Tensor, weights: Iterable[Tensor], biases: Iterable[Tensor]) -> Tensor:
+    for layer, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
+        values = (nn.functional.silu(values) if layer else values) @ weight + bias
+    return values
+
+
+def _odds(directions: Tensor, allowed: Tensor) -> Tensor:
+    folded = torch.cat([directions[:, ::2], directions[:, 1:2].abs()], 1)
+    others = folded[allowed][:: int(allowed.sum()) // 500 + 1]
+    crowd = (-0.5 * (torch.cdist(folded, others) / CROWD_REACH) ** 2).exp().mean(1)
+    return allowed * (crowd + 0.005).pow(-CROWD_POWER)
+
+
 def _disturb(pressure: Tensor, deformation: Tensor) -> tuple[Tensor, Tensor]:
-    common, gain, pressure_gain, pressure_drift = torch.randn(4, *pressure.shape)
+    gain, pressure_drift = torch.randn(2, *pressure.shape)
     own_gain, own_drift = torch.randn(2, *deformation.shape)
-    drift = (COMMON_DRIFT_COUNTS * common + ELECTRODE_DRIFT_COUNTS * own_drift) / LOG_TO_COUNTS
     return (
-        pressure * (1 + GAIN_SPREAD * pressure_gain) + PRESSURE_DRIFT_COUNTS * pressure_drift,
-        deformation * (1 + GAIN_SPREAD * gain + ELECTRODE_GAIN_SPREAD * own_gain) + drift,
+        pressure * (1 + GAIN_SPREAD * gain) + PRESSURE_DRIFT_COUNTS * pressure_drift,
+        deformation * (1 + ELECTRODE_GAIN_SPREAD * own_gain) + ELECTRODE_DRIFT_COUNTS * own_drift,
     )
