@@ -26,7 +26,7 @@ from app.worker import Offload
 from app.worker_runner import WorkerRunner
 from app.workflows.base import Workflow, workflow_class
 from drivers.base import LAST_RETRY_S, Driver
-from drivers.commands import NotFound, commands_of
+from drivers.commands import NotFound
 from drivers.errors import InputError
 from drivers.recording.driver import RecordingDriver
 from drivers.recording.format import Entry
@@ -42,6 +42,7 @@ log = logging.getLogger(__name__)
 
 CHECK_EVERY_S = 0.1
 STATUS_EVERY_S = 1.0
+KEEP_STATES_EVERY_S = 20.0
 FRAME_WAIT_S = 1.0
 
 
@@ -118,7 +119,7 @@ class Cell:
             chores = [device.run for device in self.devices.values()]
             chores += [runner.supervise for runner in self.all_runners()]
             chores += [workflow.run for workflow in self.workflows.values()]
-            chores += [self._check_results, self._publish_status, self.recordings.repair]
+            chores += [self._check_results, self._publish_status, self._keep_states, self.recordings.repair]
             tasks = [asyncio.create_task(keep_running(chore)) for chore in chores]
             yield
         finally:
@@ -166,7 +167,7 @@ class Cell:
             runner.companions[key] = self._make_runner(Stage(f"{name}.{key}", companion, settings), model)
         self.runners[name] = runner
         self.workflows[name] = workflow_class(cls.kind)(self, runner)
-        for command in commands_of(cls).values():
+        for command in runner.commands.values():
             self.commands.add(f"pipelines/{name}", command, partial(runner.call, command.name))
         self.commands.serve(f"pipelines/{name}", runner)
         self.commands.serve(f"pipelines/{name}", self.workflows[name])
@@ -188,6 +189,12 @@ class Cell:
             await asyncio.sleep(CHECK_EVERY_S)
             for runner in runners:
                 runner.check(time.monotonic())
+
+    async def _keep_states(self) -> None:
+        while True:
+            await asyncio.sleep(KEEP_STATES_EVERY_S)
+            for runner in self.runners.values():
+                await runner.keep_state()
 
     async def _publish_status(self) -> None:
         while True:

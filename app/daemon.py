@@ -46,13 +46,15 @@ async def serve(settings: Settings) -> None:
     cell, http = Cell(settings), settings.http
     if http.needs_token and not cell.tokens.all():
         cell.tokens.issue("operator", "operator")
-    with _listen(http) as listener:
-        server = Server(_configure(cell))
+    with listen(http) as listener:
+        server = Server(configure(cell))
         async with cell.running(), serving_links(cell):
             gc.collect()
             gc.freeze()  # what start-up built stays, and walking it again would stall the streams
             sign_in = f"; sign in with `cellsense token --state {settings.state}`" if http.needs_token else ""
             log.info("%s is at %s%s", settings.name, http.url, sign_in)
+            if settings.url_file:
+                settings.url_file.write_text(http.url)
             serving = asyncio.create_task(server.serve([listener]))
             try:
                 await asyncio.shield(serving)
@@ -61,7 +63,7 @@ async def serve(settings: Settings) -> None:
                 await serving
 
 
-def _listen(http: HttpSettings) -> socket.socket:
+def listen(http: HttpSettings) -> socket.socket:
     ipv6 = ":" in http.host
     try:
         family = socket.AF_INET6 if ipv6 else socket.AF_INET
@@ -70,7 +72,7 @@ def _listen(http: HttpSettings) -> socket.socket:
         raise InputError(f"cannot listen on {http.host}, port {http.port}: {error.strerror}") from None
 
 
-def _configure(cell: Cell) -> uvicorn.Config:
+def configure(cell: Cell) -> uvicorn.Config:
     http = cell.settings.http
     config = uvicorn.Config(
         build_app(cell),

@@ -48,7 +48,7 @@ def describe(error: Exception) -> tuple[int, str]:
         return 409, str(error) or "no answer came in time"
     out_of_space = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     if out_of_space or getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-        return 507, f"nothing was stored, because the state folder's disk is full or failing: {error}"
+        return 507, f"this was not stored, because the state folder's disk is full or failing: {error}"
     log.error("a command failed", exc_info=error)
     return 500, f"{type(error).__name__}: {error}"
 

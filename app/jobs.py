@@ -161,7 +161,7 @@ class Jobs:
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
         process = await spawn("app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
         try:
-            assert process.stdout and process.stderr  # noqa: PT018
+            assert process.stdout and process.stderr
             _, complaint = await asyncio.gather(_follow(job, process.stdout), process.stderr.read())
             if await process.wait():
                 last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]

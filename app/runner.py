@@ -8,9 +8,10 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
+import orjson
 from pydantic import BaseModel
 
-from drivers.commands import Done, Empty, Refused, command
+from drivers.commands import Done, Empty, Refused, command, commands_of
 from drivers.encoding import to_json
 from drivers.rate import RateMeter
 from drivers.recording.format import Entry
@@ -18,7 +19,7 @@ from drivers.samples import Sample
 from inference.model import Model
 from inference.pipeline import Fields
 from inference.replay import Replay
-from inference.stage import Stage, no_answer
+from inference.stage import PipelineClass, Stage, no_answer
 
 if TYPE_CHECKING:
     from app.cell import Cell
@@ -37,6 +38,7 @@ class Runner(ABC):
         self.name = stage.topic
         self.cls = stage.cls
         self.settings: Any = stage.settings
+        self.commands = commands_of(self.cls)
         self.model = model
         self.topic = cell.hub.topic(self.name)
         self.companions: dict[str, Runner] = {}
@@ -87,16 +89,24 @@ class Runner(ABC):
 
     async def call(self, name: str, request: BaseModel) -> Any:
         """Carry out one of the pipeline's commands."""
-        return await asyncio.shield(self._call(name, request))
+        if self.commands[name].access == "viewer":
+            return await asyncio.shield(self._ask(Stage.call, name, request))
+        return await asyncio.shield(self._change(name, request))
 
-    async def _call(self, name: str, request: BaseModel) -> Any:
-        reply, state = await self._ask(_call_and_snapshot, name, request)
+    async def _change(self, name: str, request: BaseModel) -> Any:
+        before, reply, self._state = await self._ask(_call_between_snapshots, name, request)
         self._journal("command", command=name, request=request.model_dump(mode="json"))
-        before, self._state = self._state, state
-        kept = {key: state[key] for key in self.cls.persistent}
-        if to_json(kept) != to_json({key: before.get(key) for key in kept}):
-            await self.cell.state.put(f"kept/{self.name}", kept)
+        if before != _lasting(self.cls, self._state):
+            await self._store(self._state)
         return reply
+
+    async def keep_state(self) -> None:
+        """Store what samples have taught the pipeline. What a command changes is stored before its reply."""
+        if self.cls.persistent and not self.fault:
+            await self._store(await asyncio.shield(self._ask(Stage.snapshot)))
+
+    async def _store(self, state: Fields) -> None:
+        await self.cell.state.put(f"kept/{self.name}", orjson.Fragment(_lasting(self.cls, state)))
 
     async def swap(self, model: Model) -> None:
         await self._load(model, self._state if self.fault else None)
@@ -227,5 +237,9 @@ def _with_pipeline(stage: Stage, function: Callable[..., T], *args: Any) -> T:
     return function(stage.pipeline, *args)
 
 
-def _call_and_snapshot(stage: Stage, name: str, request: BaseModel) -> tuple[Any, Fields]:
-    return stage.call(name, request), stage.snapshot()
+def _call_between_snapshots(stage: Stage, name: str, request: BaseModel) -> tuple[bytes, Any, Fields]:
+    return _lasting(stage.cls, stage.snapshot()), stage.call(name, request), stage.snapshot()
+
+
+def _lasting(cls: PipelineClass, state: Fields) -> bytes:
+    return to_json({key: state[key] for key in cls.persistent})

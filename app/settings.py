@@ -22,6 +22,7 @@ from inference.tables import read_text
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 TableT = TypeVar("TableT", bound=BaseModel)
 
+DEMO_STATE = "cellsense-demo"
 RESERVED_NAMES = {"status"}
 
 
@@ -36,14 +37,20 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-class HttpSettings(BaseModel, extra="forbid"):
+class HttpSettings(BaseModel, extra="forbid", use_attribute_docstrings=True):
     host: str = Field("127.0.0.1", min_length=1)
+    """The address to listen on. Beyond loopback ("0.0.0.0"), every request needs a token."""
     port: int = Field(8000, ge=1, le=65535)
-    require_token: bool = False  # on loopback too; beyond it a token is always needed
+    require_token: bool = False
+    """Ask for a token on loopback too, as behind a reverse proxy."""
     allowed_origins: list[str] = []
+    """Other sites whose pages may call the API, such as "https://mes.example"."""
     controllers: list[IPvAnyNetwork] = []
+    """Addresses or networks that read results and send `next` and `outcome` without a token."""
     tls_certificate: FilePath | None = None
+    """A PEM file. With it, the daemon speaks HTTPS."""
     tls_key: FilePath | None = None
+    """Its key, if that is in a file of its own."""
     max_upload_mb: int = Field(512, ge=1)
 
     @property
@@ -56,15 +63,19 @@ class HttpSettings(BaseModel, extra="forbid"):
         return f"{'https' if self.tls_certificate else 'http'}://{f'[{host}]' if ':' in host else host}:{self.port}"
 
 
-class RecorderSettings(BaseModel, extra="forbid", allow_inf_nan=False):
+class RecorderSettings(BaseModel, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True):
     quota_mb: float = Field(4096, gt=0)
+    """How much all recordings together may take."""
     part_mb: float = Field(256, gt=0)
+    """The size at which a recording goes on in a new file."""
     drop_oldest: bool = False
+    """At the quota, delete the oldest files instead of stopping."""
 
 
 class Settings(BaseSettings, extra="forbid", env_prefix="CELLSENSE_", env_nested_delimiter="__"):
     name: str = Field("Cell", min_length=1, max_length=80)
     state: Path = Field(default_factory=default_state)
+    url_file: Path | None = None  # where to leave the address for a health check
     http: HttpSettings = HttpSettings()
     onnx: Runtime = Runtime()
     recording: RecorderSettings = RecorderSettings()

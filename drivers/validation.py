@@ -12,7 +12,10 @@ def explain(error: ValidationError, prefix: str = "", model: type[BaseModel] | N
     """Name each wrong key and what was expected of it. Given the `model`, an unknown key lists the known ones."""
     lines = []
     for problem in error.errors()[:MAX_PROBLEMS]:
-        key, cause = ".".join(filter(None, [prefix, *map(str, problem["loc"])])), problem["msg"]
+        key, cause = (
+            ".".join(filter(None, [prefix, *map(str, problem["loc"])])),
+            problem["msg"].removeprefix("Value error, "),
+        )
         if problem["type"] == "extra_forbidden" and (keys := _known_keys(model, problem["loc"][:-1])):
             cause = f"unknown key; expected one of {', '.join(keys)}"
         lines.append(f"{key[:200] or 'input'}: {cause}")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import onnxruntime
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_validator
 
 from drivers.errors import InputError
 from drivers.validation import explain
@@ -38,11 +38,21 @@ class Card(BaseModel):
     command: str = ""
 
 
-class Runtime(BaseModel, extra="forbid", frozen=True):
+class Runtime(BaseModel, extra="forbid", frozen=True, use_attribute_docstrings=True):
     """The `[onnx]` table of cell.toml."""
 
-    providers: tuple[str, ...] = ("CPUExecutionProvider",)
+    providers: tuple[str, ...] = Field(("CPUExecutionProvider",), min_length=1)
+    """ONNX Runtime's execution providers, the preferred one first."""
     threads: int = Field(1, ge=1, le=64)
+    """For each network."""
+
+    @field_validator("providers")
+    @classmethod
+    def _installed(cls, providers: tuple[str, ...]) -> tuple[str, ...]:
+        available = onnxruntime.get_available_providers()
+        if missing := set(providers) - set(available):  # ONNX Runtime would fall back to the CPU in silence
+            raise ValueError(f"{min(missing)} is not installed; expected some of {', '.join(available)}")
+        return providers
 
 
 @dataclass(frozen=True, slots=True)

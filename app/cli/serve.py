@@ -33,17 +33,17 @@ def demo(
     modbus_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Also serve Modbus TCP.")] = None,
 ) -> None:
     """Run the simulator and the daemon together."""
-    from app.settings import HttpSettings, default_state
+    from app.settings import DEMO_STATE, Settings, default_state
     from app.state import DATABASE, lock
     from app.tokens import Tokens
 
-    state = state or default_state("cellsense-demo")
+    state = state or default_state(DEMO_STATE)
     folder = state / "simulator"
     if (state / DATABASE).exists() and not folder.exists():
         raise InputError(f"{state} belongs to a real cell; the demo needs a state folder of its own")
     lock(state).close()  # a second simulator would take over the ports of a running demo
     folder.mkdir(parents=True, exist_ok=True)
-    http = HttpSettings().model_copy(
+    http = Settings().http.model_copy(
         update={key: value for key, value in {"host": host, "port": port}.items() if value}
     )
     command = [sys.executable, "-P", "-m", "simulator.demo", "--folder", str(folder), "--url", http.url]

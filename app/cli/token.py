@@ -1,12 +1,13 @@
 """`cellsense token`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from app.cli.options import DEFAULT_CONFIG, Config, StateFolder
 from app.cli.output import emit
-from app.settings import Settings, load_settings
+from app.settings import DEMO_STATE, Settings, default_state, load_settings
 from app.tokens import Tokens
 from drivers.errors import InputError
 
@@ -21,7 +22,7 @@ def token(
     state: StateFolder = None,
 ) -> None:
     """Print a token, making it first if it is new. A running daemon takes note at once."""
-    tokens = Tokens(state or (load_settings(config) if config.exists() else Settings()).state)
+    tokens = Tokens(state or _state_folder(config))
     name = name or ("viewer" if viewer else "operator")
     known = tokens.all().get(name)
     if list_all:
@@ -34,3 +35,11 @@ def token(
     else:
         only_watches = viewer or (known.role if known else name) == "viewer"
         print(tokens.issue(name, "viewer" if only_watches else "operator", renew).secret)
+
+
+def _state_folder(config: Path) -> Path:
+    """The demo's, where only the demo has ever run."""
+    if config.exists():
+        return load_settings(config).state
+    real, demo = Settings().state, default_state(DEMO_STATE)
+    return demo if demo.exists() and not real.exists() else real

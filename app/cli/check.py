@@ -1,0 +1,75 @@
+"""`cellsense check`."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Annotated, Any
+
+import typer
+import uvloop
+
+from app.cell import Cell
+from app.cli.options import DEFAULT_CONFIG, Config
+from app.cli.output import emit
+from app.daemon import configure, listen
+from app.settings import Settings, load_settings
+from app.state import State
+from drivers.errors import InputError
+
+MEASURE_RATES_S = 1.0
+
+Finding = tuple[str, bool, str]  # what was tried, whether it works, and what was seen or what to fix
+
+
+def check(
+    config: Config = DEFAULT_CONFIG,
+    seconds: Annotated[float, typer.Option(min=1, max=600, help="How long devices get to come up.")] = 10,
+) -> None:
+    """Run the cell for a moment, without links and without changing its state. Exits with 1 if anything is wrong."""
+    settings = load_settings(config)
+    logging.disable(logging.WARNING)  # the findings say the same
+    findings = [_attempt("state", lambda: State(settings.state).close(), str(settings.state))]
+    with TemporaryDirectory() as scratch:
+        findings += uvloop.run(_try_cell(settings.model_copy(update={"state": Path(scratch)}), seconds))
+    if not settings.pipeline_tables:
+        findings.append(("pipelines", False, "there is none; add a [devices.NAME] and a [pipelines.NAME] table"))
+    for part, works, detail in findings:
+        emit({"check": part, "ok": works, "detail": detail})
+    raise typer.Exit(not all(works for _, works, _ in findings))
+
+
+def _attempt(part: str, action: Callable[[], object], detail: str) -> Finding:
+    try:
+        action()
+    except (InputError, OSError) as error:
+        return part, False, str(error)
+    return part, True, detail
+
+
+async def _try_cell(settings: Settings, seconds: float) -> list[Finding]:
+    cell, deadline_s = Cell(settings), time.monotonic() + seconds
+    http = _attempt("http", lambda: (listen(settings.http).close(), configure(cell)), settings.http.url)
+    async with cell.running():
+        while time.monotonic() < deadline_s and not all(works for _, works, _ in _findings(cell)):
+            await asyncio.sleep(0.2)
+        await asyncio.sleep(MEASURE_RATES_S)
+        return [http, *_findings(cell)]
+
+
+def _findings(cell: Cell) -> Iterator[Finding]:
+    status = cell.status()
+    for name, device in status["devices"].items():
+        streaming = device["state"] == "streaming"
+        yield f"devices.{name}", streaming, _rate(device) if streaming else device["last_error"] or "no answer yet"
+    for name in cell.runners:
+        pipeline = status["pipelines"][name]
+        works = pipeline["state"] in ("ok", "calibrating")
+        seen = f"{_rate(pipeline)} from the model {pipeline['model']}"
+        yield f"pipelines.{name}", works, seen if works else f"{pipeline['state']}: {pipeline['detail']}"
+
+
+def _rate(health: dict[str, Any]) -> str:
+    return f"{health['rate_hz']:g} a second"

@@ -1,0 +1,96 @@
+"""`cellsense init`. The comments come from the settings themselves, so they cannot fall behind."""
+
+import asyncio
+import json
+import textwrap
+from collections.abc import Iterator
+from typing import Annotated, Any, get_args
+
+import typer
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from app.cli.options import DEFAULT_CONFIG, Config
+from app.cli.output import emit
+from app.links.settings import LinkSettings
+from app.settings import HttpSettings, RecorderSettings
+from drivers.discovery import Found, discover, examine
+from drivers.errors import InputError
+from drivers.registry import driver_class
+from inference.model import Runtime
+from inference.registry import pipeline_class
+
+HEADER = """# A CellSense cell. Try it with `cellsense check`, then start it with `cellsense run`.
+# A key behind a # shows its default, or ... where it has none. Paths are relative to this file.
+
+# Shown on every page.
+name = "Cell"
+# Where calibrations, attempts, labels, models and recordings are kept.
+# state = "~/.local/state/cellsense"
+"""
+USUAL_DEVICES = {  # by driver: a name, and the pipelines that it can feed
+    "biotac": ("finger", ["force"]),
+    "bno055": ("imu", ["cursor"]),
+    "myo": ("armband", ["emg"]),
+    "camera": ("camera", ["pick", "points"]),
+}
+
+
+def init(
+    ports: Annotated[list[str] | None, typer.Argument(help="Ask only these serial ports.")] = None,
+    config: Config = DEFAULT_CONFIG,
+    probe: Annotated[bool, typer.Option(help="Ask each idle USB port what is on it.")] = True,
+) -> None:
+    """Write a commented cell.toml with the devices that are plugged in. The others are there to uncomment."""
+    if config.exists():
+        raise InputError(f"{config} exists already; move it away, or name another with --config")
+    found = [device for device in asyncio.run(examine(ports) if ports else discover(probe)) if device.driver]
+    tables = [HEADER, *_device_tables(found)]
+    tables += [_table(name, cls, {}) for name, cls in [("http", HttpSettings), ("onnx", Runtime)]]
+    tables += [_table("recording", RecorderSettings, {}), *_subtables("links", LinkSettings)]
+    config.write_text("\n".join(tables), encoding="utf-8")
+    emit({"config": str(config), "devices": [device.path for device in found]})
+
+
+def _device_tables(found: list[Found]) -> Iterator[str]:
+    for driver, (usual_name, kinds) in USUAL_DEVICES.items():
+        devices = [device for device in found if device.driver == driver]
+        for index, device in enumerate(devices or [None]):
+            number = str(index + 1) if index else ""
+            values = {"driver": driver} | (_device_values(device) if device else {})
+            yield _table(f"devices.{usual_name}{number}", driver_class(driver).Settings, values, bool(device))
+            for place, kind in enumerate(kinds):  # one camera is taken to look at the bin, a second at the arm
+                used = bool(device) and place == index % len(kinds)
+                name = kind + (number if index >= len(kinds) else "")
+                if used or len(devices) <= place:
+                    settings, values = pipeline_class(kind).Settings, {"kind": kind, "device": usual_name + number}
+                    yield _table(f"pipelines.{name}", settings, values, used)
+                    yield from _subtables(f"pipelines.{name}", settings)
+
+
+def _device_values(device: Found) -> dict[str, Any]:
+    armbands = device.details.get("armbands", [])
+    address = {"address": armbands[0]["address"]} if len(armbands) == 1 else {}
+    return {"source" if device.kind == "camera" else "port": device.path} | address
+
+
+def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool = True) -> str:
+    off = "" if used else "# "
+    lines = [f"{off}[{name}]"]
+    for key, field in cls.model_fields.items():
+        if not _nested(field.annotation):
+            lines += textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
+            value = values.get(key, None if field.is_required() else field.get_default(call_default_factory=True))
+            text = "..." if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
+            lines.append(f"{off if key in values else '# '}{key} = {text}")
+    return "\n".join(lines) + "\n"
+
+
+def _subtables(name: str, cls: type[BaseModel]) -> Iterator[str]:
+    for key, field in cls.model_fields.items():
+        if nested := _nested(field.annotation):
+            yield (f"# {field.description}\n" if field.description else "") + _table(f"{name}.{key}", nested, {}, False)
+
+
+def _nested(annotation: Any) -> type[BaseModel] | None:
+    return next((each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields")), None)

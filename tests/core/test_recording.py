@@ -1,0 +1,130 @@
+import csv
+import io
+import json
+import time
+
+import jsonschema
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from mcap.reader import make_reader
+
+from app.recording.export import _as_text
+from drivers.errors import InputError
+from drivers.recording.reader import is_finished, read_entries, read_messages
+from tests.harness import Daemon, cellsense, receive, wait_for
+
+
+def comparable(results):
+    return [{key: value for key, value in result.items() if key != "seq"} for result in results]
+
+
+def recorded(folder, topic="force"):
+    return [message for _, message in read_messages(folder, topic) if message["status"] not in ("stale", "stopped")]
+
+
+def wait_for_samples(cell, count):
+    until = cell.result("finger")["seq"] + count
+    wait_for(lambda: cell.result("finger")["seq"] > until)
+
+
+def test_a_recording_replays_to_the_same_results_through_commands_swaps_and_parts(start_cell, force_toml, model_zip):
+    cell = start_cell(force_toml + "[recording]\npart_mb = 0.1")
+    cell.call("models/add", pipeline="force", name="copy", upload=cell.upload(model_zip))
+    wait_for(lambda: cell.result("force")["contact"])
+    cell.call("recordings/start", name="shift 1")
+    for command in ("tare", "stop", "start"):
+        wait_for_samples(cell, 70)
+        cell.call(f"pipelines/force/{command}")
+    cell.call("models/activate", pipeline="force", name="copy")
+    wait_for_samples(cell, 100)
+    cell.call("recordings/stop")
+
+    folder = cell.state / "recordings/shift 1"
+    live, parts = recorded(folder), sorted(folder.iterdir())
+    assert {result["model"] for result in live} == {"biotac", "copy"}
+    assert {result["status"] for result in live} == {"ok", "calibrating"}
+    assert comparable(cellsense("infer", "force", folder).lines) == comparable(live)
+    assert len(parts) > 1
+    assert comparable(cellsense("infer", "force", parts[1]).lines) == comparable(recorded(parts[1]))
+
+    source = f"[devices.finger]\ndriver='recording'\npath='{folder}'\nspeed=4\nrepeat=true\n"
+    with Daemon.run(cell.folder / "player", source + "[pipelines.force]\ndevice='finger'") as player:
+        with player.stream("force") as stream:
+            again = {result["t_s"]: result for result in receive(stream, len(live) + 50)}
+    assert comparable([again[result["t_s"]] for result in live]) == comparable(live)
+
+
+def test_a_recording_is_indexed_mcap_with_schemas_and_exports_to_csv_that_infer_reads(cell, tmp_path):
+    cell.call("recordings/start", name="=cmd")
+    wait_for_samples(cell, 80)
+    assert cell.post("recordings/remove", name="=cmd").status_code == 409
+    cell.call("recordings/stop")
+    part = cell.http.get("/api/v1/recordings/download", params={"name": "=cmd"}).content
+    messages = list(make_reader(io.BytesIO(part), validate_crcs=True).iter_messages())
+    assert {channel.topic for _, channel, _ in messages} == {"finger", "force", "force.journal"}
+    for schema, _, message in messages[:10]:
+        present = {key: value for key, value in json.loads(message.data).items() if value is not None}
+        jsonschema.validate(present, json.loads(schema.data))
+
+    table = cell.http.get("/api/v1/recordings/export", params={"name": "=cmd", "topic": "finger"})
+    (tmp_path / "finger.csv").write_bytes(table.content)
+    rows = list(csv.DictReader(cellsense("export", cell.state / "recordings/=cmd", "finger").stdout.splitlines()))
+    assert len(cellsense("infer", "force", tmp_path / "finger.csv").lines) == len(rows) > 80
+    cell.call("recordings/remove", name="=cmd")
+    assert cell.call("recordings/list")["recordings"] == []
+
+
+@pytest.mark.parametrize(("cell_text", "exported"), [("=1+1", "'=1+1"), (" @x", "' @x"), ("tip", "tip"), (-1.5, -1.5)])
+def test_names_stay_text_in_a_spreadsheet(cell_text, exported):
+    assert _as_text(cell_text) == exported
+
+
+@pytest.mark.parametrize("writer_too", [False, True])
+def test_after_a_kill_at_most_the_last_second_is_gone_and_the_file_opens(cell, writer_too):
+    cell.call("recordings/start", name="cut")
+    wait_for_samples(cell, 200)
+    children, killed_s = cell.children(), time.monotonic()
+    for child in children * writer_too:
+        child.kill()
+    cell.kill()
+    part = cell.state / "recordings/cut/part-00001.mcap"
+    if writer_too:
+        assert not is_finished(part)
+        assert killed_s - recorded(part)[-1]["t_s"] < 1
+        cell.start()
+    wait_for(lambda: is_finished(part))
+    assert make_reader(io.BytesIO(part.read_bytes())).get_summary().statistics.message_count > 200
+    assert killed_s - cellsense("infer", "force", part).lines[-1]["t_s"] < 1
+
+    @given(st.integers(0, part.stat().st_size - 1))
+    def any_cut_reads_as_a_beginning(size):
+        (cell.folder / "cut.mcap").write_bytes(part.read_bytes()[:size])
+        entries = list(read_entries(cell.folder / "cut.mcap"))
+        assert entries == list(read_entries(part))[: len(entries)]
+
+    any_cut_reads_as_a_beginning()
+    (cell.folder / "damaged.mcap").write_bytes(part.read_bytes()[:9000] + part.read_bytes()[9100:])
+    with pytest.raises(InputError, match="damaged"):
+        list(read_entries(cell.folder / "damaged.mcap"))
+
+
+def test_at_the_quota_the_recording_stops_with_an_error_and_nothing_else_does(start_cell, force_toml):
+    cell = start_cell(force_toml + "[recording]\nquota_mb = 0.25")
+    cell.call("recordings/start")
+    assert "quota" in wait_for(lambda: cell.status()["recording"]["error"])
+    listing = cell.call("recordings/list")
+    assert 0 < listing["used_bytes"] <= listing["quota_bytes"]
+    assert not listing["recordings"][0]["active"]
+    cell.wait_for_result("force")
+
+
+def test_with_drop_oldest_it_goes_on_within_the_quota(start_cell, force_toml):
+    cell = start_cell(force_toml + "[recording]\nquota_mb = 0.5\npart_mb = 0.05\ndrop_oldest = true")
+    cell.call("recordings/start", name="loop")
+    wait_for(lambda: cell.status()["recording"]["bytes"] > 600_000)
+    cell.call("recordings/stop")
+    listing = cell.call("recordings/list")
+    assert listing["used_bytes"] <= listing["quota_bytes"]
+    assert "part-00001.mcap" not in listing["recordings"][0]["parts"]
+    assert cellsense("infer", "force", cell.state / "recordings/loop").lines
