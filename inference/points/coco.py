@@ -46,7 +46,9 @@ class Label:
         """Where the picture is: beside the COCO file or below it, and never outside that folder."""
         name = PurePosixPath(self.file.replace("\\", "/"))
         inside = not name.is_absolute() and ".." not in name.parts
-        places = [annotations.parent / place for place in (name if inside else name.name, name.name, f"images/{name.name}")]
+        places = [
+            annotations.parent / place for place in (name if inside else name.name, name.name, f"images/{name.name}")
+        ]
         return next(filter(os.path.isfile, places), places[0])
 
     def check_size(self, image: Image) -> None:

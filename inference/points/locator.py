@@ -25,13 +25,14 @@ from inference.points.maps import (
     turn,
     working_picture,
 )
-from inference.points.placements import Placements
+from inference.points.placements import MIN_POINTS, Placements
 
 Network = Callable[[Floats], Floats]
 
 FINDER_FILE, REFINER_FILE = "finder.onnx", "refiner.onnx"
 VISIBLE = 0.35  # the confidence from which a point counts as seen
 FAINT = 0.02  # a lower peak is no candidate
+STRONG = 0.6  # a higher one is never explained away as a look-alike of a hidden point
 PEAKS = 3
 MISFIT_COST = 6.0  # in log odds, for a placement at twice the limit
 CROPS = 16  # for each picture: a subject with few points has each looked at from several sides
@@ -89,6 +90,8 @@ class Locator:
         self.placements = learned.build() if learned else Placements.anything(len(self.names))
         self._finder = finder
         self._refiner = refiner
+        # A point or two with nothing of the rest are more likely look-alikes in an empty scene.
+        self._quorum = min(MIN_POINTS, (len(self.names) + 1) // 2)
         views = min(max(CROPS // len(self.names), 1), MAX_VIEWS)
         self._views = np.array([turn(2 * np.pi * view / views) for view in range(views)])
 
@@ -105,10 +108,12 @@ class Locator:
     def locate(self, image: Image) -> Sighting:
         picture = working_picture(image, self.parameters.width)
         points, confidence = self._find(picture)
-        if self._refiner and confidence.max() >= VISIBLE**2:
+        if self._refiner and np.sort(confidence)[-self._quorum] >= VISIBLE**2:
             refined, certainty = self._refine(self._refiner, picture, points)
             confidence = np.sqrt(confidence * certainty)
             points = np.where(confidence[:, None] >= VISIBLE, refined, points)
+        if (presence := np.sort(confidence)[-self._quorum]) < VISIBLE:
+            confidence = np.minimum(confidence, presence)
         seen = confidence >= VISIBLE
         points = self.placements.complete(points, seen) + self.parameters.offset_px
         plausible = bool(seen.any()) and self.placements.allows(points, seen)
@@ -117,9 +122,9 @@ class Locator:
     def _find(self, picture: Image) -> tuple[Floats, Floats]:
         small = padded(halved(picture))
         maps = self._finder(as_batch([small]))[0, :-1]
-        cells, heights = (np.stack(part, axis=1) for part in zip(*(take_peaks(maps) for _ in range(PEAKS)), strict=True))
-        peaks = rescale(cells, maps.shape[1:], (2 * small.shape[0], 2 * small.shape[1]))
-        return choose_peaks(peaks, heights, self.placements)
+        cells, heights = zip(*(take_peaks(maps) for _ in range(PEAKS)), strict=True)
+        peaks = rescale(np.stack(cells, axis=1), maps.shape[1:], (2 * small.shape[0], 2 * small.shape[1]))
+        return choose_peaks(peaks, np.stack(heights, axis=1), self.placements)
 
     def _refine(self, refiner: Network, picture: Image, points: Floats) -> tuple[Floats, Floats]:
         count = len(points)
@@ -141,6 +146,7 @@ def choose_peaks(peaks: Floats, heights: Floats, placements: Placements) -> tupl
     every, none = np.arange(len(peaks)), peaks.shape[1]
     odds = heights.clip(1e-6, 0.98)
     gains = np.column_stack([np.log(odds / (1 - odds) * (1 - FAINT) / FAINT), np.zeros(len(peaks))])
+    gains[heights.max(axis=1) >= STRONG, none] = -np.inf
     peaks, heights = np.concatenate([peaks, peaks[:, :1]], axis=1), np.column_stack([heights, np.zeros(len(peaks))])
 
     def cost(choice: np.typing.NDArray[np.intp]) -> float:

@@ -18,7 +18,8 @@ Complex = NDArray[np.complexfloating[Any, Any]]
 
 MIN_POINTS = 3  # two points can lie anywhere
 SLACK = 0.008  # of the subject's size: no label is more exact than this
-ANYWHERE = 1e4  # the variance of the subject's position, in sizes squared
+ANYWHERE = 100.0  # the variance of the subject's position, in sizes squared
+MAX_FRAMES = 500  # to learn from
 MIN_LIMIT = 3.0
 MARGIN = 1.4  # beyond the misfit that 95% of labelled placements stay within
 
@@ -44,14 +45,14 @@ class Placements:
 
     @classmethod
     def anything(cls, count: int) -> "Placements":
-        return cls(np.eye(count, dtype=complex), limit=ANYWHERE)
+        return cls(np.eye(count, dtype=complex), limit=1e6)
 
     @classmethod
     def learn(cls, points: Floats) -> "Placements":
         """From frames by points by (x, y), with NaN where a point has no position."""
         labelled = np.isfinite(points[..., 0])
         enough = labelled.sum(axis=1) >= MIN_POINTS
-        points, labelled = points[enough], labelled[enough]
+        points, labelled = points[enough][:MAX_FRAMES], labelled[enough][:MAX_FRAMES]
         if len(points) < 2:
             return cls.anything(points.shape[1])
         # The limit comes from placements that the Gaussian was not fitted to, so it is wide when labels are few.
@@ -98,12 +99,13 @@ def _covariance(points: Floats) -> Complex:
     """Fitted by turns with the places of the points that have no label."""
     count, labelled = points.shape[1], np.isfinite(points[..., 0])
     covariance = np.eye(count, dtype=complex)
-    for _ in range(1 if labelled.all() else 30):
+    for _ in range(1 if labelled.all() else 12):
         model, total = Placements(covariance, 0.0), np.zeros_like(covariance)
+        precision = model.subset(np.ones(count, bool)).precision
         for placement, seen in zip(points, labelled, strict=True):
             z = as_complex(model.complete(placement, seen))
             z = (z - z.mean()) / (z.std() + 1e-9)
-            doubt = covariance + ANYWHERE - model.subset(seen).others @ (covariance[seen] + ANYWHERE)
-            total += np.outer(z, z.conj()) + doubt
-        covariance = (total + total.conj().T) / (2 * len(points)) + 1e-6 * np.eye(count)
+            total += np.outer(z, z.conj())
+            total[np.ix_(~seen, ~seen)] += np.linalg.inv(precision[np.ix_(~seen, ~seen)])  # what the guess leaves open
+        covariance = (total + total.conj().T) / (2 * len(points)) + 1e-5 * np.eye(count)
     return covariance + SLACK**2 * np.eye(count)

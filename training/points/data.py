@@ -66,7 +66,9 @@ class Dataset:
             else:
                 dataset.unlabelled += spread(_unlabelled(path, width), MAX_UNLABELLED)
         if not any(picture.truth()[1].any() for picture in dataset.trusted):
-            raise InputError(f"{paths[0]} has no labelled frames; expected pictures and COCO keypoints in {ANNOTATIONS}")
+            raise InputError(
+                f"{paths[0]} has no labelled frames; expected pictures and COCO keypoints in {ANNOTATIONS}"
+            )
         return dataset
 
     def _add_coco(self, path: Path, width: int) -> None:

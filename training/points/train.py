@@ -1,6 +1,5 @@
 """`cellsense train points`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import numpy as np
@@ -35,6 +34,7 @@ def train(
     steps: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each of the two networks.")] = 5000,
     width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
     adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
+    self_labelling: Annotated[bool, typer.Option(help="Also learn from the frames that have no labels.")] = True,
     frames: Annotated[int | None, typer.Option(min=MIN_FRAMES, help="Use only so many labelled frames.")] = None,
     credit: Annotated[
         tuple[str, str, str] | None, typer.Option(metavar="NAME SOURCE LICENCE", help="The data's, for the card.")
@@ -60,7 +60,7 @@ def train(
     )
     locator = Locator(parameters, finder.predict, refiner.predict)
     guessed = dataset.model_labelled
-    if dataset.unlabelled:
+    if self_labelling and dataset.unlabelled:
         for trainer in (finder, refiner):
             trainer.run(fitted, guessed, until=SELF_LABEL_AT)
         guessed = guessed + self_label(locator, dataset.unlabelled)
@@ -81,7 +81,7 @@ def train(
 
 
 def _habitual_offset(locator: Locator, pictures: list[Picture]) -> tuple[float, float]:
-    """Labelling tools and people miss to one side of the screen, which a network that sees turned crops cannot learn."""
+    """Labels tend to miss to one side of the screen, which a network that sees turned crops cannot learn."""
     examples = [picture.example() for picture in pictures[:100]]
     misses = np.concatenate([(e.points - locator.locate(e.image).points)[e.visible] for e in examples])
     near = misses[np.linalg.norm(misses, axis=1) < 4]

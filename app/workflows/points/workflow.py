@@ -173,7 +173,9 @@ class Workflow(base.Workflow):
     async def _add(self, frames: list[StoredFrame], names: list[str] | None) -> Added:
         own = await self._names()
         if names and set(names) != set(own) and any(marks_named(f.points, own) for f in await self._store.frames()):
-            raise Refused(f"the file names the points {', '.join(names)}, but the stored labels are of {', '.join(own)}")
+            raise Refused(
+                f"the file names the points {', '.join(names)}, but the stored labels are of {', '.join(own)}"
+            )
         added = await self._store.add(frames, names)
         self._suggested_by = None
         return added

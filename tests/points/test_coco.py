@@ -1,0 +1,91 @@
+import json
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivers.errors import InputError
+from inference.points.coco import Label, Labels, coco_document, read_coco
+from inference.points.sampling import spread, worth_labelling
+
+KEYPOINTS = np.array([[1.5, 2, 2], [3, 4, 1], [0, 0, 0]])
+FRAMES = [Label("a.jpg", 8, 6, KEYPOINTS), Label("b.jpg", 8, 6, KEYPOINTS, by_model=True), Label("c.jpg", 8, 6, None)]
+NAMES = ["tip", "kloub č. 2", "<b>"]
+JSON = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=4),
+    lambda inner: st.lists(inner, max_size=9) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    max_leaves=9,
+)
+
+
+def document():
+    return coco_document(Labels(NAMES, FRAMES))
+
+
+def read(folder, content, encoding="utf-8"):
+    text = json.dumps(content, ensure_ascii=False, indent=1)
+    (folder / "labels.json").write_text(text, encoding=encoding, newline="\r\n")
+    return read_coco(folder / "labels.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_labels_come_back_as_they_were_written(tmp_path, encoding):
+    labels = read(tmp_path, document(), encoding)
+    assert labels.names == NAMES
+    assert [frame.by_model for frame in labels.frames] == [False, True, False]
+    assert (labels.frames[0].keypoints == KEYPOINTS).all()
+    assert labels.frames[2].keypoints is None
+
+
+@pytest.mark.parametrize(
+    ("section", "change", "cause"),
+    [
+        ("annotations", {"keypoints": [1, 2, 2]}, "annotations.0: 3 numbers"),
+        ("annotations", {"keypoints": [1, 2, 7] * 3}, "annotations.0: a visibility flag is 7"),
+        ("annotations", {"keypoints": ["x", 2, 2] * 3}, "annotations.0.keypoints.0"),
+        ("annotations", {"keypoints": [float("nan"), 2, 2] * 3}, "annotations.0.keypoints.0"),
+        ("annotations", {"image_id": 9}, "there is no image 9"),
+        ("annotations", {"image_id": 2}, "b.jpg has a second subject"),
+        ("images", {"id": 2}, "the same id"),
+        ("categories", {"keypoints": ["a", "a", "b"]}, "'a' is named twice"),
+        ("categories", {"keypoints": []}, "0 categories with keypoints"),
+    ],
+)
+def test_a_mistake_is_named_with_its_file_and_place(tmp_path, section, change, cause):
+    content = document()
+    content[section][0] |= change
+    with pytest.raises(InputError, match=f"labels.json.*{cause}"):
+        read(tmp_path, content)
+
+
+@given(section=st.sampled_from(["categories", "images", "annotations"]), key=st.integers(0, 8), value=JSON)
+def test_any_value_anywhere_is_read_or_refused(tmp_path_factory, section, key, value):
+    content = document()
+    entry = content[section][0]
+    entry[list(entry)[key % len(entry)]] = value
+    with suppress(InputError):
+        labels = read(tmp_path_factory.getbasetemp(), content)
+        assert all(f.keypoints is None or f.keypoints.shape == (len(labels.names), 3) for f in labels.frames)
+
+
+@pytest.mark.parametrize("file", ["../a.jpg", "/elsewhere/a.jpg", "C:\\labels\\a.jpg"])
+def test_a_picture_is_looked_for_only_beside_its_labels(tmp_path, file):
+    (tmp_path / "set").mkdir()
+    for folder in (tmp_path, tmp_path / "set"):
+        (folder / "a.jpg").touch()
+    assert Label(file, 0, 0, None).path_beside(tmp_path / "set/labels.json") == tmp_path / "set/a.jpg"
+
+
+@given(length=st.integers(0, 2000), count=st.integers(2, 50))
+def test_frames_are_spread_over_the_whole_video(length, count):
+    chosen = spread(range(length), count)
+    assert len(set(chosen)) == min(length, count)
+    assert np.diff([0, *chosen, length]).max() <= 2.5 * length / count + 1
+
+
+def test_doubtful_and_novel_frames_are_worth_the_most():
+    done, novel = bytes(192), bytes([90] * 192)
+    like_done, sure, doubted = worth_labelling([done, novel, novel], [1.0, 0.0, 0.8], [done])
+    assert like_done < sure < doubted
