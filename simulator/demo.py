@@ -4,29 +4,33 @@ import argparse
 import asyncio
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 import uvloop
 
 from drivers.errors import InputError
 from simulator.cell import simulated_cell
-from simulator.stages import Stage, recorded, synthetic
+from simulator.pick.cobot import commission, run_cobot
+from simulator.pick.scene import BinScene
+from simulator.stages import Actor, Stage, recorded, synthetic
 
 
-async def act(stage: Stage, url: str, token: str | None) -> None:
-    for prepare in stage.commissioning:
-        await prepare(url, token)
-    await asyncio.gather(*(actor(url, token) for actor in stage.actors))
+async def work_the_bin(scene: BinScene, cobot: bool, url: str, token: str | None) -> None:
+    await commission(scene, url, token)
+    if cobot:
+        await run_cobot(scene, url, token)
 
 
-async def play(folder: Path, stage: Stage, url: str) -> None:
+async def play(folder: Path, stage: Stage, actors: list[Actor], url: str) -> None:
     parent = asyncio.StreamReader()
     await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(parent), sys.stdin)
     async with simulated_cell(folder, stage), asyncio.TaskGroup() as tasks:
         print("ready", flush=True)
-        acting = tasks.create_task(act(stage, url, os.environ.get("CELLSENSE_TOKEN")))
+        acting = [tasks.create_task(act(url, os.environ.get("CELLSENSE_TOKEN"))) for act in actors]
         await parent.read()
-        acting.cancel()
+        for task in acting:
+            task.cancel()
 
 
 def main() -> None:
@@ -40,10 +44,11 @@ def main() -> None:
         stage = recorded(options.recordings) if options.recordings else synthetic()
     except InputError as error:
         sys.exit(str(error))
-    if options.no_cobot:
-        stage.actors.clear()
+    actors = [] if options.no_cobot else [*stage.actors]
+    if stage.bin_scene:
+        actors.append(partial(work_the_bin, stage.bin_scene, not options.no_cobot))
     options.folder.mkdir(parents=True, exist_ok=True)
-    uvloop.run(play(options.folder, stage, options.url))
+    uvloop.run(play(options.folder, stage, actors, options.url))
 
 
 if __name__ == "__main__":

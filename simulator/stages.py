@@ -1,7 +1,7 @@
 """What happens in front of the simulated cell's sensors: synthetic signals, or real recordings."""
 
 from collections.abc import Callable, Coroutine, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from math import isnan
@@ -37,7 +37,7 @@ class Stage:
     arm_picture: Callable[[float], Image]
     models: dict[str, str]  # the shipped models that fit the pictures
     actors: list[Actor]  # they send the daemon commands, for ever
-    commissioning: list[Actor] = field(default_factory=list)  # these come first, and end
+    bin_scene: BinScene | None = None  # a bin that a cobot can pick from, unlike a photograph
 
 
 class Pointer:
@@ -79,6 +79,7 @@ def synthetic(seed: int = 0) -> Stage:
         ArmScene(seed).picture,
         models={"pick": "simulated", "points": "arm"},
         actors=[partial(send_fixes, pointer.position)],
+        bin_scene=bin_scene,
     )
     try:  # CRUTCH
         from simulator.emg.cues import follow_cues
@@ -86,18 +87,11 @@ def synthetic(seed: int = 0) -> Stage:
         stage.actors.append(partial(follow_cues, wearer))
     except ImportError:
         pass
-    try:
-        from simulator.pick.cobot import commission, run_cobot
-
-        stage.actors.append(partial(run_cobot, bin_scene))
-        stage.commissioning.append(partial(commission, bin_scene))
-    except ImportError:
-        pass
     return stage
 
 
 def recorded(folder: Path) -> Stage:
-    """Test recordings, which no shipped model has seen. There is no cobot, since a photograph cannot be picked from."""
+    """Test recordings, which no shipped model has seen."""
     pointer = Pointer(cycle(_read_trail(_find(folder, "cursor/test/*.csv")[0])))
     _find(folder, "pick/bins/*")
     bins = [read_image(path) for path in image_files(folder / "pick/bins")]

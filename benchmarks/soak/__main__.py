@@ -1,0 +1,127 @@
+"""Runs the whole cell through seeded faults: `python -m benchmarks.soak --minutes 30 --seed 1`.
+
+It prints a JSON line for each fault and each violation, then a summary, and exits with 1 after any violation.
+However short the run, every kind of fault comes at least once.
+"""
+
+import argparse
+import asyncio
+import json
+import os
+import shutil
+import tempfile
+import time
+from itertools import count
+from pathlib import Path
+from random import Random
+
+import uvloop
+
+from benchmarks.soak import faults
+from benchmarks.soak.cell import PATIENCE_S, Broken, Cell
+from benchmarks.soak.ledger import Ledger
+from simulator.cell import simulated_cell
+from simulator.pick.cobot import commission
+from simulator.stages import synthetic
+from tests.harness import Daemon
+
+ONE_DAEMON_SHARE = 0.85  # killing the daemon hides its leaks, so that comes last
+STOP_LIMIT_S = 2.0
+GROWTH_LIMITS = {"processes": 0, "descriptors": 4, "threads": 8, "memory_mb": 40}  # pools fill, and modules load late
+
+
+class Soak:
+    def __init__(self, cell, seed):
+        self.cell, self.random, self.ledger = cell, Random(seed), Ledger(cell)
+        self.censuses = []
+        self.episodes = 0
+
+    async def run(self, seconds):
+        start_s = time.monotonic()
+        for decks in count():
+            for fault, *device in faults.deck(self.random):
+                if decks and time.monotonic() - start_s > ONE_DAEMON_SHARE * seconds:
+                    self._check_flatness()
+                    await self.episode(faults.kill_daemon)
+                    while time.monotonic() - start_s < seconds:
+                        await self.episode(faults.kill_daemon)
+                    return
+                await self.episode(fault, *device)
+
+    async def episode(self, fault, *device):
+        cell = self.cell
+        self.episodes += 1
+        cell.doing = " ".join([f"fault {self.episodes},", fault.__name__, *device])
+        harm = {faults.fill_disk: "disk", faults.kill_daemon: "daemon"}.get(fault)
+        before = await self._connections()
+        async with self.ledger.writing(f"soak {self.episodes}", harm):
+            await fault(cell, self.random, *device)
+            await cell.answering()
+        if fault is not faults.kill_daemon:
+            after, involved = await self._connections(), faults.CAMERAS if fault is faults.kill_cameras else device
+            disturbed = [name for name in before if name not in involved and after[name] != before[name]]
+            cell.require(not disturbed, f"it also interrupted {', '.join(disturbed)}")
+        self.censuses.append(await asyncio.to_thread(cell.census))
+        print(json.dumps({"after": cell.doing, **self.censuses[-1]}), flush=True)
+
+    async def _connections(self):
+        return {name: device["connections"] for name, device in (await self.cell.get("status"))["devices"].items()}
+
+    def _check_flatness(self):
+        """The least of the last third against the least of the first, since helper processes come and go."""
+        self.cell.doing, third = "over the run", len(self.censuses) // 3
+        for key, limit in GROWTH_LIMITS.items():
+            values = [census[key] for census in self.censuses]
+            self.cell.measure(f"growth in {key}", min(values[-third:]) - min(values[:third]), limit)
+
+
+async def soak(folder, seconds, seed):
+    clock_file = folder / "clock"
+    clock_file.write_bytes(bytes(8))
+    os.environ |= {"SOAK_CLOCK_FILE": str(clock_file), "PYTHONPATH": str(Path(__file__).with_name("stepped_clock"))}
+    stage, daemon = synthetic(seed), Daemon(folder, "run", "--config", folder / "cell.toml")
+    async with simulated_cell(folder, stage) as emulators:
+        cell = Cell(daemon, emulators, clock_file)
+        trial = Soak(cell, seed)
+        await asyncio.to_thread(daemon.start)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                await asyncio.wait_for(commission(stage.bin_scene, daemon.url, None), 3 * PATIENCE_S)
+                chores = [cell.follow_stream(), cell.poll_results(), trial.ledger.pick(stage.bin_scene)]
+                chores += [act(daemon.url, None) for act in stage.actors]
+                running = [tasks.create_task(chore) for chore in chores]
+                await cell.answering()
+                await trial.run(seconds)
+                for task in running:
+                    task.cancel()
+        except* Broken as broken:
+            cell.require(False, broken.exceptions[0])
+        finally:
+            await _stop(cell)
+    return {"seed": seed, "faults": trial.episodes, "acknowledged": trial.ledger.checked} | {
+        "worst": dict(sorted(cell.worst.items())),
+        "violations": cell.violations,
+    }
+
+
+async def _stop(cell):
+    cell.doing, processes, start_s = "stopping", cell.processes(), time.monotonic()
+    await asyncio.to_thread(cell.daemon.stop)
+    cell.measure("SIGTERM to exit (s)", time.monotonic() - start_s, STOP_LIMIT_S)
+    cell.require(not any(map(faults.is_alive, processes)), "a process outlived the daemon")
+    cell.require("Traceback" not in cell.daemon.log, "the log holds a traceback")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--minutes", type=float, default=30)
+    parser.add_argument("--seed", type=int, default=1)
+    options, folder, start_s = parser.parse_args(), Path(tempfile.mkdtemp(prefix="cellsense-soak-")), time.monotonic()
+    summary = uvloop.run(soak(folder, options.minutes * 60, options.seed))
+    print(json.dumps({"minutes": round((time.monotonic() - start_s) / 60, 1), **summary}))
+    if summary["violations"]:
+        raise SystemExit(f"The daemon's log and state are in {folder}")
+    shutil.rmtree(folder)
+
+
+main()

@@ -1,0 +1,127 @@
+"""The cell under test, as seen from outside: its processes, its REST API and its WebSocket."""
+
+import asyncio
+import json
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import orjson
+import psutil
+from websockets.asyncio.client import connect
+from websockets.exceptions import WebSocketException
+
+from drivers.camera.memory import SLOT_NAME, SLOTS
+from simulator.cell import PIPELINE_DEVICES
+
+PATIENCE_S = 45
+STALE_LIMIT_S = 1.0
+WORKER_NICENESS = "10"
+
+
+class Broken(Exception):
+    """The cell did not recover, so the soak cannot go on."""
+
+
+class Cell:
+    def __init__(self, daemon, emulators, clock_file):
+        self.daemon, self.emulators, self.clock_file = daemon, emulators, clock_file
+        self.http = httpx.AsyncClient(base_url=f"{daemon.url}/api/v1/", timeout=PATIENCE_S, trust_env=False)
+        self.latest = {}
+        self.worst = defaultdict(float)
+        self.violations = []
+        self.doing = "starting"
+        self.killed_s = None
+
+    def require(self, holds, complaint):
+        if not holds:
+            self.violations.append(f"{self.doing}: {complaint}")
+            print(json.dumps({"violation": self.violations[-1]}), flush=True)
+
+    def measure(self, name, value, limit=None):
+        self.worst[name] = max(self.worst[name], round(value, 2))
+        self.require(limit is None or value <= limit, f"{name} is {value:.2f}; the limit is {limit}")
+
+    async def post(self, path, /, **request):
+        """The reply, or None if the command was not acknowledged."""
+        try:
+            response = await self.http.post(path, json=request)
+        except httpx.TransportError:
+            return None
+        self.require(response.status_code in (200, 409, 507), f"{path}: {response.status_code} {response.text}")
+        return response.json() if response.is_success else None
+
+    async def get(self, path, /, **query):
+        return (await self.http.get(path, params=query)).raise_for_status().json()
+
+    async def until(self, condition, what):
+        """How long it took."""
+        start_s = time.monotonic()
+        while not condition():
+            if time.monotonic() - start_s > PATIENCE_S:
+                states = {topic: result.get("detail") or result["status"] for topic, result in self.latest.items()}
+                raise Broken(f"{self.doing}: {what} did not happen within {PATIENCE_S} s; {states}")
+            await asyncio.sleep(0.01)
+        return time.monotonic() - start_s
+
+    async def answering(self, topics=PIPELINE_DEVICES, statuses=("ok",)):
+        """Wait for a result on each topic from a sample taken after now, and say how long that took."""
+        now_s, waiting = time.monotonic(), set(topics)
+
+        def answered():
+            results = (result for result in self.latest.values() if result["t_s"] > now_s)
+            waiting.difference_update(result["topic"] for result in results if result["status"] in statuses)
+            return not waiting
+
+        return await self.until(answered, f"an answer from {', '.join(topics)}")
+
+    async def follow_stream(self):
+        url = f"{self.daemon.url.replace('http', 'ws')}/api/v1/stream?topics={','.join(PIPELINE_DEVICES)}"
+        while True:
+            with suppress(OSError, WebSocketException):
+                async with connect(url, proxy=None, max_size=None) as stream:
+                    self.latest = {}
+                    async for text in stream:
+                        result = orjson.loads(text)
+                        last, self.latest[result["topic"]] = self.latest.get(result["topic"]), result
+                        self.require(not last or result["seq"] == last["seq"] + 1, f"a gap in {result['topic']}'s seq")
+            await asyncio.sleep(0.05)
+
+    async def poll_results(self):
+        """Ages count up to the request, not the reply, so that a delay in here cannot look like a stale result."""
+        while True:
+            for topic in PIPELINE_DEVICES:
+                await asyncio.sleep(0.03)
+                with suppress(httpx.TransportError):
+                    asked_s, result = time.monotonic(), await self.get(f"results/{topic}")
+                    if result["status"] == "ok":
+                        self.measure(f"age of an ok {topic} result (s)", asked_s - result["t_s"], STALE_LIMIT_S)
+
+    def processes(self):
+        return [psutil.Process(self.daemon.process.pid), *self.daemon.children()]
+
+    def helpers(self, role):
+        """The daemon's processes that are a `camera`, a `worker` or the recording's `writer`."""
+        found = []
+        for process in self.processes()[1:]:
+            with suppress(psutil.Error, OSError, ValueError):
+                found += [process] if _role(process) == role else []
+        return found
+
+    def census(self):
+        counts = dict.fromkeys(["processes", "descriptors", "threads", "memory_mb"], 0)
+        for process in self.processes():
+            with suppress(psutil.Error):
+                own = 1, process.num_fds(), process.num_threads(), process.memory_full_info().pss >> 20
+                counts = {key: total + one for (key, total), one in zip(counts.items(), own, strict=True)}
+        return counts
+
+
+def _role(process):
+    command = process.cmdline()
+    if command[command.index("drivers.process") + 2] == WORKER_NICENESS:
+        return "worker"
+    files = (link.readlink() for link in Path(f"/proc/{process.pid}/fd").iterdir())
+    return "camera" if sum(SLOT_NAME in file.name for file in files) >= SLOTS else "writer"
