@@ -1,18 +1,80 @@
-"""Results and replies as one flat line."""
+"""`?format=text`: results and replies as one line of values between commas, a numeric status first."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from pydantic import BaseModel
 
 from app.cell import Cell
 from app.hub import Topic
+from app.links.codes import Status, error_status
+from app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Layout, Values
+from drivers.errors import InputError
+
+MAX_MESSAGE_CHARACTERS = 240  # a PLC's string holds 254
+CALLS_BY_REPLY = {call.model: call for call in CALLS.values()}
+
+
+def layout_of(cell: Cell, topic: str) -> Layout:
+    name, dot, companion = topic.partition(".")
+    runner = cell.runners.get(name)
+    if not (runner and (layout := RESULTS.get(runner.cls.kind + dot + companion))):
+        raise InputError(f"{topic[:80]} is not a pipeline's result, so it comes only as JSON")
+    return layout
+
+
+def digits(values: Values, numbers: Sequence[float], metres: bool = False) -> str:
+    """Plain decimals: no controller can be trusted to read an exponent."""
+    return ",".join(
+        f"{number / 1000:z.{value.decimals + 3}f}"
+        if metres and value.name.endswith("_mm")
+        else f"{number:z.{value.decimals}f}"
+        for value, number in zip(values, numbers, strict=True)
+    )
 
 
 def flat_result(cell: Cell, topic: Topic) -> str:
-    raise NotImplementedError
+    layout = layout_of(cell, topic.name)
+    numbers, items = layout.numbers(topic.latest, topic.age_ms())
+    return ",".join([digits(HEADER + layout.values, numbers), *(digits(layout.item, item) for item in items)]) + "\n"
 
 
 def flat_reply(reply: BaseModel) -> str:
-    raise NotImplementedError
+    """A command that controllers are not expected to send gives its reply's fields in their documented order."""
+    fields = reply.model_dump(mode="json")
+    status = reply_status(fields)
+    if call := CALLS_BY_REPLY.get(type(reply)):
+        return digits((STATUS, *call.reply), call.numbers(status, fields)) + "\n"
+    fields.pop("status", None)
+    return ",".join([str(status), *_flattened(fields)]) + "\n"
 
 
 def flat_error(http_code: int, message: str) -> str:
-    raise NotImplementedError
+    return f"{error_status(http_code)},{_quoted(message[:MAX_MESSAGE_CHARACTERS])}\n"
+
+
+def reply_status(fields: dict[str, Any]) -> Status:
+    return Status.__members__.get(str(fields.get("status")), Status.ok)
+
+
+def _flattened(value: object) -> Iterator[str]:
+    match value:
+        case dict():
+            for each in value.values():
+                yield from _flattened(each)
+        case list():
+            yield str(len(value))
+            for each in value:
+                yield from _flattened(each)
+        case str():
+            yield _quoted(value)
+        case float():
+            yield f"{value:z.6f}"
+        case int():
+            yield f"{value:d}"
+        case _:
+            yield ""
+
+
+def _quoted(text: str) -> str:
+    return '"' + " ".join(text.split()).replace('"', '""') + '"'

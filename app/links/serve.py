@@ -1,11 +1,37 @@
 """Starts the links that cell.toml names."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from pkgutil import resolve_name
 
 from app.cell import Cell
+from app.links.listener import Listener
+from app.links.publisher import Publisher
+
+LINKS = {
+    "modbus": "app.links.modbus.server:ModbusServer",
+    "socket": "app.links.cobot_socket:CobotSocket",
+    "mqtt": "app.links.mqtt:MqttLink",
+    "ros": "app.links.ros:RosLink",
+}
+GOODBYE_S = 0.2
 
 
 @asynccontextmanager
 async def serving_links(cell: Cell) -> AsyncIterator[None]:
-    yield
+    links: dict[str, Listener | Publisher] = {
+        name: resolve_name(LINKS[name])(cell, settings) for name, settings in cell.settings.links if settings
+    }
+    cell.reports["links"] = lambda: {name: link.health() for name, link in links.items()}
+    tasks = set()
+    try:
+        for link in links.values():
+            await link.start()
+            tasks.add(asyncio.create_task(link.run()))
+        yield
+    finally:
+        while tasks:  # cancelling again cuts short a goodbye that nobody answers
+            for task in tasks:
+                task.cancel()
+            _, tasks = await asyncio.wait(tasks, timeout=GOODBYE_S)

@@ -1,7 +1,92 @@
-"""The `[links]` tables of cell.toml."""
+"""The `[links]` tables of cell.toml. A link is off until its table is there."""
 
-from pydantic import BaseModel
+from ipaddress import IPv4Address
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    IPvAnyAddress,
+    IPvAnyNetwork,
+    SecretStr,
+    StringConstraints,
+    model_validator,
+)
+
+from drivers.ros.bridge import BridgeUrl
+
+Port = Annotated[int, Field(ge=1, le=65535)]
+WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[^\s@]+$", max_length=200)]
+WordOrder = Literal["high_first", "low_first"]
 
 
-class LinkSettings(BaseModel, extra="forbid"):
-    pass
+class Table(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class ListenerSettings(Table):
+    host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    port: Port
+    allow: list[IPvAnyNetwork] = []
+    """The only addresses and networks that may connect."""
+
+    @model_validator(mode="after")
+    def _listed_beyond_loopback(self) -> Self:
+        if not self.host.is_loopback and not self.allow:
+            raise ValueError(f'this link has no sign-in, so on {self.host} it needs allow = ["ADDRESS", ...]')
+        return self
+
+
+class SocketSettings(ListenerSettings):
+    port: Port = 5030
+
+
+class ModbusSettings(ListenerSettings):
+    port: Port = 5020  # the standard's 502 needs root
+    word_order: WordOrder = "high_first"
+    blocks: dict[str, Annotated[int, Field(ge=100, le=60000, multiple_of=100)]] = {}
+    """Each pipeline's first register. The only pipeline of its kind needs no entry."""
+
+
+class PublisherSettings(Table):
+    topics: list[str] | None = None
+    """The results to publish; by default every pipeline's."""
+    rate_hz: float = Field(10, gt=0, le=500)
+    """How often the newest results are sent."""
+
+
+class MqttSettings(PublisherSettings):
+    host: str = Field(min_length=1, max_length=253)
+    port: Port | None = None
+    """By default 1883, or 8883 with TLS."""
+    username: str | None = None
+    password: SecretStr | None = None
+    tls: bool = False
+    tls_authority: FilePath | None = None
+    """The certificate that signed the broker's, if the system does not know it."""
+    prefix: str = Field("cellsense", pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)
+    dashboard_url: WebAddress | None = None
+    """Where the plant page sends someone who clicks on this cell."""
+
+    @model_validator(mode="after")
+    def _nothing_is_ignored(self) -> Self:
+        if self.tls_authority and not self.tls:
+            raise ValueError("tls_authority needs tls = true")
+        if self.password and not self.username:
+            raise ValueError("password needs a username")
+        return self
+
+
+class RosSettings(PublisherSettings):
+    url: BridgeUrl = "ws://127.0.0.1:9090"
+    namespace: str = Field("/cellsense", pattern=r"^(/[A-Za-z][A-Za-z0-9_]*)+$")
+    rate_hz: float = Field(50, gt=0, le=500)
+
+
+class LinkSettings(Table):
+    modbus: ModbusSettings | None = None
+    socket: SocketSettings | None = None
+    mqtt: MqttSettings | None = None
+    ros: RosSettings | None = None

@@ -1,0 +1,25 @@
+"""How the links without a sign-in send a command."""
+
+from app.cell import Cell
+from app.dispatch import describe
+from app.links.codes import Status, error_status
+from app.links.flat import reply_status
+from app.tokens import Caller
+from inference.pipeline import Fields
+
+Answer = tuple[Status, Fields]
+
+
+async def call_as_controller(cell: Cell, address: str, pipeline: str, command: str, arguments: Fields) -> Answer:
+    """The status and the reply; or, if the command was refused, the status and the cause as `detail`."""
+    try:
+        reply = await cell.commands.execute(f"pipelines/{pipeline}/{command}", arguments, Caller(address, "controller"))
+    except Exception as error:
+        code, message = describe(error)
+        return error_status(code), {"detail": message}
+    fields = reply.model_dump()
+    return reply_status(fields), fields
+
+
+def pipelines_of(cell: Cell, kind: str) -> list[str]:
+    return [name for name, runner in cell.runners.items() if runner.cls.kind == kind]

@@ -1,0 +1,112 @@
+"""A line in, and a list in brackets out, as URScript's `socket_read_ascii_float` reads it. Lengths are in metres."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+from app.cell import Cell
+from app.links.calls import Answer, call_as_controller, pipelines_of
+from app.links.codes import Status
+from app.links.flat import digits, layout_of
+from app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
+from app.links.listener import MAX_REQUEST_BYTES, Client, Hangup, Listener
+from app.links.settings import SocketSettings
+from drivers.errors import InputError
+from inference.pipeline import Fields
+
+ANSWER_WITHIN_S = 1.7  # the robot gives up after 2 s
+
+
+class CobotSocket(Listener):
+    name = "socket"
+
+    def __init__(self, cell: Cell, settings: SocketSettings) -> None:
+        super().__init__(cell, settings)
+        self._running: dict[str, asyncio.Task[Answer]] = {}
+
+    async def talk(self, client: Client) -> None:
+        while True:
+            line = await client.reader.readexactly(1)
+            deadline_s = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
+            try:
+                async with asyncio.timeout_at(deadline_s):
+                    line += b"" if line == b"\n" else await client.reader.readuntil()
+            except (TimeoutError, asyncio.LimitOverrunError):
+                # Part of a line is never carried out: `outcome 12` may be the start of `outcome 123`.
+                await self.answer(client, _bracketed((STATUS,), [Status.bad_request]))
+                raise Hangup(f"expected a newline within {MAX_REQUEST_BYTES} bytes; use socket_send_line") from None
+            if b" HTTP/" in line:  # or any web page could post commands to this port
+                raise Hangup("this port does not speak HTTP")
+            if words := line.decode("ascii", "replace").replace(",", " ").split():
+                await self.answer(client, await self._reply(client.address, words, deadline_s))
+
+    async def _reply(self, address: str, words: list[str], deadline_s: float) -> bytes:
+        pipeline, _, verb = words[0].rpartition("/")
+        verb = verb.lower()
+        if call := CALLS.get(verb):
+            status, fields = await self._call(address, pipeline, verb, words[1:], deadline_s)
+            return _bracketed((STATUS, *call.reply), call.numbers(status, fields))
+        if verb == "ping":
+            return _bracketed((STATUS,), [Status.ok])
+        if verb == "get" and len(words) > 1:
+            return self._result(words[1], words[2:])
+        self.last_error = f"expected ping, get NAME or one of {', '.join(CALLS)}; found {' '.join(words)[:40]!r}"
+        return _bracketed((STATUS,), [Status.bad_request])
+
+    def _result(self, name: str, words: list[str]) -> bytes:
+        """The robot reads at most 30 numbers, and must know how many: so a list comes one item at a time."""
+        try:
+            layout = layout_of(self.cell, name)
+        except InputError as error:
+            self.last_error = str(error)
+            return _bracketed((STATUS,), [Status.not_found])
+        topic, values = self.cell.hub.topic(name), HEADER + layout.values + layout.item
+        numbers, items = layout.numbers(topic.latest, topic.age_ms())
+        if words and not (layout.item and len(words) == 1 and words[0].isdigit()):
+            numbers = [Status.bad_request]
+        elif items:
+            position = int(words[0]) if words else 1
+            numbers = numbers + items[position - 1] if 1 <= position <= len(items) else [Status.not_found]
+        return _bracketed(values, numbers + [0] * (len(values) - len(numbers)))
+
+    async def _call(self, address: str, pipeline: str, verb: str, words: list[str], deadline_s: float) -> Answer:
+        try:
+            arguments = _arguments(CALLS[verb], words)
+        except ValueError as error:
+            self.last_error = f"{verb}: {error}"
+            return Status.bad_request, {}
+        if not pipeline and len(choices := pipelines_of(self.cell, CALLS[verb].kind)) != 1:
+            self.last_error = f"{verb}: the cell has {len(choices)} pipelines for it; name one as in NAME/{verb}"
+            return Status.not_found, arguments
+        pipeline = pipeline or choices[0]
+        # A repeat after `busy` joins the first call. Were it to start afresh, it might run out of time for ever.
+        if (key := f"{pipeline} {verb} {arguments}") not in self._running:
+            self._running[key] = asyncio.create_task(call_as_controller(self.cell, address, pipeline, verb, arguments))
+            self._running[key].add_done_callback(partial(self._running.pop, key))
+        task = self._running[key]
+        await asyncio.wait([task], timeout=deadline_s - asyncio.get_running_loop().time())
+        status, fields = task.result() if task.done() else (Status.busy, {})
+        if status >= Status.bad_request:
+            self.last_error = f"{verb}: {fields['detail']}"
+        return status, arguments | fields
+
+
+def _arguments(call: Call, words: list[str]) -> Fields:
+    values = call.arguments + call.optional
+    if not len(call.arguments) <= len(words) <= len(values):
+        raise ValueError(f"expected {', '.join(value.name for value in values) or 'no values'}; found {len(words)}")
+    return {value.name: _parsed(value, word) for value, word in zip(values, words, strict=False)}
+
+
+def _parsed(value: Value, word: str) -> str | float:
+    if value.words:
+        return next((name for name, code in value.words.items() if word == str(code)), word.lower())
+    if value.type == "REAL":
+        return float(word) * (1000 if value.name.endswith("_mm") else 1)
+    if not (number := float(word)).is_integer() or not 0 <= number < 2**31:  # the robot reads ids as floats
+        raise ValueError(f"{value.name}: expected a whole number from 0 to {2**31 - 1}; found {word}")
+    return int(number)
+
+
+def _bracketed(values: Values, numbers: Sequence[float]) -> bytes:
+    return f"({digits(values, numbers, metres=True)})\n".encode()

@@ -1,0 +1,111 @@
+"""A TCP port for controllers. It has no sign-in, so it admits only listed addresses."""
+
+import asyncio
+import logging
+import os
+import time
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from typing import Any, ClassVar
+
+from app.cell import Cell
+from app.links.settings import ListenerSettings
+from drivers.errors import InputError
+
+log = logging.getLogger(__name__)
+
+MAX_CLIENTS = 32
+MAX_REQUEST_BYTES = 256
+
+
+class Hangup(Exception):
+    """The client does not speak this protocol. The message says what was found."""
+
+
+@dataclass(eq=False, slots=True)
+class Client:
+    address: str
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    active_s: float = field(default_factory=time.monotonic)
+
+
+class Listener(ABC):
+    name: ClassVar[str]
+
+    def __init__(self, cell: Cell, settings: ListenerSettings) -> None:
+        self.cell = cell
+        self.requests = 0
+        self.refusals = 0
+        self.last_error: str | None = None
+        self._settings = settings
+        self._clients: set[Client] = set()
+
+    @abstractmethod
+    async def talk(self, client: Client) -> None:
+        """Read requests and `answer` them until the connection ends."""
+
+    async def start(self) -> None:
+        host, port = str(self._settings.host), self._settings.port
+        try:
+            self._server = await asyncio.start_server(self._admit, host, port, limit=MAX_REQUEST_BYTES)
+        except OSError as error:
+            cause = os.strerror(error.errno or 0)
+            raise InputError(f"links.{self.name}: cannot listen on {host}, port {port}: {cause}") from None
+
+    async def run(self) -> None:
+        try:
+            await asyncio.Future()
+        finally:
+            self._server.close()
+            for client in self._clients:
+                client.writer.transport.abort()
+
+    async def answer(self, client: Client, reply: bytes) -> None:
+        client.writer.write(reply)
+        client.active_s = time.monotonic()
+        self.requests += 1
+        await client.writer.drain()
+        await asyncio.sleep(0)  # a client that sends requests without waiting must not hold up the sensors
+
+    def health(self) -> dict[str, Any]:
+        return {
+            "state": "listening",
+            "address": f"{self._settings.host}:{self._settings.port}",
+            "clients": sorted(client.address for client in self._clients),
+            "requests": self.requests,
+            "refusals": self.refusals,
+            "last_error": self.last_error,
+        }
+
+    async def _admit(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if not (peer := writer.get_extra_info("peername")):  # it has gone already
+            return writer.close()
+        client, allow = Client(peer[0], reader, writer), self._settings.allow
+        try:
+            if allow and not any(ip_address(client.address) in network for network in allow):
+                raise Hangup(f"not in links.{self.name}.allow")
+            self._make_room()
+            self._clients.add(client)
+            await self.talk(client)
+        except Hangup as error:
+            self._note_refusal(f"{client.address} was refused: {error}")
+        except (OSError, asyncio.IncompleteReadError):
+            pass
+        finally:
+            self._clients.discard(client)
+            writer.close()
+
+    def _make_room(self) -> None:
+        """A controller that loses power never closes its connection, and must get in when it comes back."""
+        if len(self._clients) >= MAX_CLIENTS:
+            quietest = min(self._clients, key=lambda client: client.active_s)
+            self._clients.remove(quietest)
+            quietest.writer.transport.abort()
+
+    def _note_refusal(self, message: str) -> None:
+        if message != self.last_error:
+            log.warning("%s: %s", self.name, message)
+        self.refusals += 1
+        self.last_error = message

@@ -1,0 +1,132 @@
+"""A cell's registers. They are worked out when they are read, so results cost nothing while nobody asks."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from app.cell import Cell
+from app.hub import Topic
+from app.links.calls import pipelines_of
+from app.links.modbus.handshake import Handshake, Handshakes
+from app.links.modbus.registers import (
+    FIRST_BLOCKS,
+    MAP_VERSION,
+    MAX_ITEMS,
+    ORDER_CHECK,
+    PLANS,
+    SYSTEM_RECORD,
+    Plan,
+)
+from app.links.settings import ModbusSettings
+from drivers.errors import InputError
+
+HELD_FOR_S = 0.25
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Section:
+    """Registers that belong together. Those past the end of what `words` gives read 0."""
+
+    start: int
+    end: int
+    words: Callable[[], Sequence[int]]
+
+
+@dataclass(frozen=True, slots=True)
+class Held:
+    words: Sequence[int]
+    read_up_to: int
+    taken_s: float
+
+
+class Bank:
+    def __init__(self, cell: Cell, settings: ModbusSettings) -> None:
+        self.blocks = _blocks(cell, settings)
+        self.handshakes: list[Handshakes] = []
+        self._order = settings.word_order
+        self._sections = [Section(0, SYSTEM_RECORD.size, self._system)]
+        self._writable: dict[int, tuple[Handshakes, Handshake, int]] = {}
+        self._end = max(start + PLANS[kind].size for kind, start in FIRST_BLOCKS.items())
+        for name, start in self.blocks.items():
+            self._add(cell, name, start)
+
+    def read(self, held: dict[Section, Held], address: int, count: int) -> list[int] | None:
+        """None for addresses outside the map.
+
+        `held` belongs to one connection. Some clients fetch a register at a time: for as long as their reads move
+        upward through a section, they are given the same snapshot of it.
+        """
+        end, now_s, registers = address + count, time.monotonic(), [0] * count
+        if end > self._end:
+            return None
+        for section in self._sections:
+            if section.start < end and address < section.end:
+                last = held.get(section)
+                if last and last.read_up_to <= address and now_s - last.taken_s < HELD_FOR_S:
+                    held[section] = Held(last.words, end, last.taken_s)
+                else:
+                    held[section] = Held(section.words(), end, now_s)
+                first = max(address, section.start)
+                words = held[section].words[first - section.start : end - section.start]
+                registers[first - address : first - address + len(words)] = words
+        return registers
+
+    def write(self, client: str, address: int, words: Sequence[int]) -> bool:
+        """Whether these are all a command's inputs. If not, nothing is written."""
+        places = [self._writable.get(address + index) for index in range(len(words))]
+        if not all(places):
+            return False
+        for (_, handshake, offset), word in zip(filter(None, places), words, strict=True):
+            handshake.inputs[offset] = word
+        for handshakes, handshake in {place[:2] for place in places if place}:
+            handshake.notice(client)
+            if handshake.waiting:
+                handshakes.written.set()
+        return True
+
+    def _add(self, cell: Cell, name: str, start: int) -> None:
+        plan = PLANS[cell.runners[name].cls.kind]
+        result_end = start + plan.result.size + MAX_ITEMS * plan.item.size
+        self._sections.append(Section(start, result_end, partial(self._result, plan, cell.hub.topic(name))))
+        self._end = max(self._end, start + plan.size)
+        handshakes = Handshakes(cell, name, plan.mailboxes, self._order)
+        self.handshakes.append(handshakes)
+        for handshake in handshakes.all:
+            box = handshake.mailbox
+            inputs, reply = start + box.inputs_offset, start + box.reply_offset
+            self._writable |= {inputs + offset: (handshakes, handshake, offset) for offset in range(box.inputs.size)}
+            self._sections.append(Section(inputs, inputs + box.inputs.size, handshake.echo))
+            self._sections.append(Section(reply, reply + box.reply.size, handshake.reply))
+
+    def _system(self) -> Sequence[int]:
+        return SYSTEM_RECORD.pack([int(time.monotonic() * 10) % 32767 + 1, MAP_VERSION, ORDER_CHECK], self._order)
+
+    def _result(self, plan: Plan, topic: Topic) -> Sequence[int]:
+        numbers, items = plan.layout.numbers(topic.latest, topic.age_ms())
+        words = list(plan.result.pack(numbers, self._order))
+        for item in items[:MAX_ITEMS]:
+            words += plan.item.pack(item, self._order)
+        return words
+
+
+def _blocks(cell: Cell, settings: ModbusSettings) -> dict[str, int]:
+    """Of several pipelines of a kind none is placed by default, or reordering cell.toml would swap two fingers."""
+    for name in settings.blocks.keys() - cell.runners.keys():
+        raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(cell.runners)}")
+    blocks = {}
+    for kind, start in FIRST_BLOCKS.items():
+        names = pipelines_of(cell, kind)
+        if len(names) == 1:
+            blocks[names[0]] = start
+        elif names and not settings.blocks.keys() & names:
+            example = ", ".join(f"{name} = {2000 + index * PLANS[kind].size}" for index, name in enumerate(names))
+            raise InputError(f"links.modbus.blocks: say where the {kind} pipelines go, as in {{ {example} }}")
+    blocks = dict(sorted((blocks | settings.blocks).items(), key=lambda block: block[1]))
+    for (name, start), (other, other_start) in pairwise(blocks.items()):
+        if (end := start + PLANS[cell.runners[name].cls.kind].size) > other_start:
+            raise InputError(
+                f"links.modbus.blocks: {name} takes {start} to {end - 1}, and {other} starts at {other_start}"
+            )
+    return blocks

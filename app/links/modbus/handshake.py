@@ -1,0 +1,127 @@
+"""Commands through registers. They fire when a trigger changes, since controllers write their outputs every cycle."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from collections.abc import Sequence
+
+from app.cell import Cell
+from app.links.calls import call_as_controller
+from app.links.codes import Status
+from app.links.layouts import CALLS, REQUEST_ID
+from app.links.modbus.registers import Mailbox, given_flag
+from app.links.settings import WordOrder
+from inference.pipeline import Fields
+
+log = logging.getLogger(__name__)
+
+REPLY_STANDS_S = 10.0  # by then the heap may have moved
+
+
+class Handshake:
+    """One command's trigger and reply. They belong to the cell, and so outlast any connection."""
+
+    def __init__(self, mailbox: Mailbox, order: WordOrder) -> None:
+        self.mailbox = mailbox
+        self.inputs = [0] * mailbox.inputs.size
+        self.trigger = 0
+        self.waiting: tuple[str, Fields] | None = None  # who sent what, until it is taken up
+        self.changes = 0
+        self.fields: Fields = {}
+        self._call = CALLS[mailbox.command]
+        self._order = order
+        self._status: Status | None = None
+        self._expires_s = 0.0
+
+    def resume(self, trigger: int) -> None:
+        """After a restart of the daemon, a trigger that is still being written has not changed."""
+        self.trigger = self.inputs[self.mailbox.inputs.offsets[-1]] = trigger
+        self.settle(Status.stale, {})
+
+    def notice(self, address: str) -> None:
+        """Look at the inputs, which have just been written."""
+        found = self.mailbox.inputs.unpack(self.inputs, self._order)
+        if found["trigger"] != self.trigger:
+            self.trigger, self._status, self.fields = int(found["trigger"]), None, {}
+            self.waiting = address, self._arguments(found | {REQUEST_ID.name: self.trigger})
+            self.changes += 1
+
+    def settle(self, status: Status, fields: Fields) -> None:
+        self._status, self.fields, self._expires_s = status, fields, time.monotonic() + REPLY_STANDS_S
+
+    def expire(self) -> None:
+        self._expires_s = 0.0
+
+    def echo(self) -> Sequence[int]:
+        """Not a copy, so that a held snapshot still shows what has just been written."""
+        return self.inputs
+
+    def reply(self) -> Sequence[int]:
+        if not self.trigger:
+            return [0] * self.mailbox.reply.size
+        if self._status is None:
+            ack, status = 0, Status.busy
+        else:
+            ack, status = self.trigger, self._status if time.monotonic() < self._expires_s else Status.stale
+        return self.mailbox.reply.pack([ack, *self._call.numbers(status, self.fields)], self._order)
+
+    def _arguments(self, found: dict[str, float]) -> Fields:
+        arguments: Fields = {}
+        for value in (*self._call.arguments, *(each for each in self._call.optional if found[given_flag(each).name])):
+            number = found[value.name]
+            arguments[value.name] = next((word for word, code in (value.words or {}).items() if code == number), number)
+        return arguments
+
+
+class Handshakes:
+    """A pipeline's commands, carried out one at a time."""
+
+    def __init__(self, cell: Cell, pipeline: str, mailboxes: list[Mailbox], order: WordOrder) -> None:
+        self.all = [Handshake(mailbox, order) for mailbox in mailboxes]
+        self.written = asyncio.Event()
+        self.last_error: str | None = None
+        self._cell = cell
+        self.pipeline = pipeline
+
+    async def start(self) -> None:
+        for handshake in self.all:
+            handshake.resume(await self._cell.state.get(self._key(handshake), 0))
+
+    async def run(self) -> None:
+        while True:
+            await self.written.wait()
+            self.written.clear()
+            while handshake := next((each for each in self.all if each.waiting), None):
+                await self._take_up(handshake)
+
+    async def _take_up(self, handshake: Handshake) -> None:
+        assert handshake.waiting
+        (address, arguments), trigger, changes = handshake.waiting, handshake.trigger, handshake.changes
+        handshake.waiting, command = None, handshake.mailbox.command
+        if not trigger:
+            await self._remember(handshake, trigger)
+            return
+        status, fields = await call_as_controller(self._cell, address, self.pipeline, command, arguments)
+        await self._remember(handshake, trigger)
+        if status >= Status.bad_request:
+            self.last_error = f"{command}: {fields['detail']}"
+        if status is Status.ok and command == "outcome":
+            self._withdraw(fields["pick_id"])
+        if handshake.changes == changes:
+            handshake.settle(status, arguments | fields)
+
+    def _withdraw(self, pick_id: int) -> None:
+        """A controller that restarts must not find, and repeat, a pick that it has already made."""
+        for other in self.all:
+            if other.mailbox.command == "next" and other.fields.get("pick_id") == pick_id:
+                other.expire()
+
+    async def _remember(self, handshake: Handshake, trigger: int) -> None:
+        try:
+            await self._cell.state.put(self._key(handshake), trigger)
+        except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail
+            log.error("the Modbus trigger of %s could not be stored: %s", handshake.mailbox.command, error)
+
+    def _key(self, handshake: Handshake) -> str:
+        return f"modbus/{self.pipeline}/{handshake.mailbox.command}"

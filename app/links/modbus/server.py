@@ -1,0 +1,78 @@
+"""Modbus TCP. pymodbus reads and writes the frames; the port is ours, since its server cannot tell who connects."""
+
+import asyncio
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from pymodbus.constants import ExcCodes
+from pymodbus.exceptions import ModbusIOException
+from pymodbus.framer.base import FramerSocket
+from pymodbus.pdu import ModbusPdu, PDUexception
+
+from app.cell import Cell
+from app.links.listener import Client, Hangup, Listener
+from app.links.modbus.bank import Bank, Held, Section
+from app.links.settings import ModbusSettings
+
+PREFIX = struct.Struct(">HHH")  # transaction, protocol, length
+MAX_LENGTH = 254
+FUNCTIONS = {3, 4, 6, 16, 23}  # those on registers
+
+
+class ModbusServer(Listener):
+    name = "modbus"
+
+    def __init__(self, cell: Cell, settings: ModbusSettings) -> None:
+        super().__init__(cell, settings)
+        self._bank = Bank(cell, settings)
+        self._framer = FramerSocket(True, None)
+
+    async def start(self) -> None:
+        for handshakes in self._bank.handshakes:
+            await handshakes.start()
+        await super().start()
+
+    async def run(self) -> None:
+        await asyncio.gather(super().run(), *(handshakes.run() for handshakes in self._bank.handshakes))
+
+    def health(self) -> dict[str, Any]:
+        refused = {each.pipeline: each.last_error for each in self._bank.handshakes if each.last_error}
+        return super().health() | {"blocks": self._bank.blocks, "refused_commands": refused}
+
+    async def talk(self, client: Client) -> None:
+        view = View(self._bank, client.address)
+        while True:
+            prefix = await client.reader.readexactly(PREFIX.size)
+            transaction, protocol, length = PREFIX.unpack(prefix)
+            if protocol or not 2 <= length <= MAX_LENGTH:
+                raise Hangup(f"expected a Modbus TCP header; found {prefix.hex(' ')}")
+            body = await client.reader.readexactly(length)
+            reply = await self._reply(view, prefix + body, function=body[1])
+            reply.transaction_id, reply.dev_id = transaction, body[0]
+            await self.answer(client, self._framer.buildFrame(reply))
+
+    async def _reply(self, view: "View", frame: bytes, function: int) -> ModbusPdu:
+        if function not in FUNCTIONS:
+            return PDUexception(0, function, ExcCodes.ILLEGAL_FUNCTION)
+        try:
+            _, request = self._framer.handleFrame(frame, 0, 0)
+        except ModbusIOException:
+            return PDUexception(0, function, ExcCodes.ILLEGAL_VALUE)
+        assert request  # the frame is whole
+        return await request.build_response(view.read, view.write)
+
+
+class View:
+    """The registers as one connection sees them, for any unit id."""
+
+    def __init__(self, bank: Bank, address: str) -> None:
+        self._bank = bank
+        self._address = address
+        self._held: dict[Section, Held] = {}
+
+    async def read(self, unit: int, function: int, address: int, count: int) -> list[int] | ExcCodes:
+        return self._bank.read(self._held, address, count) or ExcCodes.ILLEGAL_ADDRESS
+
+    async def write(self, unit: int, function: int, address: int, words: Sequence[int]) -> ExcCodes | None:
+        return None if self._bank.write(self._address, address, words) else ExcCodes.ILLEGAL_ADDRESS

@@ -1,0 +1,159 @@
+"""Results and health on an MQTT broker, under the cell's name."""
+
+import asyncio
+import hashlib
+import math
+import re
+import secrets
+import ssl
+import time
+from contextlib import suppress
+from typing import Annotated
+from urllib.parse import quote
+
+import aiomqtt
+from pydantic import StringConstraints
+
+from app.cell import Cell
+from app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
+from app.links.publisher import Publisher
+from app.links.settings import MqttSettings
+from drivers.commands import Done, Empty, Message, NotFound, Refused, command
+from drivers.errors import DeviceError, InputError
+
+KEEPALIVE_S = 5  # the broker sends the last will after one and a half of these
+ANSWER_S = 5.0
+CONNECT_S = 1.0  # it blocks a thread, which the daemon has to wait for when it ends
+TWIN = "Another cell uses this name on the broker; give each its own `name` in cell.toml."
+
+
+class Forget(Message):
+    key: Annotated[str, StringConstraints(max_length=1000)]
+
+
+def topic_level(name: str) -> str:
+    """A name as it is, but for what means something in a topic or is not allowed there."""
+    return re.sub(r"[^\w .,()-]", lambda match: quote(match[0], safe=""), name)
+
+
+class MqttLink(Publisher):
+    name = "mqtt"
+
+    def __init__(self, cell: Cell, settings: MqttSettings) -> None:
+        self._port = settings.port or (8883 if settings.tls else 1883)
+        super().__init__(cell, settings, f"{settings.host}:{self._port}")
+        self._settings = settings
+        self._key = topic_level(cell.settings.name)
+        self._plant = Plant()
+        self._client: aiomqtt.Client | None = None
+        self._twin_heard_s = -math.inf
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.tls_authority) if settings.tls else None
+        except ssl.SSLError as error:
+            raise InputError(f"links.mqtt.tls_authority: expected a PEM certificate; {error}") from None
+        cell.commands.serve("plant", self)
+
+    def choices(self) -> list[str]:
+        return list(self.cell.hub.topics)
+
+    async def start(self) -> None:
+        """The id outlives a restart, so that the broker drops the old connection and its will before we report."""
+        await super().start()
+        if not (seed := await self.cell.state.get("mqtt/seed")):
+            await self.cell.state.put("mqtt/seed", seed := secrets.token_hex(16))
+        self._id = "cellsense" + hashlib.sha256(f"{seed}{self._key}".encode()).hexdigest()[:14]
+
+    async def stream(self) -> None:
+        try:
+            async with self._connection() as client:
+                await client.subscribe(self._state_topic("+"))
+                self._client = client
+                self.connected()
+                listening = asyncio.create_task(self._listen(client))
+                try:
+                    await self._publish(client, listening)
+                except asyncio.CancelledError:
+                    with suppress(aiomqtt.MqttError):  # a clean disconnection sends no will
+                        await client.publish(self._state_topic(self._key), self._goodbye(time.time()), retain=True)
+                    raise
+                finally:
+                    self._client = None
+                    listening.cancel()
+                    await asyncio.gather(listening, return_exceptions=True)
+        except aiomqtt.MqttError as error:
+            raise DeviceError(f"the broker at {self.address}: {error}") from None
+
+    @command("viewer")
+    async def cells(self, request: Empty) -> Cells:
+        """Every cell on the broker, with its health and pick rate."""
+        connected = self._client is not None
+        cells = self._plant.cells(connected)
+        return Cells(connected=connected, own_key=self._key, cells=cells, ignored=self._plant.ignored)
+
+    @command()
+    async def forget(self, request: Forget) -> Done:
+        """Take a cell that has gone off the broker's list. It comes back if it reports again."""
+        if request.key not in self._plant.heard:
+            raise NotFound(f"there is no cell {request.key[:80]!r} on the broker")
+        if not self._client:
+            raise Refused(f"the broker at {self.address} is out of reach")
+        try:
+            await self._client.publish(self._state_topic(request.key), b"", qos=1, retain=True)
+        except aiomqtt.MqttError as error:
+            raise Refused(f"the broker at {self.address}: {error}") from None
+        self._plant.heard.pop(request.key, None)
+        return Done()
+
+    def _connection(self) -> aiomqtt.Client:
+        settings = self._settings
+        client = aiomqtt.Client(
+            settings.host,
+            self._port,
+            username=settings.username,
+            password=settings.password.get_secret_value() if settings.password else None,
+            identifier=self._id,
+            will=aiomqtt.Will(self._state_topic(self._key), self._goodbye(None), qos=1, retain=True),
+            timeout=ANSWER_S,
+            keepalive=KEEPALIVE_S,
+            max_queued_incoming_messages=10_000,
+            tls_context=self._tls,
+        )
+        client._client.connect_timeout = CONNECT_S  # aiomqtt has no argument for it
+        return client
+
+    async def _publish(self, client: aiomqtt.Client, listening: asyncio.Task[None]) -> None:
+        """Results are not retained: an old one must never pass for a live one."""
+        report_s = results_s = 0.0
+        while not listening.done():
+            if (now_s := time.monotonic()) >= report_s:
+                report_s = now_s + REPORT_EVERY_S
+                await client.publish(self._state_topic(self._key), self._report(), qos=1, retain=True)
+            if now_s >= results_s:
+                results_s = now_s + 1 / self._settings.rate_hz
+                for topic in self.news():
+                    payload = b'%b,"time_s":%.3f}' % (topic.json()[:-1], time.time() - topic.age_ms() / 1000)
+                    await client.publish(f"{self._settings.prefix}/{self._key}/results/{topic.name}", payload)
+            await asyncio.wait([listening], timeout=min(report_s, results_s) - time.monotonic())
+        listening.result()
+
+    async def _listen(self, client: aiomqtt.Client) -> None:
+        async for message in client.messages:
+            key = message.topic.value.split("/")[-2]
+            report = self._plant.hear(key, message.payload, message.retain)
+            if key == self._key and report and report.online and report.id != self._id and not message.retain:
+                self._twin_heard_s = time.monotonic()
+
+    def _report(self) -> str:
+        facts = summary(self.cell.hub.topic("status").latest)
+        if time.monotonic() - self._twin_heard_s < SILENT_AFTER_S:
+            facts["problems"].insert(0, TWIN)
+        return Report(**self._identity(), online=True, time_s=time.time(), **facts).model_dump_json()
+
+    def _goodbye(self, time_s: float | None) -> str:
+        return Report(**self._identity(), online=False, time_s=time_s).model_dump_json(exclude_unset=True)
+
+    def _identity(self) -> dict[str, str | None]:
+        return {"name": self.cell.settings.name, "id": self._id, "url": self._settings.dashboard_url}
+
+    def _state_topic(self, key: str) -> str:
+        return f"{self._settings.prefix}/{key}/state"
