@@ -49,9 +49,9 @@ def test_a_recording_replays_to_the_same_results_through_commands_swaps_and_part
     assert comparable(cellsense("infer", "force", parts[1]).lines) == comparable(recorded(parts[1]))
 
     source = f"[devices.finger]\ndriver='recording'\npath='{folder}'\nspeed=4\nrepeat=true\n"
-    with Daemon.run(cell.folder / "player", source + "[pipelines.force]\ndevice='finger'") as player:
-        with player.stream("force") as stream:
-            again = {result["t_s"]: result for result in receive(stream, len(live) + 50)}
+    player = Daemon.run(cell.folder / "player", source + "[pipelines.force]\ndevice='finger'")
+    with player, player.stream("force") as stream:
+        again = {result["t_s"]: result for result in receive(stream, len(live) + 50)}
     assert comparable([again[result["t_s"]] for result in live]) == comparable(live)
 
 
