@@ -13,6 +13,7 @@ const PAGES = {
 
 addEventListener("unhandledrejection", (event) => showError(event.reason));
 mountHeader();
+await document.fonts.load("1rem Inter"); // text on a canvas does not wait for its font
 const script = PAGES[document.body.dataset.page];
 if (script) await (await import(script)).mount(document.querySelector("main"));
 document.body.dataset.ready = "";

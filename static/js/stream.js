@@ -3,6 +3,7 @@ import { request, url } from "./api.js";
 
 const RETRY_MS = 500;
 const SILENT_MS = 3000; // the status comes every second, and a pulled cable closes nothing
+const CLOCK_DRIFT_MS = 1; // the most that two clocks move apart from one status to the next
 const GATHER_MS = 30; // subscriptions that come together share one handshake
 
 const listeners = new Map();
@@ -10,6 +11,7 @@ const connectionListeners = new Set();
 let socket = null;
 let carried = [];
 let timer = 0;
+let quickestTransit = Infinity;
 let connected = null;
 
 /** The newest status of the cell. It is there from the start. */
@@ -50,6 +52,7 @@ function wantedTopics() {
 function open() {
   close();
   carried = wantedTopics();
+  quickestTransit = Infinity;
   socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", { topics: carried.join() }));
   socket.onmessage = (event) => deliver(JSON.parse(event.data));
   socket.onclose = lose;
@@ -105,6 +108,9 @@ function setConnected(now) {
 subscribe("status", (newest) => {
   status = newest;
   clearTimeout(timer);
-  timer = setTimeout(lose, SILENT_MS);
+  // A slow network or browser shows a backlog as if it were live. A status that comes late counts as silence.
+  const transit = performance.now() - 1000 * newest.t_s;
+  quickestTransit = Math.min(quickestTransit + CLOCK_DRIFT_MS, transit);
+  timer = setTimeout(lose, SILENT_MS - (transit - quickestTransit));
   setConnected(true);
 });

@@ -21,7 +21,7 @@ export function mount(main) {
   }
 
   const showTable = whenChanged((recordings) => {
-    const headings = ["Name", "Ended", "Pipelines", ">Size", "MCAP", "CSV", ">"];
+    const headings = ["Name", "Date", "Pipelines", ">Size", "MCAP", "CSV", ">"];
     fill(part("recordings"), table(headings, recordings.map(row), "There are no recordings yet."));
   });
 
