@@ -1,6 +1,7 @@
 """The ROS messages that we read. Each model takes rosbridge's JSON and a bag's objects alike."""
 
 import math
+from collections.abc import Sequence
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
@@ -83,16 +84,18 @@ class Hand(RosModel):
 
 
 class Quaternion(RosModel):
-    """A rotation. Trackers send all zeros for a body that they have lost."""
-
     w: float
     x: float
     y: float
     z: float
 
     @property
-    def is_rotation(self) -> bool:
-        return abs(math.hypot(self.w, self.x, self.y, self.z) - 1) < 0.05
+    def wxyz(self) -> tuple[float, ...]:
+        return self.w, self.x, self.y, self.z
+
+
+def is_rotation(quaternion: Sequence[float]) -> bool:
+    return abs(math.hypot(*quaternion) - 1) < 0.05
 
 
 class Pose(RosModel):

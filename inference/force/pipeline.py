@@ -107,11 +107,16 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         self.finger.tare()
         return Done()
 
-    @command("viewer")
-    def zero(self, request: Empty) -> FingerReport:
-        """The finger's rest level, and whether the live model was fitted to this finger."""
+    @command("internal", logged=False)
+    def remember(self, request: Empty) -> Done:
+        """Have the rest level stored, as it is after any command, so that a restart under a grip is noticed."""
+        return Done()
+
+    def report(self) -> FingerReport:
         serial, rest = self.finger.serial, self.finger.rest.level
-        return FingerReport(serial=serial, rest=rest, fitted=self.known.matches(serial, rest))
+        return FingerReport(
+            serial=serial, rest=rest and [round(value, 1) for value in rest], fitted=self.known.matches(serial, rest)
+        )
 
     def snapshot(self) -> Fields:
         return self.finger.snapshot()

@@ -17,6 +17,7 @@ ZERO_BLOCKS = 5
 ZERO_BLOCKS_AFTER_RELEASE = 2  # the next press may follow within half a second
 STEADY_COUNTS = 14  # how far a resting finger's blocks may lie apart; skin creeps by 10 after a press
 RELEASE_SHARE = 0.7  # of the threshold, so that a touch does not flicker
+SLACK_SHARE, MAX_SLACK = 0.06, 1.5  # of a press's peak, and of the threshold
 SETTLE_BLOCKS = 10  # after a release the pressure undershoots, and the skin creeps back
 FOLLOW_SHARE = 0.5
 FOLLOW_COUNTS = 0.35  # the most that the rest pressure climbs in a block
@@ -51,6 +52,7 @@ class RestLevel:
     anchor: Level = field(default_factory=list)  # the rest level as it was before any slow touch began
     recent: list[Level] = field(default_factory=list)  # the newest blocks
     quiet_blocks: int = 0  # since the last touch
+    slack: float = 0.0  # how far the latest press may have raised the rest pressure
 
     def forget(self) -> None:
         self.level, self.contact, self.recent = None, False, []
@@ -65,9 +67,11 @@ class RestLevel:
             if excess < -1.5 * self.threshold:  # the zero was taken under a touch, which has now eased
                 self.level, self.contact = None, False
             else:
-                self.contact = excess > self.threshold * (RELEASE_SHARE if self.contact else 1)
-                if self.contact:
-                    self.quiet_blocks = 0
+                touched = excess > self.threshold * (RELEASE_SHARE if self.contact else 1) and excess > self.slack
+                if touched:
+                    left_behind = min(excess * SLACK_SHARE, self.threshold * MAX_SLACK)
+                    self.slack, self.quiet_blocks = max(left_behind, self.slack if self.contact else 0), 0
+                self.contact = touched
         return self.contact
 
     def take(self, block: Level) -> None:
@@ -89,7 +93,7 @@ class RestLevel:
         return list(blocks.mean(axis=0).tolist())
 
     def accept(self, level: Level) -> None:
-        self.level, self.anchor, self.contact, self.quiet_blocks = level, level, False, 0
+        self.level, self.anchor, self.contact, self.quiet_blocks, self.slack = level, level, False, 0, 0.0
 
     def _has_only_warmed(self, block: Level, level: Level) -> bool:
         """Whether what seems a light touch is the drift that built up under a long one."""
@@ -105,7 +109,8 @@ class RestLevel:
         step = max(excess * FOLLOW_SHARE, -FOLLOW_COUNTS) if settling else excess * FOLLOW_SHARE
         # A touch on its way to the threshold stays out of the electrodes' zero.
         followed = _toward(level, block, FOLLOW_SHARE if excess < self.threshold / 2 else 0)
-        followed[0] = level[0] + min(step, FOLLOW_COUNTS)
+        self.slack = self.slack if settling else 0.0
+        followed[0] = level[0] + min(step, max(FOLLOW_COUNTS, self.slack / SETTLE_BLOCKS))
         self.level = followed
         if settling:
             self.anchor = followed

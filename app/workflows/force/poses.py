@@ -1,0 +1,88 @@
+"""From a tracker's poses to the plate's normal in the finger's frame, at each tactile frame's own stamp."""
+
+from bisect import bisect_left, insort
+from collections.abc import Sequence
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import NDArray
+
+NEAR_S = 0.002  # a pose this close to a frame is taken as it is
+MAX_GAP_S = 0.05  # across a longer gap, a hand's path is a guess
+KEPT_S = 5.0
+MAX_POSES = 4000
+
+Array = NDArray[np.float64]
+
+
+class Track:
+    """One body's recent orientations as quaternions (w, x, y, z), in the order of their stamps."""
+
+    def __init__(self) -> None:
+        self._poses: list[tuple[float, Sequence[float]]] = []
+
+    @property
+    def newest_s(self) -> float | None:
+        return self._poses[-1][0] if self._poses else None
+
+    def add(self, stamp_s: float, quaternion: Sequence[float]) -> None:
+        if self._poses and abs(stamp_s - self._poses[-1][0]) > KEPT_S:  # the clock has stepped
+            self._poses.clear()
+        insort(self._poses, (stamp_s, quaternion), key=itemgetter(0))
+        del self._poses[:-MAX_POSES]
+
+    def has_reached(self, stamp_s: float) -> bool:
+        return bool(self._poses) and self._poses[-1][0] >= stamp_s - NEAR_S
+
+    def at(self, stamp_s: float) -> Array | None:
+        after = bisect_left(self._poses, stamp_s, key=itemgetter(0))
+        around = self._poses[max(after - 1, 0) : after + 1]
+        nearest = min(around, key=lambda pose: abs(pose[0] - stamp_s), default=None)
+        if nearest and abs(nearest[0] - stamp_s) <= NEAR_S:
+            return rotation(nearest[1])
+        if len(around) < 2 or around[1][0] - around[0][0] > MAX_GAP_S:
+            return None
+        (start_s, start), (end_s, end) = around
+        share, sign = (stamp_s - start_s) / (end_s - start_s), np.copysign(1, np.dot(start, end))  # q and -q are one
+        return rotation([(1 - share) * a + share * sign * b for a, b in zip(start, end, strict=True)])
+
+
+class Rig:
+    def __init__(self, mount_offset_deg: Sequence[float]) -> None:
+        self.plate, self.mount = Track(), Track()
+        self.offset = from_turns(mount_offset_deg)
+
+    def has_reached(self, stamp_s: float) -> bool:
+        return self.plate.has_reached(stamp_s) and self.mount.has_reached(stamp_s)
+
+    def direction(self, stamp_s: float) -> list[float] | None:
+        """The third column of FᵀP, where P is the plate's rotation and F the mount's times the offset."""
+        plate, mount = self.plate.at(stamp_s), self.mount.at(stamp_s)
+        if plate is None or mount is None:
+            return None
+        return list((plate[:, 2] @ mount @ self.offset).round(5).tolist())
+
+
+def rotation(quaternion: Sequence[float]) -> Array:
+    w, x, y, z = quaternion
+    rows = [
+        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
+        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
+        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
+    ]
+    return np.array(rows) / (w * w + x * x + y * y + z * z)
+
+
+def from_turns(degrees: Sequence[float]) -> Array:
+    """Turns about the fixed x, y and z axes, in that order."""
+    halves = np.radians(degrees) / 2
+    x, y, z = (rotation([np.cos(half), *axis * np.sin(half)]) for half, axis in zip(halves, np.eye(3), strict=True))
+    return z @ y @ x
+
+
+def to_turns(matrix: Array) -> list[float]:
+    """The reverse. The turn about x comes last, from what is left, so it holds where y is a right angle too."""
+    about_z = np.degrees(np.arctan2(matrix[1, 0], matrix[0, 0]))
+    about_y = np.degrees(np.arctan2(-matrix[2, 0], np.hypot(matrix[0, 0], matrix[1, 0])))
+    left = from_turns([0, about_y, about_z]).T @ matrix
+    return [round(float(turn), 1) + 0.0 for turn in (np.degrees(np.arctan2(left[2, 1], left[1, 1])), about_y, about_z)]

@@ -1,0 +1,90 @@
+// Collecting a finger's training data, and checking its mount.
+import { command } from "../api.js";
+import { canvas } from "../canvas.js";
+import { fill, h, setText, whenChanged } from "../dom.js";
+import { capitalised, duration, fixed, percent } from "../format.js";
+import { onStatus } from "../stream.js";
+import { action, badge } from "../ui.js";
+import { drawCoverage } from "./coverage.js";
+
+const POLL_MS = 200;
+const COVERED_FRAMES = 20;
+const FITTED = new Map([
+  [true, ["Model fitted to this finger", "good"]],
+  [false, ["Model fitted to another finger", "warn"]],
+  [null, ["Finger not yet recognised", ""]],
+]);
+
+export function mount(page) {
+  const part = (name) => page.root.querySelector(`#force-${name}`);
+  mountCollection(page, part);
+  mountRecordButton(page, part("record"));
+  mountGuidedPresses(page, part);
+}
+
+function mountCollection(page, part) {
+  let [collection, open] = [null, false];
+  const map = canvas(part("coverage"), (context, width, height) => {
+    if (collection) drawCoverage(context, width, height, collection.coverage, collection.direction);
+  });
+  const showFitted = whenChanged((fitted) => fill(part("fitted"), badge(...FITTED.get(fitted))));
+
+  function show() {
+    const { frames, paired, paired_now, presses, coverage, problem, finger } = collection;
+    const cells = coverage.flat();
+    setText(part("problem"), capitalised(problem ?? ""));
+    setText(part("paired"), percent(paired_now));
+    setText(part("paired-all"), percent(frames ? paired / frames : null));
+    setText(part("presses"), presses);
+    setText(part("covered"), `${cells.filter((count) => count >= COVERED_FRAMES).length} of ${cells.length}`);
+    showFitted(finger.fitted);
+    map.redraw();
+  }
+
+  // Asking is also what keeps the daemon listening to the tracker.
+  async function poll() {
+    if (open && !document.hidden) {
+      const lost = (error) => collection && { ...collection, paired_now: null, direction: null, problem: error.message };
+      collection = await page.command("collection").catch(lost);
+      if (collection) show();
+    }
+    setTimeout(poll, POLL_MS);
+  }
+
+  page.onTab("Collect", (now) => (open = now));
+  action(part("reset"), () => page.command("reset_collection").then(() => {}));
+  poll();
+}
+
+function mountRecordButton(page, button) {
+  let recording = false;
+  function show(now, seconds = 0) {
+    recording = now;
+    setText(button, now ? `Stop recording (${duration(seconds)})` : "Record presses");
+    button.classList.toggle("danger", now);
+    button.classList.toggle("primary", !now);
+  }
+  onStatus((cell) => show(cell.recording.topics.includes(page.name), cell.recording.seconds));
+  action(button, async () => {
+    const start = !recording;
+    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [page.name] } : {});
+    show(start);
+    return start ? "Recording. Keep the finger free for a second." : "The recording is on the disk, ready to train on.";
+  });
+}
+
+function mountGuidedPresses(page, part) {
+  for (const press of ["pad", "tip"]) {
+    action(part(`check-${press}`), async () => {
+      fill(part(press));
+      fill(part("verdict"));
+      const { off_deg, good, mount_offset_deg } = await page.command("check_mount", { press });
+      fill(part(press), badge(`${fixed(off_deg)}° off`, good ? "good" : "bad"));
+      if (!mount_offset_deg) return;
+      const setting = h("code", `mount_offset_deg = [${mount_offset_deg.map(Math.round).join(", ")}]`);
+      const advice = ["The offset is wrong. Put ", setting, ` under [pipelines.${page.name}] in cell.toml, and restart.`];
+      part("verdict").className = `notice ${good ? "good" : "bad"}`;
+      fill(part("verdict"), good ? "The offset agrees with both presses." : advice);
+    });
+  }
+}
