@@ -1,0 +1,134 @@
+(* The pick handshake over Modbus TCP, in IEC 61131-3 Structured Text.
+
+   Have the PLC's Modbus client, in every cycle and with any unit id:
+     read  register 0 into Heartbeat,
+     read  registers 370 to 391 into Replies, in one request,
+     write Requests to registers 350 to 358, in one request.
+   The cell's word_order must be "high_first", its default.
+
+   Hold Enable while the robot is out of the camera's view and ready for a part. While Move is on, take the robot
+   to X, Y at ZStart and descend no further than ZLimit; then set Result and ContactZ and pulse Finished.
+   If ZLimit equals ZStart it is the calibration's hover check: do not descend, and report 3. *)
+
+TYPE Bits32 : UNION
+    AsWords : DWORD;
+    AsReal : REAL;
+END_UNION END_TYPE
+
+FUNCTION RealFromWords : REAL
+VAR_INPUT High, Low : WORD; END_VAR
+VAR Bits : Bits32; END_VAR
+    Bits.AsWords := SHL(WORD_TO_DWORD(High), 16) OR WORD_TO_DWORD(Low);
+    RealFromWords := Bits.AsReal;
+END_FUNCTION
+
+FUNCTION Following : WORD  (* 1 to 32767 and round again: never 0, never the same *)
+VAR_INPUT Trigger : WORD; END_VAR
+    Following := UINT_TO_WORD(WORD_TO_UINT(Trigger) MOD 32767 + 1);
+END_FUNCTION
+
+FUNCTION_BLOCK CellSensePick
+VAR_INPUT
+    Heartbeat : WORD;
+    Replies : ARRAY[370..391] OF WORD;
+    Enable : BOOL;
+    Finished : BOOL;
+    Result : UINT;  (* 1 success, 2 fail, 3 aborted *)
+    ContactZ : REAL;  (* mm *)
+    BoxMin, BoxMax : ARRAY[0..2] OF REAL;  (* the robot's own limits in x, y and z, in mm *)
+    Reset : BOOL;
+END_VAR
+VAR_OUTPUT
+    Requests : ARRAY[350..358] OF WORD;
+    Online : BOOL;
+    Status : UINT;  (* of the last reply: 8 is an empty bin *)
+    Move : BOOL;
+    X, Y, ZStart, ZLimit : REAL;  (* mm *)
+    Error : BOOL;  (* a pick outside the box, or a refused outcome; Reset clears it *)
+END_VAR
+VAR
+    Phase : INT;  (* 0 idle, 1 asking, 2 moving, 3 reporting, 4 pausing *)
+    LastBeat : WORD;
+    HasBeaten : BOOL;
+    Silence, Pause : TON;
+    Contact : Bits32;
+END_VAR
+VAR CONSTANT
+    OUTCOME_PICK_ID : INT := 350;
+    OUTCOME_RESULT : INT := 352;
+    OUTCOME_CONTACT_Z_MM : INT := 354;
+    OUTCOME_HAS_CONTACT_Z_MM : INT := 356;
+    OUTCOME_TRIGGER : INT := 357;
+    NEXT_TRIGGER : INT := 358;
+    OUTCOME_ACK : INT := 370;
+    OUTCOME_STATUS : INT := 371;
+    NEXT_ACK : INT := 376;
+    NEXT_STATUS : INT := 377;
+    NEXT_PICK_ID : INT := 380;
+    NEXT_X_MM : INT := 382;
+    NEXT_Y_MM : INT := 384;
+    NEXT_Z_START_MM : INT := 386;
+    NEXT_Z_LIMIT_MM : INT := 388;
+END_VAR
+
+(* While the link is down, Replies may hold old values. The triggers stay, and the handshake resumes where it was. *)
+Silence(IN := Heartbeat = LastBeat, PT := T#1S);
+HasBeaten := HasBeaten OR Heartbeat <> LastBeat;
+LastBeat := Heartbeat;
+Online := HasBeaten AND Heartbeat <> 0 AND NOT Silence.Q;
+Pause(IN := Phase = 4, PT := T#1S);
+Error := Error AND NOT Reset;
+
+CASE Phase OF
+0:  (* After a restart of the PLC its triggers are 0; wait until the cell has seen that. *)
+    IF Enable AND Online AND NOT Error
+        AND Replies[NEXT_ACK] = Requests[NEXT_TRIGGER] AND Replies[OUTCOME_ACK] = Requests[OUTCOME_TRIGGER] THEN
+        Requests[NEXT_TRIGGER] := Following(Requests[NEXT_TRIGGER]);
+        Phase := 1;
+    END_IF;
+
+1:  IF Online AND Replies[NEXT_ACK] = Requests[NEXT_TRIGGER] THEN
+        Status := WORD_TO_UINT(Replies[NEXT_STATUS]);
+        IF Status = 1 THEN
+            (* Keep copies: the registers expire after 10 s. *)
+            Requests[OUTCOME_PICK_ID] := Replies[NEXT_PICK_ID];
+            Requests[OUTCOME_PICK_ID + 1] := Replies[NEXT_PICK_ID + 1];
+            X := RealFromWords(Replies[NEXT_X_MM], Replies[NEXT_X_MM + 1]);
+            Y := RealFromWords(Replies[NEXT_Y_MM], Replies[NEXT_Y_MM + 1]);
+            ZStart := RealFromWords(Replies[NEXT_Z_START_MM], Replies[NEXT_Z_START_MM + 1]);
+            ZLimit := RealFromWords(Replies[NEXT_Z_LIMIT_MM], Replies[NEXT_Z_LIMIT_MM + 1]);
+            Move := X >= BoxMin[0] AND X <= BoxMax[0] AND Y >= BoxMin[1] AND Y <= BoxMax[1]
+                AND ZLimit >= BoxMin[2] AND ZLimit <= ZStart AND ZStart <= BoxMax[2];
+            Error := NOT Move;
+            Phase := 2;
+        ELSE
+            Phase := 4;
+        END_IF;
+    END_IF;
+
+2:  IF Finished OR NOT Move THEN
+        Contact.AsReal := ContactZ;
+        Requests[OUTCOME_RESULT] := UINT_TO_WORD(SEL(Move, 3, Result));
+        Requests[OUTCOME_CONTACT_Z_MM] := DWORD_TO_WORD(SHR(Contact.AsWords, 16));
+        Requests[OUTCOME_CONTACT_Z_MM + 1] := DWORD_TO_WORD(Contact.AsWords);
+        Requests[OUTCOME_HAS_CONTACT_Z_MM] := BOOL_TO_WORD(Requests[OUTCOME_RESULT] <> 3);
+        Requests[OUTCOME_TRIGGER] := Following(Requests[OUTCOME_TRIGGER]);
+        Move := FALSE;
+        Phase := 3;
+    END_IF;
+
+3:  IF Online AND Replies[OUTCOME_ACK] = Requests[OUTCOME_TRIGGER] THEN
+        Status := WORD_TO_UINT(Replies[OUTCOME_STATUS]);
+        IF Status = 3 THEN  (* the reply has expired; saying it again is harmless *)
+            Requests[OUTCOME_TRIGGER] := Following(Requests[OUTCOME_TRIGGER]);
+        ELSE
+            Error := Error OR Status <> 1;
+            Phase := 0;
+        END_IF;
+    END_IF;
+
+4:  IF Pause.Q THEN
+        Phase := 0;
+    END_IF;
+END_CASE;
+END_FUNCTION_BLOCK

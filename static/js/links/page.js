@@ -1,0 +1,89 @@
+// Every cell on the broker, those in trouble first, and this cell's own links.
+import { command } from "../api.js";
+import { fill, h, setText, table, whenChanged } from "../dom.js";
+import { fixed } from "../format.js";
+import { onStatus } from "../stream.js";
+import { badge } from "../ui.js";
+import { isGone, tile } from "./tile.js";
+
+const REFRESH_MS = 1000;
+const ORDER = ["offline", "silent", "attention", "ok", "unknown"];
+const LINK_NAMES = { modbus: "Modbus TCP", socket: "Cobot socket", mqtt: "MQTT", ros: "ROS" };
+const LINK_STATES = {
+  listening: ["Listening", "good"],
+  connected: ["Connected", "good"],
+  connecting: ["Connecting", "warn"],
+  fault: ["Out of reach", "bad"],
+};
+const byName = new Intl.Collator(undefined, { numeric: true }).compare;
+
+export function mount(main) {
+  const showLinks = whenChanged((links) => fill(main.querySelector("#plant-links"), linkTable(links)));
+  onStatus((status) => showLinks(status.links ?? {}));
+  if (main.querySelector("#plant-cells")) follow((name) => main.querySelector(`#plant-${name}`));
+}
+
+async function follow(part) {
+  const tiles = new Map();
+  let plant = { cells: [] };
+  const showTotals = whenChanged((totals) => fill(part("totals"), totals.map(stat)));
+  const showBroker = whenChanged((up) => fill(part("broker"), up ? badge("Broker connected", "good") : null));
+  const arrange = whenChanged((keys) => fill(part("cells"), keys.map((key) => tiles.get(key).element)));
+
+  function show() {
+    const wanted = part("search").value.trim().toLowerCase();
+    const cells = plant.cells.filter((cell) => cell.name.toLowerCase().includes(wanted));
+    cells.sort((a, b) => ORDER.indexOf(a.health) - ORDER.indexOf(b.health) || byName(a.name, b.name));
+    for (const cell of cells) {
+      if (!tiles.has(cell.key)) tiles.set(cell.key, tile());
+      tiles.get(cell.key).show(cell, cell.key === plant.own_key);
+    }
+    arrange(cells.map((cell) => cell.key));
+    showTotals(totals(plant));
+    showBroker(plant.connected);
+    part("none").hidden = cells.length > 0;
+    setText(part("none"), plant.cells.length ? "No cell has such a name." : "No cell has reported yet.");
+  }
+
+  part("search").oninput = show;
+  for (;;) {
+    try {
+      plant = await command("plant/cells");
+      setText(part("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
+    } catch (error) {
+      plant = { ...plant, connected: false, cells: plant.cells.map((cell) => ({ ...cell, health: "unknown" })) };
+      setText(part("notice"), error.message);
+    }
+    show();
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+  }
+}
+
+function totals({ cells, connected }) {
+  const count = (test) => (connected ? cells.filter(test).length : null);
+  const picks = connected ? cells.reduce((sum, cell) => sum + (cell.picks_per_hour ?? 0), 0) : null;
+  return [
+    ["Cells", cells.length, ""],
+    ["Running", count((cell) => cell.health === "ok"), "good"],
+    ["Need attention", count((cell) => cell.health === "attention"), "warn"],
+    ["Offline or silent", count(isGone), "bad"],
+    ["Picks an hour", picks, ""],
+  ];
+}
+
+function stat([label, value, tone]) {
+  return h(".stat", h(`strong.${value ? tone : ""}`, fixed(value)), h("span", label));
+}
+
+function linkTable(links) {
+  const rows = Object.entries(links).map(([name, link]) => [
+    LINK_NAMES[name],
+    badge(...LINK_STATES[link.state]),
+    link.address,
+    link.clients ? [...new Set(link.clients)].join(", ") || "None" : "",
+    fixed(link.requests ?? link.sent),
+    h("span.muted", link.last_error ?? ""),
+  ]);
+  const headings = ["Link", "State", "Address", "Clients", ">Messages", "Last problem"];
+  return table(headings, rows, "Only REST. Add Modbus, the cobot socket, MQTT or ROS under [links] in cell.toml.");
+}
