@@ -31,6 +31,7 @@ Network = Callable[[Floats], Floats]
 
 FINDER_FILE, REFINER_FILE = "finder.onnx", "refiner.onnx"
 VISIBLE = 0.35  # the confidence from which a point counts as seen
+GLIMPSED = 0.15  # from here, its own peak is a better guess than the other points', if it fits them
 FAINT = 0.02  # a lower peak is no candidate
 STRONG = 0.6  # a higher one is never explained away as a look-alike of a hidden point
 PEAKS = 3
@@ -111,11 +112,12 @@ class Locator:
         if self._refiner and np.sort(confidence)[-self._quorum] >= VISIBLE**2:
             refined, certainty = self._refine(self._refiner, picture, points)
             confidence = np.sqrt(confidence * certainty)
-            points = np.where(confidence[:, None] >= VISIBLE, refined, points)
+            points = np.where(confidence[:, None] >= GLIMPSED, refined, points)
         if (presence := np.sort(confidence)[-self._quorum]) < VISIBLE:
             confidence = np.minimum(confidence, presence)
-        seen = confidence >= VISIBLE
-        points = self.placements.complete(points, seen) + self.parameters.offset_px
+        seen, glimpsed = confidence >= VISIBLE, confidence >= GLIMPSED
+        kept = glimpsed if self.placements.allows(points, glimpsed) else seen
+        points = self.placements.complete(points, kept) + self.parameters.offset_px
         plausible = bool(seen.any()) and self.placements.allows(points, seen)
         return Sighting(rescale(points, picture.shape, image.shape), confidence, plausible)
 

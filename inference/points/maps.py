@@ -33,7 +33,7 @@ def halved(image: Image) -> Image:
 
 def rescale(points: Floats, source: tuple[int, ...], target: tuple[int, ...]) -> Floats:
     """Carry (x, y) from a grid of shape `source` to one of shape `target` that covers the same area."""
-    return (points + 0.5) * np.array([target[1] / source[1], target[0] / source[0]]) - 0.5
+    return cast(Floats, (points + 0.5) * np.array([target[1] / source[1], target[0] / source[0]]) - 0.5)
 
 
 def padded(image: Image) -> Image:

@@ -98,7 +98,7 @@ class Placements:
 def _covariance(points: Floats) -> Complex:
     """Fitted by turns with the places of the points that have no label."""
     count, labelled = points.shape[1], np.isfinite(points[..., 0])
-    covariance = np.eye(count, dtype=complex)
+    covariance: Complex = np.eye(count, dtype=complex)
     for _ in range(1 if labelled.all() else 12):
         model, total = Placements(covariance, 0.0), np.zeros_like(covariance)
         precision = model.subset(np.ones(count, bool)).precision
@@ -108,4 +108,4 @@ def _covariance(points: Floats) -> Complex:
             total += np.outer(z, z.conj())
             total[np.ix_(~seen, ~seen)] += np.linalg.inv(precision[np.ix_(~seen, ~seen)])  # what the guess leaves open
         covariance = (total + total.conj().T) / (2 * len(points)) + 1e-5 * np.eye(count)
-    return covariance + SLACK**2 * np.eye(count)
+    return covariance + SLACK**2 * np.eye(count, dtype=complex)

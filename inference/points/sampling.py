@@ -1,7 +1,7 @@
 """Choosing which frames are worth a label."""
 
-from collections.abc import Iterable
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import TypeVar, cast
 
 import cv2
 import numpy as np
@@ -11,18 +11,19 @@ from inference.points.locator import Sighting
 from inference.points.maps import Floats
 
 ItemT = TypeVar("ItemT")
+KeptT = TypeVar("KeptT")
 
 THUMBNAIL = (16, 12)
 BASE_DOUBT = 0.1  # so that novelty still orders the frames that the model is sure of
 
 
-def spread(items: Iterable[ItemT], count: int) -> list[ItemT]:
-    """Up to `count` items, evenly from a stream of unknown length, with at most twice that in memory."""
-    kept: list[ItemT] = []
+def spread(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT]) -> list[KeptT]:
+    """Up to `count` items, evenly from a stream of unknown length, with at most twice that in memory, shrunk."""
+    kept: list[KeptT] = []
     stride = 1
     for index, item in enumerate(items):
         if index % stride == 0:
-            kept.append(item)
+            kept.append(shrink(item))
         if len(kept) == 2 * count:
             kept, stride = kept[::2], 2 * stride
     return [kept[round(at)] for at in np.linspace(0, len(kept) - 1, min(count, len(kept)))]
@@ -44,4 +45,4 @@ def worth_labelling(thumbnails: list[bytes], doubts: list[float], done: list[byt
         new, old = (np.frombuffer(b"".join(t), np.uint8).reshape(len(t), -1).astype(float) for t in (thumbnails, done))
         squares = (new**2).sum(axis=1)[:, None] - 2 * new @ old.T + (old**2).sum(axis=1)
         novelty = np.sqrt(squares.min(axis=1).clip(0)) + 1
-    return novelty * (BASE_DOUBT + np.array(doubts))
+    return cast(Floats, novelty * (BASE_DOUBT + np.array(doubts)))

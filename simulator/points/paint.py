@@ -34,7 +34,7 @@ def muted_colour(random: np.random.Generator) -> Floats:
     return (random.uniform(45, 205) + random.normal(0, 20, 3)).clip(0, 255)
 
 
-def smooth_field(random: np.random.Generator, cells: int, mean: ArrayLike, spread: float) -> Image:
+def smooth_field(random: np.random.Generator, cells: int, mean: Floats, spread: float) -> Image:
     coarse = (mean + random.normal(0, spread, (cells, cells, 1)) * np.ones(3)).clip(0, 255).astype(np.uint8)
     return cast(Image, cv2.resize(coarse, (WIDTH, HEIGHT), interpolation=cv2.INTER_CUBIC))
 

@@ -80,7 +80,7 @@ def test_a_picture_is_looked_for_only_beside_its_labels(tmp_path, file):
 
 @given(length=st.integers(0, 2000), count=st.integers(2, 50))
 def test_frames_are_spread_over_the_whole_video(length, count):
-    chosen = spread(range(length), count)
+    chosen = spread(range(length), count, int)
     assert len(set(chosen)) == min(length, count)
     assert np.diff([0, *chosen, length]).max() <= 2.5 * length / count + 1
 

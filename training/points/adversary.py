@@ -77,5 +77,5 @@ class Adversary:
             chosen = torch.randint(len(maps), (LESSON_MAPS,))
             loss = softplus(self._judge(maps[chosen, None])) + softplus(-self._judge(spots[chosen, None]))
             self._optimiser.zero_grad()
-            loss.mean().backward()
+            torch.autograd.backward(loss.mean())
             self._optimiser.step()

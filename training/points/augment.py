@@ -79,7 +79,7 @@ class Augmenter:
         high = np.minimum(low + random.integers(6, side // 2, 2), side)
         width, height = high - low
         if not other.known.all() or (np.abs(other.points - centre) < side / 2).all(axis=1).any():
-            patch = np.broadcast_to(random.integers(0, 256, 3), image.shape)
+            patch = np.broadcast_to(random.integers(0, 256, 3, np.uint8), image.shape)
         else:
             patch = crop(other.image, centre, turn(random.uniform(0, 2 * np.pi)), max(width, height))
         image[low[1] : high[1], low[0] : high[0]] = patch[:height, :width, random.permutation(3)]

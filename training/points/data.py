@@ -1,7 +1,6 @@
 """Labelled and unlabelled pictures from COCO folders, picture folders, videos and recordings."""
 
 import hashlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -64,7 +63,7 @@ class Dataset:
             if annotations.suffix.lower() == ".json" and annotations.is_file():
                 dataset._add_coco(annotations, width)
             else:
-                dataset.unlabelled += spread(_unlabelled(path, width), MAX_UNLABELLED)
+                dataset.unlabelled += _unlabelled(path, width)
         if not any(picture.truth()[1].any() for picture in dataset.trusted):
             raise InputError(
                 f"{paths[0]} has no labelled frames; expected pictures and COCO keypoints in {ANNOTATIONS}"
@@ -79,7 +78,7 @@ class Dataset:
         order = [labels.names.index(name) for name in self.names]
         self.credits.append(labels.credit or DataCredit(name=path.resolve().parent.name))
         waiting = [label for label in labels.frames if label.keypoints is None]
-        self.unlabelled += [_picture(path, label, width) for label in spread(waiting, MAX_UNLABELLED)]
+        self.unlabelled += spread(waiting, MAX_UNLABELLED, lambda label: _picture(path, label, width))
         for label in labels.frames:
             if label.keypoints is not None:
                 picture = _picture(path, label, width).labelled(label.keypoints[order], by_model=label.by_model)
@@ -92,9 +91,9 @@ def _picture(annotations: Path, label: Label, width: int) -> Picture:
     return Picture.of(label.file, image, width)
 
 
-def _unlabelled(path: Path, width: int) -> Iterator[Picture]:
-    for frame in read_samples(path, Frame) if is_recording(path) else read_frames(path):
-        yield Picture.of(frame.file or f"{path.name}#{frame.index}", frame.image, width)
+def _unlabelled(path: Path, width: int) -> list[Picture]:
+    frames = read_samples(path, Frame) if is_recording(path) else read_frames(path)
+    return spread(frames, MAX_UNLABELLED, lambda f: Picture.of(f.file or f"{path.name}#{f.index}", f.image, width))
 
 
 def hold_out(pictures: list[Picture]) -> tuple[list[Picture], list[Picture]]:

@@ -1,6 +1,8 @@
 """How far a model's points are from the labels, and whether it knows what it cannot see."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,12 +37,12 @@ class Comparison:
 
     @property
     def errors_px(self) -> Floats:
-        return np.hypot(*np.moveaxis(self.found - self.truth, -1, 0))
+        return cast(Floats, np.linalg.norm(self.found - self.truth, axis=2))
 
     def scores(self) -> dict[str, float]:
         """The first three count every point labelled visible, whether or not the model saw it."""
         errors, placed = self.errors_px, np.isfinite(self.errors_px)
-        figures = {
+        figures: dict[str, tuple[Callable[[Any], Any], Floats | Flags]] = {
             "mean_px": (np.mean, errors[self.visible]),
             "median_px": (np.median, errors[self.visible]),
             "worst_px": (np.max, errors[self.visible]),

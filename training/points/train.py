@@ -31,7 +31,7 @@ def train(
     data: Data,
     out: Out,
     against: Against = None,
-    steps: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each of the two networks.")] = 5000,
+    steps: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each of the two networks.")] = 4000,
     width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
     adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
     self_labelling: Annotated[bool, typer.Option(help="Also learn from the frames that have no labels.")] = True,
@@ -45,6 +45,7 @@ def train(
 
     Videos, recordings and pictures without labels are labelled by the network part-way, and then trained on.
     """
+    torch.set_num_threads(1)  # leaves the other cores to the cell, and gives the same model on any number of them
     dataset = Dataset.read(data, width)
     names, chosen = dataset.names, dataset.trusted
     if len(chosen) < MIN_FRAMES:
@@ -74,7 +75,8 @@ def train(
     parameters.offset_px = _habitual_offset(locator, fitted)
 
     credits = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else dataset.credits
-    card = _card(parameters, credits, f"{len(chosen[:frames])} labelled and {len(guessed)} model-labelled frames")
+    guesses = f" and {len(guessed)} model-labelled ones" if guessed else ""
+    card = _card(parameters, credits, f"{len(fitted)} labelled frames{guesses}, and scored on {len(held_out)} more")
     card.scores = Comparison.of(Locator.open(Model(out, out.name, card)), names, held_out).scores()
     comparable = current and set(names) <= set(current.names)
     finish(out, card, Comparison.of(current, names, held_out).scores() if current and comparable else None)
@@ -90,11 +92,12 @@ def _habitual_offset(locator: Locator, pictures: list[Picture]) -> tuple[float, 
 
 
 def _card(parameters: Parameters, credits: list[DataCredit], frames: str) -> Card:
-    simulated = all(credit.simulated for credit in credits)
+    description = f"Tracks {', '.join(parameters.names)}. Trained on {frames}."
+    if all(credit.simulated for credit in credits):
+        description = f"For the {credits[0].name} only: label and train for a real one. {description}"
     return Card(
         pipeline="points",
-        description=f"Tracks {len(parameters.names)} points, from {frames} of {', '.join(c.name for c in credits)}."
-        + " It knows only that simulated subject: label and train for your own." * simulated,
+        description=description,
         inputs={
             FINDER_FILE: f"image [N, 3, H, W], the whole picture at half the working size; {MAPS}",
             REFINER_FILE: f"image [N, 3, {CROP_PX}, {CROP_PX}], crops at the working size; {MAPS}",

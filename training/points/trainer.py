@@ -39,7 +39,8 @@ class Trainer:
     ) -> None:
         torch.manual_seed(seed)
         self.role = role
-        self.network = UNet(len(names)).to(memory_format=torch.channels_last)
+        self.network = UNet(len(names))
+        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._steps = steps
         self._done = 0
         self._placements = placements

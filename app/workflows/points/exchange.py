@@ -9,10 +9,10 @@ import numpy as np
 import orjson
 
 from app.files import write_atomically
-from app.workflows.points.messages import MAX_FRAMES, FrameState, Mark, Marks
+from app.workflows.points.messages import MAX_FRAMES, Mark, Marks
 from app.workflows.points.store import MARKS, StoredFrame, marks_named
 from drivers.errors import InputError
-from drivers.jpeg import to_jpeg
+from drivers.jpeg import from_jpeg, to_jpeg
 from drivers.samples import Image
 from inference.archives import pack, unpack
 from inference.pictures import IMAGE_SUFFIXES, read_frames, read_image
@@ -53,8 +53,8 @@ def take_files(
             frames.append(_with_label(_keep_file(pictures, path, label), label, labels.names))
     frames += [_keep_file(pictures, path) for path in stills if path not in labelled]
     for video in (path for path in files if path.suffix.lower() in VIDEO_SUFFIXES):
-        chosen = spread(read_frames(video), per_video)
-        frames += [keep_picture(pictures, frame.image, f"{video.name}#{frame.index}") for frame in chosen]
+        chosen = spread(read_frames(video), per_video, lambda frame: (frame.index, to_jpeg(frame.image, QUALITY)))
+        frames += [keep_picture(pictures, from_jpeg(jpeg), f"{video.name}#{index}", jpeg) for index, jpeg in chosen]
     if not frames:
         raise InputError(f"{uploads[0].name} holds no frames; expected pictures, a video, or a zipped folder of them")
     return frames, names
@@ -62,13 +62,16 @@ def take_files(
 
 def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
     """Loose files side by side, as a COCO file expects its pictures, and each archive in a folder of its own."""
+    labelled = any(upload.suffix.lower() == ".json" for upload in uploads)
     for number, upload in enumerate(dict.fromkeys(uploads)):
         own = scratch / f".{number}"
         if upload.suffix.lower() == ".zip":
             yield from filter(Path.is_file, unpack(upload, own).rglob("*"))
         else:
-            own.mkdir()
-            path = (own if (scratch / upload.name).exists() else scratch) / upload.name
+            if (taken := (scratch / upload.name).exists()) and labelled:
+                raise InputError(f"two files are named {upload.name}, so labels could be mixed up; zip the folder")
+            path = (own if taken else scratch) / upload.name
+            path.parent.mkdir(exist_ok=True)
             path.hardlink_to(upload)
             yield path
 
@@ -89,6 +92,7 @@ def _with_label(frame: StoredFrame, label: Label, names: list[str]) -> StoredFra
     if label.keypoints is None:
         return frame
     points, visible = from_keypoints(label.keypoints)
+    visible &= ((points >= -1) & (points <= (frame.width, frame.height))).all(axis=1)
     marks = {
         name: Mark(visible=False) if np.isnan(x) else Mark(x=x, y=y, visible=seen)
         for name, (x, y), seen in zip(names, points.tolist(), visible.tolist(), strict=True)
@@ -102,7 +106,7 @@ def write_dataset(frames: list[StoredFrame], names: list[str], pictures: Path, f
     folder.mkdir()
     labels = []
     for frame in frames:
-        state: FrameState = frame.state(names)
+        state = frame.state(names)
         keypoints = _keypoints(marks_named(frame.points, names), names) if state in ("done", "model-labelled") else None
         labels.append(Label(f"frame{frame.id:05d}.jpg", frame.width, frame.height, keypoints, state != "done"))
         (folder / labels[-1].file).hardlink_to(pictures / frame.file)
@@ -121,7 +125,9 @@ def _keypoints(marks: Marks, names: list[str]) -> Floats:
 
 def suggestion(pipeline: PointsPipeline, picture: Path) -> tuple[Marks, float, str]:
     """Runs in the pipeline's worker: the points that its model sees, its doubt, and its name."""
-    sighting = pipeline.locator.locate(read_image(picture))
-    found = zip(pipeline.locator.names, sighting.points.round(1).tolist(), sighting.visible, strict=True)
+    image = read_image(picture)
+    sighting = pipeline.locator.locate(image)
+    points = sighting.points.clip(0, image.shape[1::-1]).round(1)
+    found = zip(pipeline.locator.names, points.tolist(), sighting.visible, strict=True)
     marks = {name: Mark(x=x, y=y) for name, (x, y), seen in found if seen}
     return marks, round(doubt(sighting), 3), pipeline.model.name

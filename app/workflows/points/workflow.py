@@ -160,6 +160,8 @@ class Workflow(base.Workflow):
 
     async def _label(self, request: FrameLabels, stage: FrameState) -> Done:
         frame, names = await self._store.frame(request.id), await self._names()
+        if not names:
+            raise Refused("name the points first")
         for name, mark in request.points.items():
             if name not in names:
                 raise InputError(f"there is no point {name!r}; expected one of {', '.join(names)}")

@@ -30,10 +30,12 @@ export function editor(parent, sheet) {
     for (const [name, mark] of placed()) {
       const [x, y] = onCanvas(press?.moved && press.name === name ? press.pixel : [mark.x, mark.y]);
       const chosen = name === sheet.chosen;
-      ring(context, [x, y], colourOf(sheet.names.indexOf(name)), { radius: 0.6, dashed: !mark.visible });
+      const index = sheet.names.indexOf(name);
+      ring(context, [x, y], colourOf(index), { dashed: !mark.visible });
       if (chosen) ring(context, [x, y], colours.text, { radius: 0.95 });
       ring(context, [x, y], colours.text, { radius: 0.02 });
-      label(context, name, x + (chosen ? 1.25 : 0.9) * rem, y, { size: 0.8 });
+      const lift = chosen ? 1.6 : 1.15;
+      label(context, chosen ? name : index + 1, x, y - lift * rem, { size: chosen ? 0.9 : 0.75, align: "center" });
     }
   });
 

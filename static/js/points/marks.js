@@ -4,11 +4,11 @@ import { colours, palette, rem } from "../canvas.js";
 export const colourOf = (index) => palette[index % palette.length];
 
 /** A ring, which leaves the point itself in view. A dashed one is a point that is not visible. */
-export function ring(context, [x, y], colour, { radius = 0.5, dashed = false } = {}) {
+export function ring(context, [x, y], colour, { radius = 0.6, dashed = false } = {}) {
   context.beginPath();
   context.arc(x, y, radius * rem, 0, 2 * Math.PI);
   context.setLineDash(dashed ? [0.22 * rem, 0.22 * rem] : []);
-  for (const [strokeStyle, width] of [[colours.well, 0.28], [colour, 0.14]]) {
+  for (const [strokeStyle, width] of [[colours.well, 0.32], [colour, 0.18]]) {
     Object.assign(context, { strokeStyle, lineWidth: width * rem }).stroke();
   }
   context.setLineDash([]);

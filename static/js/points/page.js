@@ -32,10 +32,11 @@ export async function mount(page) {
 
   const renderPoints = whenChanged((points, chosen) => {
     const row = ([name, state], index) => {
-      const swatch = h("i");
+      const swatch = h("i", index + 1);
       swatch.style.borderColor = colourOf(index);
       const properties = { ariaPressed: name === chosen, onclick: () => choose(name) };
-      return h("button.quiet.small", properties, swatch, h("span", name), h(`small.${state ? "muted" : "warn"}`, state || "to place"));
+      const note = state ? h("small.muted", state) : h("small.warn", "to place");
+      return h("button.quiet.small", properties, swatch, h("span", name), note);
     };
     fill(part("list"), points.map(row));
   });
@@ -53,8 +54,9 @@ export async function mount(page) {
     setText(part("saved"), problem ? `Not saved: ${problem.message}` : sheet.saved ? "All saved" : "Saving…");
     part("saved").className = problem ? "bad" : "muted";
     part("empty").hidden = Boolean(frame);
-    const usable = { undo: sheet.canUndo, redo: sheet.canRedo, hide: frame, clear: frame, confirm: frame, remove: frame };
-    for (const [name, can] of Object.entries(usable)) part(name).disabled = !can || !isOperator;
+    for (const name of ["hide", "clear", "confirm", "remove"]) part(name).disabled = !frame || !isOperator;
+    part("undo").disabled = !sheet.canUndo;
+    part("redo").disabled = !sheet.canRedo;
     view.redraw();
   }
 
@@ -118,9 +120,10 @@ export async function mount(page) {
     action(opener, () => field.click());
     action(field, async (files) => {
       field.value = "";
-      opener.ariaBusy = "true";
       const shown = files.filter((file) => !file.name.startsWith("."));
-      return shown.length ? addFiles(shown).finally(() => (opener.ariaBusy = null)) : (opener.ariaBusy = null);
+      if (!shown.length) return;
+      opener.ariaBusy = "true";
+      return addFiles(shown).finally(() => (opener.ariaBusy = null));
     });
   }
   action(part("capture"), async () => {
@@ -148,8 +151,10 @@ export async function mount(page) {
       await open(sheet.frame?.id);
     }),
   );
-  const edits = { hide: () => sheet.toggleHidden(), clear: () => sheet.eraseAll(), undo: () => sheet.undo(), redo: () => sheet.redo() };
-  for (const [name, edit] of Object.entries(edits)) action(part(name), edit);
+  action(part("hide"), () => sheet.toggleHidden());
+  action(part("clear"), () => sheet.eraseAll());
+  action(part("undo"), () => sheet.undo());
+  action(part("redo"), () => sheet.redo());
   const views = {
     in: () => view.zoom(2),
     out: () => view.zoom(0.5),
