@@ -1,0 +1,97 @@
+"""`cellsense adapt` and `cellsense generate`."""
+
+import shlex
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import typer
+from pydantic import ValidationError
+from rich.console import Console
+from rich.progress import track
+
+from app.cli.output import emit
+from app.files import move_durably
+from drivers.errors import InputError
+from inference.emg import adaptation
+from inference.emg.cues import csv_lines, load_holds
+from inference.emg.extension import Extension, completions, prompts_of
+from inference.emg.files import Hold, Signal, read_prompt
+from inference.emg.generator import Generator, Sampling
+from inference.emg.pipeline import EmgPipeline
+from inference.emg.signal import INTENTS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
+from inference.model import Model, explain
+
+MAX_COUNT = 100_000
+ModelFolder = Annotated[Path, typer.Option("--model", help="A model folder or a shipped model's name.")]
+SHIPPED = Path(EmgPipeline.default_model)
+
+
+def adapt(
+    cues: Annotated[Path, typer.Argument(exists=True, help="A CSV file with an intent or gt column, or a recording.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The model folder to write.")],
+    model: ModelFolder = SHIPPED,
+    wearer: Annotated[str | None, typer.Option(help="Whose profile this is. [default: the folder's name]")] = None,
+    extend: Annotated[Extension, typer.Option(help="What to add to the recording.")] = adaptation.DEFAULT_EXTENSION,
+) -> None:
+    """Fit the emg model to one wearer, from one 1.5 s hold of each intent or more.
+
+    If every intent has two holds, the last of each is left out of the fit and checks it.
+    """
+    base, holds = Model.find(model, "emg"), load_holds(cues)
+    if out.resolve() == base.folder.resolve():
+        raise InputError(f"{out} is the model that is being adapted; choose another --out")
+    command = shlex.join(["cellsense", *sys.argv[1:]])
+    try:
+        adapted = adaptation.adapt(holds, base, out, wearer or out.resolve().name, extend, command)
+    except InputError as error:
+        raise InputError(f"{cues}: {error}") from None
+    emit({"model": str(out), **adapted.model_dump()})
+
+
+def generate(
+    prompt: Annotated[Path, typer.Argument(exists=True, help="150 rows of emg0..emg7, clipped and filtered.")],
+    intent: Annotated[Intent | None, typer.Option(help="What to generate.")] = None,
+    count: Annotated[int, typer.Option(min=1, max=MAX_COUNT, help="How many completions of each intent.")] = 1,
+    seed: int = 0,
+    model: ModelFolder = SHIPPED,
+    temperature: Annotated[float, typer.Option(help="Below 1 is calmer, above 1 wilder.")] = 1.0,
+    top_k: Annotated[int | None, typer.Option(help="Draw only among this many of the likeliest values.")] = None,
+    cued: Annotated[bool, typer.Option("--cued", help="PROMPT is a cued recording: cut prompts from it.")] = False,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="Write a data set as CSV, not JSON Lines.")] = None,
+) -> None:
+    """Complete a prompt to 256 rows, or write a whole data set from a wearer's cued recording."""
+    try:
+        sampling = Sampling(seed=seed, temperature=temperature, top_k=top_k)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+    source = Model.find(model, "emg")
+    generator, intents = Generator(source), [intent] if intent else INTENTS
+    windows: Iterator[tuple[Intent, Rows]]
+    if cued:
+        holds = load_holds(prompt)
+        for each in intents:  # before hours of work, not after
+            prompts_of(holds, each)
+        windows = ((each, rows) for each in intents for rows in completions(generator, holds, each, count, sampling))
+    elif intent:
+        windows = ((intent, rows) for rows in generator.complete(read_prompt(prompt), intent, count, sampling))
+    else:
+        raise InputError(f"expected --intent, one of {', '.join(INTENTS)}; or --cued, to take them from the file")
+    if out:
+        return _write_data_set(windows, count * len(intents), out)
+    for seq, (each, rows) in enumerate(windows, 1):
+        common = {"topic": "emg.generated", "seq": seq, "t_s": 0.0, "status": "ok", "model": source.name}
+        emit(common | {"intent": each, "seed": seed, "samples": rows})
+    return None
+
+
+def _write_data_set(windows: Iterator[tuple[Intent, Rows]], total: int, out: Path) -> None:
+    times, draft = np.arange(WINDOW_ROWS) / ROWS_PER_S, out.with_name(f"{out.name}.part")
+    shown = track(windows, "generating", total=total, console=Console(stderr=True))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with draft.open("w", encoding="utf-8") as file:
+        file.writelines(csv_lines(Hold(intent, Signal(times, rows, envelope=True)) for intent, rows in shown))
+    move_durably(draft, out)
+    emit({"file": str(out), "completions": total, "rows": total * WINDOW_ROWS})

@@ -1,0 +1,48 @@
+"""Cued holds, from CSV files or from recordings of a cell, and back to CSV."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from drivers.errors import InputError
+from drivers.recording.reader import is_recording, read_messages, read_samples, recorded_pipelines
+from drivers.samples import EmgSample
+from inference.emg.files import Hold, Signal, read_holds, split_holds
+from inference.emg.signal import COLUMNS
+
+BETWEEN_HOLDS_S = 1.0  # in a written file, so that holds are read apart again
+
+
+def load_holds(path: Path) -> list[Hold]:
+    if not is_recording(path):
+        return read_holds(path)
+    holds = []
+    for name, pipeline in recorded_pipelines(path).items():
+        if pipeline["kind"] == "emg" and not pipeline["companion"]:
+            cues = [message for _, message in read_messages(path, f"{name}.cues")]
+            holds += cued_holds(list(read_samples(path, EmgSample, pipeline["device"])), cues)
+    if not holds:
+        raise InputError(f"{path} holds no cues; record while the dashboard cues a wearer")
+    return holds
+
+
+def cued_holds(samples: Sequence[EmgSample], cues: Sequence[dict[str, Any]]) -> list[Hold]:
+    """`cues` are the messages of a NAME.cues topic: each stands until the next."""
+    if not samples:
+        return []
+    times = np.array([sample.t_s for sample in samples])
+    held = [None, *(cue["intent"] if cue["phase"] == "hold" else None for cue in cues)]
+    intents = [held[index] for index in np.searchsorted([cue["t_s"] for cue in cues], times)]
+    return split_holds(Signal(times, np.array([sample.channels for sample in samples]), samples[0].envelope), intents)
+
+
+def csv_lines(holds: Iterable[Hold]) -> Iterator[str]:
+    yield ",".join(["t_s", *COLUMNS, "intent"]) + "\n"
+    clock_s = 0.0
+    for hold in holds:
+        times = hold.signal.times - hold.signal.times[0] + clock_s
+        for t_s, counts in zip(times.tolist(), hold.signal.counts.tolist(), strict=True):
+            yield f"{t_s:.4f},{','.join(map(str, counts))},{hold.intent}\n"
+        clock_s = times[-1] + BETWEEN_HOLDS_S

@@ -1,0 +1,49 @@
+"""More signal like a wearer's short recording: generated, or the same with noise on it."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+import numpy as np
+
+from drivers.errors import InputError
+from inference.emg.files import Hold
+from inference.emg.generator import Generator, Sampling
+from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, Intent, Rows
+
+Extension = Literal["none", "noise", "generated"]
+
+PER_PROMPT = 8
+NOISE = 0.15  # of a log level: once for each channel of a copy, and again for each value
+
+
+def prompts_of(holds: Sequence[Hold], intent: Intent) -> list[Rows]:
+    """The holds of this intent that are long enough to cut a prompt from."""
+    long = [rows for hold in holds if hold.intent == intent and len(rows := hold.steady_rows()) >= PROMPT_ROWS]
+    if not long:
+        raise InputError(f"there is no hold of {intent!r} that lasts 1.5 s")
+    return long
+
+
+def completions(
+    generator: Generator, holds: Sequence[Hold], intent: Intent, count: int, sampling: Sampling
+) -> Iterator[Rows]:
+    """Whole windows, from prompts cut at random out of the holds."""
+    sources, random = prompts_of(holds, intent), np.random.default_rng([sampling.seed, INTENTS.index(intent)])
+    for first in range(0, count, PER_PROMPT):
+        reseeded = sampling.model_copy(update={"seed": int(random.integers(2**32))})
+        yield from generator.complete(_cut(sources, random), intent, min(PER_PROMPT, count - first), reseeded)
+
+
+def noisy_copies(holds: Sequence[Hold], intent: Intent, count: int, seed: int) -> Iterator[Rows]:
+    """As long as the new part of a completion."""
+    sources, random = prompts_of(holds, intent), np.random.default_rng([seed, INTENTS.index(intent)])
+    for _ in range(count):
+        start = random.integers(PROMPT_ROWS - NEW_ROWS + 1)
+        noise = random.normal(0, NOISE, CHANNELS) + random.normal(0, NOISE, (NEW_ROWS, CHANNELS))
+        yield (_cut(sources, random)[start : start + NEW_ROWS] * np.exp(noise)).clip(0, LEVELS - 1).astype(np.int64)
+
+
+def _cut(sources: Sequence[Rows], random: np.random.Generator) -> Rows:
+    rows = sources[random.integers(len(sources))]
+    start = random.integers(len(rows) - PROMPT_ROWS + 1)
+    return rows[start : start + PROMPT_ROWS]

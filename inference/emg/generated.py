@@ -1,0 +1,67 @@
+"""The generator as a pipeline of its own, in a worker process."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from drivers.errors import InputError
+from drivers.samples import Sample
+from inference.emg.generator import Generator, Sampling
+from inference.emg.settings import EmgSettings
+from inference.emg.signal import CHANNELS, PROMPT_ROWS, Intent
+from inference.model import Model
+from inference.pipeline import Fields, Pipeline
+
+
+@dataclass(slots=True)
+class Prompt(Sample):
+    """All that decides a completion, so that a replay gives the same one. `t_s` is the time of the last row."""
+
+    rows: list[list[int]]
+    intent: Intent
+    seed: int
+    count: int = 1
+    temperature: float = 1.0
+    top_k: int | None = None
+
+
+class Completed(BaseModel):
+    intent: Intent
+    seed: int
+    samples: list[list[int]] = Field(description="256 rows of 8 channels at 100 Hz; the first 150 are the prompt.")
+    alternatives: list[list[list[int]]] = Field(description="Further completions, if more than one was asked for.")
+
+
+class GeneratedPipeline(Pipeline[Prompt, EmgSettings]):
+    kind = "emg"
+    default_model = "armband"
+    sample_type = Prompt
+    Settings = EmgSettings
+    Result = Completed
+    heavy = True
+
+    def __init__(self, model: Model, settings: EmgSettings) -> None:
+        super().__init__(model, settings)
+        self._generator = Generator(model)
+        probabilities = self._generator.start("relax").predict(np.full((1, PROMPT_ROWS, CHANNELS), 25))
+        if not np.allclose(probabilities.sum(axis=-1), 1, atol=0.01):
+            raise InputError(f"{model.name}: the generator's probabilities do not add up to 1")
+
+    def process(self, sample: Prompt) -> Fields:
+        sampling = Sampling(seed=sample.seed, temperature=sample.temperature, top_k=sample.top_k)
+        windows = self._generator.complete(np.array(sample.rows), sample.intent, sample.count, sampling)
+        first, *others = (window.tolist() for window in windows)
+        return {"status": "ok", "intent": sample.intent, "seed": sample.seed, "samples": first, "alternatives": others}
+
+    def snapshot(self) -> Fields:
+        return {}
+
+    def restore(self, snapshot: Fields) -> None:
+        pass
+
+    @classmethod
+    def read(cls, path: Path) -> Iterator[Prompt]:
+        raise InputError("completions come from `cellsense generate`, or from replaying a recording")

@@ -1,0 +1,99 @@
+"""Completes 1.5 s of envelope to 2.56 s, a row at a time, with every rotation and completion in one batch."""
+
+from collections.abc import Iterator
+from math import prod
+from typing import Annotated
+
+import numpy as np
+from numpy.typing import NDArray
+from onnxruntime import OrtValue
+from pydantic import BaseModel, Field
+
+from inference.emg.parameters import Parameters
+from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, WINDOW_ROWS, Intent, Rows
+from inference.model import Model
+
+GENERATOR_FILE = "generator.onnx"
+CACHE_BYTES = 36 << 20  # bounds a batch: a larger one is no faster, as its cache no longer fits the processor's
+
+Floats = NDArray[np.float32]
+Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Temperature = Annotated[float, Field(ge=0.05, le=5)]
+TopK = Annotated[int, Field(ge=1, le=LEVELS)]
+
+
+class Sampling(BaseModel, frozen=True):
+    seed: Seed = 0
+    temperature: Temperature = 1.0
+    top_k: TopK | None = None
+
+
+def draw(probabilities: Floats, chances: Floats, sampling: Sampling) -> Rows:
+    """For each distribution, the level at which its running share passes its uniform `chance`."""
+    weights = probabilities
+    if sampling.temperature != 1:
+        weights = (weights / weights.max(axis=-1, keepdims=True)) ** (1 / sampling.temperature)
+    if sampling.top_k:
+        weights = weights * (weights >= np.partition(weights, -sampling.top_k)[..., -sampling.top_k, None])
+    running = weights.cumsum(axis=-1)
+    levels: Rows = (running > chances[..., None] * running[..., -1:]).argmax(axis=-1)
+    return levels
+
+
+class Generator:
+    def __init__(self, model: Model) -> None:
+        self.size = size = Parameters.of(model).generator
+        inputs = {"rows": (None, None, CHANNELS), "intent": (1,), "positions": (None,)}
+        past = dict.fromkeys(size.cache_names("past"), (None, *size.cache_shape))
+        present = dict.fromkeys(size.cache_names("present"), (None, *size.cache_shape))
+        self._session = model.open(GENERATOR_FILE, inputs | past, {"probabilities": (None, CHANNELS, LEVELS)} | present)
+        self._batch = max(1, CACHE_BYTES // (len(past) * CHANNELS * prod(size.cache_shape) * 4))
+
+    def complete(self, prompt: Rows, intent: Intent, count: int, sampling: Sampling) -> Iterator[Rows]:
+        """Windows that begin with the prompt. The n-th depends on the seed and n, not on `count`."""
+        primed = self.start(intent)
+        opening = primed.predict(prompt[None])
+        for first in range(0, count, self._batch):
+            numbers = range(first, min(first + self._batch, count))
+            randoms = [np.random.default_rng([sampling.seed, number]) for number in numbers]
+            chances = np.stack([random.random((NEW_ROWS, CHANNELS), np.float32) for random in randoms], axis=1)
+            windows = np.empty((len(numbers), WINDOW_ROWS, CHANNELS), np.int64)
+            windows[:, :PROMPT_ROWS] = prompt
+            decoder = primed if count == 1 else primed.forked(len(numbers))
+            for row, chance in enumerate(chances, PROMPT_ROWS):
+                probabilities = opening if row == PROMPT_ROWS else decoder.predict(windows[:, :row])
+                windows[:, row] = draw(probabilities, chance, sampling)
+            yield from windows
+
+    def start(self, intent: Intent) -> "Decoder":
+        cache = np.zeros((4 * self.size.layers, CHANNELS, *self.size.cache_shape), np.float32)
+        return Decoder(self, intent, cache, 0)
+
+
+class Decoder:
+    """Completions under way. Each cache is bound as both input and output, so it grows in place."""
+
+    def __init__(self, generator: Generator, intent: Intent, cache: Floats, cached_rows: int) -> None:
+        self._generator, self._intent, self._cache, self._cached_rows = generator, intent, cache, cached_rows
+        self._binding = generator._session.io_binding()
+        self._intent_index = np.array([INTENTS.index(intent)])
+        self._binding.bind_cpu_input("intent", self._intent_index)
+        self._probabilities = np.empty((cache.shape[1] // CHANNELS, CHANNELS, LEVELS), np.float32)
+        self._binding.bind_ortvalue_output("probabilities", OrtValue.ortvalue_from_numpy(self._probabilities))
+        names = generator.size.cache_names
+        for past, present, array in zip(names("past"), names("present"), cache, strict=True):
+            value = OrtValue.ortvalue_from_numpy(array)
+            self._binding.bind_ortvalue_input(past, value)
+            self._binding.bind_ortvalue_output(present, value)
+
+    def predict(self, rows: Rows) -> Floats:
+        """The probabilities of the row after `rows` (completion, row, channel), which extend the last call's."""
+        rows, positions = np.ascontiguousarray(rows), np.arange(self._cached_rows, rows.shape[1])
+        self._binding.bind_cpu_input("rows", rows)
+        self._binding.bind_cpu_input("positions", positions)
+        self._generator._session.run_with_iobinding(self._binding)
+        self._cached_rows = rows.shape[1]
+        return self._probabilities
+
+    def forked(self, count: int) -> "Decoder":
+        return Decoder(self._generator, self._intent, np.tile(self._cache, (1, count, 1, 1, 1)), self._cached_rows)

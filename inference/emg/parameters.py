@@ -1,0 +1,44 @@
+"""What an emg model's card tells the pipeline."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from drivers.errors import InputError
+from inference.emg.profile import PerChannel, Profile
+from inference.emg.signal import WINDOW_ROWS
+from inference.model import CARD_FILE, Model, explain
+
+
+class Size(BaseModel, frozen=True):
+    """Of each of the two branches."""
+
+    layers: int = Field(ge=1, le=24)
+    heads: int = Field(ge=1, le=16)
+    width: int = Field(ge=8, le=512)
+
+    @model_validator(mode="after")
+    def _divides(self) -> Self:
+        if self.width % (8 * self.heads):
+            raise ValueError("the width must be a multiple of 8 times the heads")
+        return self
+
+    @property
+    def cache_shape(self) -> tuple[int, int, int]:
+        return self.heads, WINDOW_ROWS, self.width // self.heads
+
+    def cache_names(self, prefix: str) -> list[str]:
+        return [f"{prefix}_{kind}_{layer}" for layer in range(2 * self.layers) for kind in ("keys", "values")]
+
+
+class Parameters(BaseModel, allow_inf_nan=False):
+    generator: Size
+    variation: PerChannel  # how one wearer's log levels covary from hold to hold, by the distance between channels
+    profile: Profile | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> "Parameters":
+        try:
+            return cls.model_validate(model.card.parameters)
+        except ValidationError as error:
+            raise InputError(f"{model.name}/{CARD_FILE}: {explain(error, 'parameters')}") from None

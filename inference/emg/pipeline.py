@@ -1,0 +1,149 @@
+"""Relax, open or close, a hundred times a second."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import ClassVar
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from drivers.errors import InputError
+from drivers.samples import EmgSample
+from inference.emg.contact import Contact
+from inference.emg.decision import Decision
+from inference.emg.files import GAP_S, read_signal
+from inference.emg.generated import GeneratedPipeline
+from inference.emg.habits import Habits
+from inference.emg.parameters import Parameters
+from inference.emg.profile import Discriminant, Values
+from inference.emg.settings import EmgSettings
+from inference.emg.signal import CHANNELS, INTENTS, LEVEL_ROWS, Conditioner, Intent, Levels, Rows, log_levels
+from inference.model import Model
+from inference.pipeline import Fields, Pipeline
+
+CLASSIFIER_FILE = "classifier.onnx"
+SETTLING_ROWS = 40  # until the filters and the classifier's window are full
+REVIEW_EVERY_ROWS = 10  # how often contact is checked and habits are noted
+CALIBRATING = {"status": "calibrating", "detail": "listening to the first 0.4 s"}
+MEAN = np.full((1, LEVEL_ROWS), 1 / LEVEL_ROWS, np.float32)
+
+Classifier = Callable[[Levels], Values]
+
+
+class EmgResult(BaseModel):
+    intent: Intent
+    probabilities: dict[Intent, float]
+    envelope: list[int] = Field(description="The newest row of the clipped and filtered envelope.")
+
+
+def open_classifier(model: Model) -> Classifier:
+    """The wearer's own if the model has a profile, or else the network for anyone."""
+    session = model.open(CLASSIFIER_FILE, {"levels": (None, CHANNELS)}, {"logits": (None, len(INTENTS))})
+    if profile := Parameters.of(model).profile:
+        return Discriminant(profile)
+    return lambda levels: session.run(["logits"], {"levels": levels})[0]
+
+
+class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
+    kind = "emg"
+    default_model = "armband"
+    sample_type = EmgSample
+    Settings = EmgSettings
+    Result = EmgResult
+    companions: ClassVar = {"generated": GeneratedPipeline}
+
+    def __init__(self, model: Model, settings: EmgSettings, classifier: Classifier | None = None) -> None:
+        super().__init__(model, settings)
+        self._classify = classifier or open_classifier(model)
+        if not np.isfinite(self._classify(np.full((1, CHANNELS), 4.0, np.float32))).all():
+            raise InputError(f"{model.name}: the classifier's logits are not finite")
+        self._habits = Habits(Parameters.of(model).variation)
+        self._window = np.zeros((LEVEL_ROWS, CHANNELS), np.float32)
+        self._last_s: float | None = None
+        self._begin(EmgSample(0.0, [0] * CHANNELS))
+
+    def _begin(self, first: EmgSample) -> None:
+        """After a break the band may sit otherwise, or on someone else."""
+        self._conditioner = Conditioner(first.channels, first.envelope)
+        self._contact = Contact()
+        self._decision = Decision()
+        self._habits.forget()
+        self._rows = 0
+        self._unsettled_rows = SETTLING_ROWS
+        self._problem: str | None = None
+        self._fields: Fields = CALIBRATING
+
+    def process(self, sample: EmgSample) -> Fields:
+        unbroken = self._last_s is not None and abs(sample.t_s - self._last_s) <= GAP_S
+        if not unbroken or sample.envelope != self._conditioner.envelope:
+            self._begin(sample)
+        self._last_s = sample.t_s
+        self._contact.push(sample.channels)
+        row = self._conditioner.push(sample.channels)
+        self.repeating = row is None
+        if row is not None:
+            self._fields = self._answer(row)
+        return self._fields
+
+    def _answer(self, row: Rows) -> Fields:
+        self._window[self._rows % LEVEL_ROWS] = log_levels(row)
+        self._rows += 1
+        review = self._rows >= SETTLING_ROWS and self._rows % REVIEW_EVERY_ROWS == 0
+        if review:
+            self._problem = self._contact.problem(self._conditioner.envelope)
+        if self._problem:
+            self._habits.forget()
+            self._decision, self._unsettled_rows = Decision(), SETTLING_ROWS
+            return {"status": "fault", "detail": self._problem}
+        self._unsettled_rows = max(self._unsettled_rows - 1, 0)
+        if self._unsettled_rows > SETTLING_ROWS - LEVEL_ROWS:
+            return CALIBRATING
+        levels = MEAN @ self._window
+        logits = self._classify(levels)[0]
+        self._decision.update((logits + self._habits.evidence(levels[0])).tolist())
+        if self._unsettled_rows:
+            return CALIBRATING
+        if review and self.settings.learn_habits:
+            self._habits.note(levels[0], logits)
+        relax, open_, close = self._decision.probabilities
+        probabilities = {"relax": round(relax, 4), "open": round(open_, 4), "close": round(close, 4)}
+        return {
+            "status": "ok",
+            "intent": self._decision.intent,
+            "probabilities": probabilities,
+            "envelope": row.tolist(),
+        }
+
+    def snapshot(self) -> Fields:
+        return {
+            "model": self.model.name,
+            "last_s": self._last_s,
+            "conditioner": self._conditioner.snapshot(),
+            "contact": self._contact.snapshot(),
+            "habits": self._habits.snapshot(),
+            "decision": asdict(self._decision),
+            "window": self._window.tolist(),
+            "rows": self._rows,
+            "unsettled_rows": self._unsettled_rows,
+            "problem": self._problem,
+            "fields": self._fields,
+        }
+
+    def restore(self, snapshot: Fields) -> None:
+        self._conditioner = Conditioner.restored(snapshot["conditioner"])
+        self._contact.restore(snapshot["contact"])
+        if snapshot["model"] == self.model.name:  # another model may be another wearer's
+            self._habits.restore(snapshot["habits"])
+        self._decision = Decision(**snapshot["decision"])
+        self._window[:] = snapshot["window"]
+        self._last_s, self._rows, self._unsettled_rows = (
+            snapshot["last_s"],
+            snapshot["rows"],
+            snapshot["unsettled_rows"],
+        )
+        self._problem, self._fields = snapshot["problem"], snapshot["fields"]
+
+    @classmethod
+    def read(cls, path: Path) -> Iterator[EmgSample]:
+        return read_signal(path).samples()

@@ -1,0 +1,22 @@
+"""The one training loop of both networks."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+
+from training.report import Steps
+
+
+def descend(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, rate: float, decay: float) -> None:
+    optimiser = torch.optim.AdamW(network.parameters(), rate, betas=(0.9, 0.98), weight_decay=decay, fused=True)
+    warm_up = max(steps.total // 25, 1)
+    for step in steps:
+        optimiser.param_groups[0]["lr"] = rate * min((step + 1) / warm_up, 1 - step / steps.total)
+        loss = batch_loss()
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimiser.step()
+        steps.loss = loss.item() if steps.loss is None else 0.95 * steps.loss + 0.05 * loss.item()
+    network.eval()

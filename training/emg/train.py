@@ -1,0 +1,102 @@
+"""`cellsense train emg`"""
+
+from statistics import fmean
+from typing import Annotated
+
+import numpy as np
+import torch
+import typer
+from pydantic import ValidationError
+
+from drivers.errors import InputError
+from inference.emg.files import Hold
+from inference.emg.generator import GENERATOR_FILE, Generator
+from inference.emg.parameters import Parameters, Size
+from inference.emg.pipeline import CLASSIFIER_FILE, EmgPipeline
+from inference.emg.scoring import score_holds
+from inference.emg.settings import EmgSettings
+from inference.model import Card, DataCredit, Model, explain
+from training.emg.classifier import fit_classifier, measure_variation
+from training.emg.descent import descend
+from training.emg.forecasts import generated, real_windows, score_forecast
+from training.emg.transformer import SHIPPED_SIZE, Transformer, export_generator
+from training.emg.wearers import Wearers, all_holds, hold_out, load_wearers, shuffled
+from training.emg.windows import NEEDED_ROWS, draw_windows, long_enough
+from training.options import Against, Data, Out
+from training.report import Steps, finish
+
+BATCH = 8
+SCORED_WINDOWS, SCORED_COMPLETIONS = 24, 4
+INPUTS = {
+    CLASSIFIER_FILE: "levels [batch, 8]: each channel's mean log envelope over 25 rows -> logits [batch, 3]",
+    GENERATOR_FILE: "rows [count, n, 8], intent [1], positions [new] of the rows not yet cached, past_keys_L and "
+    "past_values_L -> probabilities [count, 8, 1000] of the next row, present_keys_L and present_values_L",
+}
+PREPROCESSING = (
+    "Raw counts: the sum of 16 rectified samples, at 100 Hz. Then clipped to 0..999, and a median of 9 rows."
+)
+
+
+def train(
+    data: Data,
+    out: Out,
+    against: Against = None,
+    steps: Annotated[int, typer.Option(min=1, max=10**6, help="Optimiser steps of the generator.")] = 2000,
+    classifier_steps: Annotated[int, typer.Option(min=1, max=10**5)] = 1000,
+    layers: Annotated[int, typer.Option(help="Of each branch. ChatEMG has 12.")] = SHIPPED_SIZE.layers,
+    heads: Annotated[int, typer.Option(help="ChatEMG has 8.")] = SHIPPED_SIZE.heads,
+    width: Annotated[int, typer.Option(help="ChatEMG has 256.")] = SHIPPED_SIZE.width,
+    tables: Annotated[bool, typer.Option(help="ChatEMG's embedding tables and tied head.")] = False,
+    int8: Annotated[bool, typer.Option(help="Export the generator with 8-bit weights; for large sizes.")] = False,
+    seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
+    source: Annotated[str, typer.Option(help="Who recorded the data, for the card.")] = "",
+    licence: Annotated[str, typer.Option(help="The data's licence, for the card.")] = "the user's own",
+    simulated: Annotated[bool, typer.Option(help="Say in the card that the data is simulated.")] = False,
+) -> None:
+    """Train the generator and the classifier for anyone on cued holds: CSV files, folders of them, or recordings.
+
+    A fifth of the wearers is held out for the scores. The classifier is then fitted again, on everyone.
+    """
+    try:
+        size = Size(layers=layers, heads=heads, width=width)
+    except ValidationError as error:
+        raise InputError(explain(error, "size")) from None
+    wearers = load_wearers(data)
+    fitting, held_out = hold_out(wearers)
+    if not (holds := long_enough(all_holds(fitting))):
+        raise InputError(f"the generator needs holds of {NEEDED_ROWS / 100:.1f} s or more, and there is none")
+    current = Model.find(against, "emg") if against else None
+    torch.set_flush_denormal(True)
+
+    torch.manual_seed(seed)
+    random = np.random.default_rng(seed)
+    network = _fit_generator(Transformer(size, tables), holds, Steps("generator", steps), random)
+    export_generator(network, out, torch.tensor(draw_windows(holds, 1, random)[0][0, :20]), int8)
+    card = Card(
+        pipeline="emg",
+        description=f"For any wearer. A generator of 2 x {layers} layers, {width} wide, and an intent network. "
+        f"Wearers: {len(wearers)}.",
+        inputs=INPUTS,
+        preprocessing=PREPROCESSING,
+        parameters=Parameters(generator=size, variation=measure_variation(wearers)).model_dump(),
+        data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
+    )
+    torch.manual_seed(seed)
+    fit_classifier(all_holds(fitting), Steps("classifier", classifier_steps), out)
+    card.scores = _scores(Model(out, out.name, card), held_out)
+    fit_classifier(all_holds(wearers), Steps("classifier, on everyone", classifier_steps), out)
+    finish(out, card, _scores(current, held_out) if current else None)
+
+
+def _fit_generator(network: Transformer, holds: list[Hold], steps: Steps, random: np.random.Generator) -> Transformer:
+    rate = 4e-3 * min(SHIPPED_SIZE.width / network.size.width, 1)
+    descend(network, lambda: network.loss(*map(torch.tensor, draw_windows(holds, BATCH, random))), steps, rate, 0.05)
+    return network
+
+
+def _scores(model: Model, wearers: Wearers) -> dict[str, float]:
+    streams = (score_holds(EmgPipeline(model, EmgSettings()), shuffled(holds)) for holds in wearers.values())
+    scores = {"accuracy": fmean(confusion.accuracy for confusion in streams)}
+    if windows := real_windows(all_holds(wearers), SCORED_WINDOWS):
+        scores |= score_forecast(generated(Generator(model), SCORED_COMPLETIONS), windows)
+    return {name: round(score, 4) for name, score in scores.items()}

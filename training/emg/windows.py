@@ -1,0 +1,77 @@
+"""Training windows for the generator, varied as wearers, placements and bands vary."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.signal import lfilter
+
+from inference.emg.files import Hold
+from inference.emg.signal import CHANNELS, INTENTS, PLACEMENTS, RECTIFIED_SAMPLES, WINDOW_ROWS, Rows, condition
+
+LEAD_ROWS = 36  # for the filters to settle
+NEEDED_ROWS = LEAD_ROWS + WINDOW_ROWS
+RAW_OFFSET, RAW_FLOOR, ENVELOPE_FLOOR = -1.0, 0.8, 19.0  # what a Myo reads from a silent muscle
+Values = NDArray[np.float64]
+
+
+def long_enough(holds: list[Hold]) -> list[Hold]:
+    return [hold for hold in holds if len(hold.signal.counts) >= NEEDED_ROWS * (1 if hold.signal.envelope else 2)]
+
+
+def draw_windows(holds: list[Hold], count: int, random: np.random.Generator) -> tuple[Rows, Rows]:
+    """Windows and their intents' indices. None spans two holds."""
+    chosen = [holds[index] for index in random.integers(len(holds), size=count)]
+    return np.stack([_window(hold, random) for hold in chosen]), np.array([INTENTS.index(h.intent) for h in chosen])
+
+
+def _window(hold: Hold, random: np.random.Generator) -> Rows:
+    signal = hold.signal
+    per_row = 1 if signal.envelope else 2
+    start = random.integers(len(signal.counts) - NEEDED_ROWS * per_row + 1)
+    counts = signal.counts[start : start + NEEDED_ROWS * per_row, random.choice(PLACEMENTS)]
+    resting = hold.intent == "relax"
+    strength = random.uniform(-0.3, 1.3) if resting else random.uniform(-1.2, 0.4)  # restless arms, and weak grips
+    gain = np.exp(strength + _wandering(random) + _onset(resting, random)).repeat(per_row, axis=0)
+    if signal.envelope:
+        levels = ENVELOPE_FLOOR + (counts - ENVELOPE_FLOOR) * gain
+    else:
+        floor = random.normal(size=counts.shape) * RAW_FLOOR * np.sqrt(np.maximum(1 - gain**2, 0))
+        raw = np.rint((counts - RAW_OFFSET) * gain + floor + RAW_OFFSET).clip(-128, 127)
+        levels = _as_a_band_might(np.abs(raw), random)
+    return condition(np.rint(levels).astype(np.int64), envelope=True)[LEAD_ROWS:]
+
+
+def _onset(resting: bool, random: np.random.Generator) -> Values | float:
+    """A live prompt often begins before the hand has got there, which no recorded hold does."""
+    if random.random() > 0.3:
+        return 0.0
+    since = np.arange(NEEDED_ROWS) - LEAD_ROWS - random.uniform(-20, 120)
+    remaining = (1 - np.tanh(since / np.exp(random.uniform(np.log(5), np.log(60))))) / 2
+    return np.outer(remaining, random.uniform(0.2, 1.8) * (random.normal(0, 0.4, CHANNELS) + (1 if resting else -1)))
+
+
+def _wandering(random: np.random.Generator) -> Values:
+    """Slow changes of effort, in all muscles together and in neighbouring ones: the recordings hold very still."""
+    keep = np.exp(-1 / np.exp(random.uniform(np.log(15), np.log(200))))
+    kicks = random.normal(size=(NEEDED_ROWS, 1 + CHANNELS))
+    kicks[1:] *= np.sqrt(1 - keep**2)
+    wander = lfilter([1], [1, -keep], kicks, axis=0)
+    local = (wander[:, 1:] + np.roll(wander[:, 1:], 1, axis=1)) / np.sqrt(2)
+    log_gain: Values = random.exponential(0.1) * wander[:, :1] + random.exponential(0.07) * local
+    return log_gain
+
+
+def _as_a_band_might(rectified: Values, random: np.random.Generator) -> Values:
+    """Our envelope, or a guess at the band's own. Its filter is unpublished, so the network reads it off the prompt."""
+    if random.random() < 0.3:
+        kernel, rows = np.ones(RECTIFIED_SAMPLES), np.arange(NEEDED_ROWS)
+    else:
+        length = np.exp(random.uniform(np.log(10), np.log(50)))
+        age = np.arange(2 * LEAD_ROWS) / length
+        kernel = [1.0 * (age < 1), np.exp(-2 * age), age * np.exp(-4 * age)][random.integers(3)]
+        # The band sends 50 values a second, and each stands until the next arrives.
+        arrivals = np.arange(0, NEEDED_ROWS, 2.04) + random.uniform(
+            0, random.uniform(0, 1.8), NEEDED_ROWS * 100 // 204 + 1
+        )
+        rows = (2.04 * (np.searchsorted(arrivals, np.arange(NEEDED_ROWS)) - 1).clip(0)).astype(int)
+    levels: Values = lfilter(kernel * RECTIFIED_SAMPLES / kernel.sum(), [1], rectified, axis=0)[2 * rows]
+    return levels
