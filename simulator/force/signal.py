@@ -17,16 +17,17 @@ FIRST_REST_S = 2.0
 NOISE_COUNTS = 0.7
 PAC_REST, TAC_REST, TDC_REST = 2040, 2030, 2400
 CENTRES = np.array([(x, y) for x in np.linspace(-0.9, 0.1, 5) for y in np.linspace(-0.9, 0.9, 9)])
-REACH = 0.25
+REACH = 0.2
+KNEE = 0.3  # the model gives asinh(deformation / (KNEE * pressure)), which tames the electrode under the plate
 
 Array = NDArray[np.float64]
 
 
 def terms(directions: Array, pressure: Array) -> Array:
-    """The model's inputs: a patch for each part of the skin, times the pressure and its square."""
+    """The model's inputs: a patch for each part of the skin, alone and times the log of the pressure."""
     patches = np.exp(-((directions[:, None, :2] - CENTRES) ** 2).sum(2) / (2 * REACH**2))
-    load = pressure[:, None] / 300
-    return np.hstack([patches * load, patches * load**2 / 3]) / patches.sum(1, keepdims=True)
+    load = np.log(np.maximum(pressure[:, None], 50) / 250)
+    return np.hstack([patches, patches * load]) / patches.sum(1, keepdims=True)
 
 
 def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> Iterator[LabelledFrame]:
@@ -39,7 +40,7 @@ def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> It
     while True:
         directions, pressure, aim = _press(random, aim, rest_s)
         rest_s = random.uniform(0.7, 1.3)
-        bent = (terms(directions, pressure) @ weights)[:, wiring]
+        bent = np.sinh(terms(directions, pressure) @ weights)[:, wiring] * KNEE * pressure[:, None]
         levels = np.column_stack([rest_pdc + pressure, FULL_SCALE / (1 + np.exp(-rest_log - bent / LOG_TO_COUNTS))])
         counts = (levels + random.normal(0, NOISE_COUNTS, levels.shape)).round().astype(int)
         vibration = PAC_REST + 3 * np.gradient(pressure)[:, None] + random.normal(0, 5, (len(counts), electrodes + 3))
@@ -65,6 +66,7 @@ def _press(random: np.random.Generator, aim: Array, rest_s: float) -> tuple[Arra
     landing = random.uniform(low, high)
     lifting = np.clip(landing + random.normal(0, 0.25, 2), low, high)
     tilt = np.vstack([_glide(aim, landing, resting), _glide(landing, lifting, pressing)])
+    tilt[:, 1] *= 1 + 0.6 * tilt[:, 0]  # the real presses kept nearer the middle toward the tip
     directions = np.column_stack([tilt, np.sqrt(1 - (tilt**2).sum(1))])
     swell = np.tanh(3 * np.sin(np.linspace(0, np.pi, pressing)) ** 2)
     peak = random.uniform(200, 520) * directions[resting:, 2]  # the finger's sides take less

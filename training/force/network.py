@@ -18,10 +18,13 @@ WEIGHT_DECAY = 0.01
 LINEAR_UP_TO = 0.3  # counts of deformation a count of pressure; the electrode under the plate goes far beyond
 CROWD_REACH, CROWD_POWER = 0.12, 0.7  # rows of a rare direction are drawn more often
 # What the zero and the finger may differ by, from those in the data.
-ELECTRODE_DRIFT_COUNTS = 1.0
+ELECTRODE_DRIFT_COUNTS = 1.5
 PRESSURE_DRIFT_COUNTS = 4.0
 GAIN_SPREAD = 0.07
 ELECTRODE_GAIN_SPREAD = 0.02
+
+# ONNX has the operator, but the exporter does not know it.
+torch.onnx.register_custom_op_symbolic("aten::asinh", lambda graph, values: graph.op("Asinh", values), 17)
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,11 +44,11 @@ def changes(counts: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def features(pressure: Tensor, deformation: Tensor) -> Tensor:
-    """The electrodes' pattern apart from the pressure, so that light and hard touches teach each other."""
-    pressure = pressure.clamp(min=10) / 200
-    pattern = deformation / (pressure * (200 * LINEAR_UP_TO))
-    asinh = (pattern + (pattern * pattern + 1).sqrt()).log()  # the exporter lacks the function itself
-    return torch.cat([asinh, pressure.log()], -1) * 0.25
+    """The pattern for each count of pressure, and at unit length, so that light and hard touches teach each other."""
+    pressure = pressure.clamp(min=10)
+    pattern = torch.asinh(deformation / (pressure * LINEAR_UP_TO))
+    shape = pattern / (torch.linalg.vector_norm(pattern, dim=-1, keepdim=True) + 1e-3)
+    return torch.cat([0.18 * pattern, 0.7 * shape, 0.25 * (pressure / 200).log()], -1)
 
 
 class Members(nn.Module):
@@ -105,7 +108,7 @@ def fit(presses: Presses, subsets: Sequence[NDArray[np.bool_]], recipe: Recipe, 
         counts, flip = torch.cat([counts, counts[..., MIRRORED]]), torch.cat([flip, flip * torch.tensor([1, -1, 1])])
         truth, odds = truth.repeat(2, 1), odds.repeat(1, 2)
     pressure, deformation = changes(counts)
-    members = Members(len(subsets), presses.electrodes + 1, recipe)
+    members = Members(len(subsets), 2 * presses.electrodes + 1, recipe)
     optimiser = torch.optim.AdamW(members.parameters(), recipe.rate, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, total_steps=recipe.steps, pct_start=0.15)
     batches = torch.multinomial(odds, BATCH * recipe.steps, replacement=True).split(BATCH, dim=1)

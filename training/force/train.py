@@ -19,7 +19,7 @@ from training.force.search import held_out_directions, search_grid
 from training.options import Against, Data, Out
 from training.report import finish
 
-ENSEMBLE = 8
+ENSEMBLE = 6
 TOUCH_SHAPES = 8
 GRID_DEPTHS, GRID_WIDTHS, GRID_RATES = (1, 2, 3, 5), (8, 24, 48), (0.005, 0.015)
 USUAL = Recipe()
