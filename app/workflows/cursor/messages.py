@@ -1,0 +1,34 @@
+"""The requests and replies of the cursor's workflow."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from drivers.commands import Message
+from inference.cursor.messages import Millimetres, Seconds
+
+Pixel = Annotated[float, Field(ge=-100_000, le=100_000)]
+
+
+class Trace(Message):
+    sent_s: Seconds
+    """When this was sent, on the sender's own clock."""
+    points: list[tuple[Seconds, Millimetres, Millimetres]] = Field(min_length=1, max_length=1000)
+    """Time on that clock, x rightward and y away from the user. Training finds their heading and scale."""
+
+
+class Spot(Message):
+    pixel: tuple[Pixel, Pixel]
+    x_mm: Millimetres
+    y_mm: Millimetres
+
+
+class Spots(Message):
+    spots: list[Spot] = Field(min_length=4, max_length=100)
+    """Where the camera saw the tracked point while it lay at known places, spread over the working area."""
+
+
+class CameraFit(Message):
+    status: Literal["ok"] = "ok"
+    worst_mm: float
+    """The largest distance of a spot from the fit. Four spots always fit, so give five or more to check."""

@@ -1,0 +1,155 @@
+"""What the cursor keeps on disk (the chip's offsets, a camera's calibration), and what needs the wall clock."""
+
+import time
+from typing import TYPE_CHECKING, Any
+
+from app.workflows import base
+from app.workflows.cursor.advice import calibration_steps
+from app.workflows.cursor.messages import CameraFit, Spots, Trace
+from drivers.bno055.driver import Bno055Driver, Offsets
+from drivers.commands import Done, Empty, NotFound, Refused, command
+from drivers.errors import InputError
+from inference.cursor.files import TRUTH_TOPIC
+from inference.cursor.messages import CameraMapping, Fix, FixReply
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+    from app.runner import Runner
+
+WORST_SPOT_MM = 5.0
+
+
+class Workflow(base.Workflow):
+    def __init__(self, cell: "Cell", runner: "Runner") -> None:
+        super().__init__(cell, runner)
+        self._imu = cell.devices[self.settings.device]
+        self._samples = cell.hub.topic(self.settings.device)
+        self._truth = cell.hub.topic(self.name + TRUTH_TOPIC)
+        self._offsets: dict[str, Any] | None = None
+        self._camera = CameraMapping()
+
+    async def start(self) -> None:
+        if isinstance(self._imu, Bno055Driver):
+            self._offsets = await self.cell.state.get(self._offsets_key())
+            if self._offsets and not self._imu.settings.offsets:
+                await self.restore_offsets(Empty())
+        if self.settings.fix_topic and (stored := await self.cell.state.get(self._camera_key())):
+            await self._use_camera(CameraMapping.model_validate(stored))
+
+    def health(self) -> dict[str, Any]:
+        levels = self._samples.latest.calibration if self._imu.state == "streaming" and self._samples.latest else None
+        return {
+            "area_mm": self.settings.area_mm,
+            "calibration": levels and calibration_steps(levels, self._imu.details.get("mode") == "ndof"),
+            "offsets_saved_s": self._offsets and self._offsets["saved_s"],
+            "camera_calibrated": self._camera.mapping is not None and self._size_px() in (None, self._camera.size_px),
+        }
+
+    def recorded_topics(self) -> list[str]:
+        return [self._truth.name]
+
+    @command("controller", logged=False)
+    async def fix(self, request: Fix) -> FixReply:
+        """Give a true position. The first sets the origin, and later ones also the heading."""
+        now_s = self._now_s()
+        if request.t_s is None:
+            request = request.model_copy(update={"t_s": now_s - request.age_ms / 1000})
+        reply: FixReply = await self.runner.call("fix", request)
+        return reply
+
+    @command(logged=False)
+    async def trace(self, request: Trace) -> Done:
+        """Give a tablet's true positions for a recording of this pipeline to train on. They do not move the cursor."""
+        self._truth.publish({"t_s": self._now_s(), **request.model_dump()})
+        return Done()
+
+    @command()
+    async def save_offsets(self, request: Empty) -> Done:
+        """Store the calibrated chip's offsets, which it then gets at every start. Samples pause for a moment."""
+        chip = self._chip()
+        for step in self.health()["calibration"] or []:
+            if step["advice"]:
+                raise Refused(f"the {step['sensor']} is not fully calibrated. {step['advice']}")
+        offsets = Offsets(offsets=(await chip.read_offsets(Empty())).offsets)
+        stored = {"offsets": offsets.offsets, "saved_s": time.time()}
+        await self.cell.state.put(self._offsets_key(), stored)
+        self._offsets = stored
+        await chip.write_offsets(offsets)  # so that it also gets them after a loose cable
+        return Done()
+
+    @command()
+    async def restore_offsets(self, request: Empty) -> Done:
+        """Give the chip its stored offsets again."""
+        chip = self._chip()
+        if not self._offsets:
+            raise NotFound(f"no offsets are stored for {chip.name}; calibrate it, then use save_offsets")
+        await chip.write_offsets(Offsets(offsets=self._offsets["offsets"]))
+        return Done()
+
+    @command()
+    async def calibrate_camera(self, request: Spots) -> CameraFit:
+        """Fit the tracked point's pixels to millimetres. From then on it gives fixes, while the camera is the same."""
+        key = self._camera_key()
+        if not (size_px := self._size_px()):
+            raise Refused(f"{self.settings.fix_topic} gives no points now")
+        mapping, worst_mm = await self.cell.offload(_fit_camera, request)
+        camera = CameraMapping(mapping=mapping, size_px=size_px)
+        await self.cell.state.put(key, camera.model_dump(mode="json"))
+        await self._use_camera(camera)
+        return CameraFit(worst_mm=worst_mm)
+
+    @command()
+    async def forget_camera(self, request: Empty) -> Done:
+        """Take no more fixes from the camera."""
+        await self.cell.state.put(self._camera_key(), None)
+        await self._use_camera(CameraMapping())
+        return Done()
+
+    async def _use_camera(self, camera: CameraMapping) -> None:
+        if not self.runner.fault:
+            await self.runner.call("use_camera", camera)
+        self._camera = camera
+
+    def _size_px(self) -> tuple[int, int] | None:
+        points = self.cell.hub.topic(self.settings.fix_topic).latest
+        return tuple(points["size_px"]) if points and points["status"] == "ok" else None
+
+    def _now_s(self) -> float:
+        """On the samples' clock, which for a replayed recording is not this machine's."""
+        if not self._samples.latest or self.runner.topic.latest["status"] != "ok":
+            raise Refused(f"{self.name} is {self.runner.topic.latest['status']}, so it has no use for a position")
+        return float(self._samples.latest.t_s + time.monotonic() - self._samples.published_s)
+
+    def _chip(self) -> Bno055Driver:
+        if not isinstance(self._imu, Bno055Driver):
+            raise Refused(f"{self._imu.name} is not a BNO055")
+        return self._imu
+
+    def _offsets_key(self) -> str:
+        return f"cursor/offsets/{self._imu.name}"
+
+    def _camera_key(self) -> str:
+        """A calibration holds only for the camera that it was made with."""
+        if not self.settings.fix_topic:
+            raise Refused(f"set fix_topic and fix_point under [pipelines.{self.name}] first")
+        points = self.cell.runner(self.settings.fix_topic)
+        if points.cls.kind != "points":
+            raise InputError(f"pipelines.{self.name}.fix_topic: {points.name} is no points pipeline")
+        return f"cursor/{self.name}/camera/{self.cell.devices[points.settings.device].details.get('source', '')}"
+
+
+def _fit_camera(request: Spots) -> tuple[dict[str, Any], float]:
+    from inference.calibration.mapping import fit_plane  # OpenCV is slow to import, and only a camera needs it
+
+    pixels, places = [spot.pixel for spot in request.spots], [(spot.x_mm, spot.y_mm) for spot in request.spots]
+    mapping = fit_plane(pixels, places)
+    worst_mm = round(float(mapping.residuals_mm(pixels, places).max()), 2)
+    if not worst_mm <= WORST_SPOT_MM:
+        raise InputError(
+            f"a spot lies {worst_mm:g} mm off the fit; expected {WORST_SPOT_MM:g} at most. Take them again"
+        )
+    u, v = pixels[0]
+    here, right, above = (complex(*place) for place in mapping.to_mm([(u, v), (u + 1, v), (u, v - 1)]))
+    if ((above - here) / (right - here)).imag < 0:  # no heading turns the IMU's axes into their mirror image
+        raise InputError("these axes are mirrored; seen from above, y must lie a quarter turn anticlockwise from x")
+    return mapping.model_dump(mode="json"), worst_mm

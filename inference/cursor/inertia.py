@@ -1,0 +1,165 @@
+"""The physics under the tracker: samples are turned into the world frame and integrated into steps of 50 ms.
+
+Horizontal vectors are complex numbers, x + iy. Summing over real time steps here is what lets one network serve
+any sample rate, dropped samples and any mounting angle.
+"""
+
+from dataclasses import dataclass, field
+from math import acos, dist, hypot
+from operator import mul
+
+from drivers.samples import ImuSample
+
+GRAVITY_M_S2 = 9.81
+STEP_S = 0.045  # a step ends with the first sample past this: the fifth at 100 Hz
+MAX_GAP_S = 0.5  # nothing can be said of the motion in a longer silence
+UNFELT_TURN_RAD = 0.1
+
+CALM_M_S2 = 0.07  # a sensor at rest changes less than this from step to step,
+CALM_RAD_S = 0.03  # turns slower than this,
+CALM_S = 0.3  # and keeps that up for this long
+BIAS_MEMORY_S = 10.0
+
+STEP_SIZE = 20  # numbers in `Step.row`
+LENGTHS = 15  # how many of them, from the start, scale with the size of the motion
+
+
+@dataclass(slots=True)
+class Step:
+    duration_s: float
+    velocity_m_s: complex  # the acceleration integrated once,
+    travel_m: complex  # and twice
+    tilt_m_s2: complex  # gravity moved into the horizontal by the part of the quaternion's turn that no gyro felt
+    turn_m_s2: complex  # how far the sensor's own bias has swung round with it
+    spin_rad_s: float
+    gap_s: float  # the longest time between two of its samples
+    row: list[float]  # the network's input
+
+
+def is_oriented(sample: ImuSample) -> bool:
+    """A BNO055 gives a quaternion of zeros until its fusion has started."""
+    return 0.9 < hypot(*sample.quaternion) < 1.1
+
+
+@dataclass(slots=True)
+class Integrator:
+    # The last sample.
+    t_s: float | None = None
+    quaternion: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
+    linear: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)  # the sensor's, seen from above
+    acceleration: complex = 0j
+    rate: complex = 0j
+    # Sums over the step so far.
+    elapsed_s: float = 0.0
+    gap_s: float = 0.0
+    velocity: complex = 0j
+    travel: complex = 0j
+    unfelt_rad: complex = 0j
+    roughness: float = 0.0
+    readings: list[tuple[float, ...]] = field(default_factory=list)
+    # The last step, and what rests have taught: three accelerations and three rates, in the sensor's frame.
+    last_mean: list[float] = field(default_factory=list)
+    last_axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)
+    last_acceleration: complex = 0j
+    bias: list[float] = field(default_factory=lambda: [0.0] * 6)
+    calm_s: float = 0.0
+    rested_s: float = 0.0
+
+    def follows(self, sample: ImuSample) -> bool:
+        """Whether a sample continues the stream: after no long silence, and with the heading that it had."""
+        if self.t_s is None or (gap_s := abs(sample.t_s - self.t_s)) > MAX_GAP_S:
+            return False
+        if gap_s < STEP_S:
+            return True
+        # A chip that has restarted, or changed its mode, counts its heading from zero again.
+        cosine = abs(sum(map(mul, self.quaternion, sample.quaternion)))
+        turned_rad = 2 * acos(min(cosine / hypot(*self.quaternion) / hypot(*sample.quaternion), 1))
+        spin_rad_s = max(hypot(*sample.gyro_rad_s), hypot(*self.last_mean[3:]))
+        return turned_rad < UNFELT_TURN_RAD + 3 * spin_rad_s * gap_s
+
+    def restart(self) -> None:
+        """Begin anew with the next sample, keeping what is known of the sensor."""
+        self.t_s, self.last_mean = None, []
+        self._begin_step()
+
+    def add(self, sample: ImuSample) -> Step | None:
+        """Take in a sample, and give the step that it completes, if any."""
+        w, x, y, z = sample.quaternion
+        ax, ay, az = linear = sample.linear_m_s2
+        gx, gy, gz = sample.gyro_rad_s
+        twice = 2 / (w * w + x * x + y * y + z * z)
+        across = complex(1 - twice * (y * y + z * z), twice * (x * y + w * z))
+        along = complex(twice * (x * y - w * z), 1 - twice * (x * x + z * z))
+        up = complex(twice * (x * z + w * y), twice * (y * z - w * x))
+        acceleration = ax * across + ay * along + az * up
+        rate = gx * across + gy * along + gz * up
+
+        if self.t_s is None:
+            self.t_s = sample.t_s
+            self.last_axes, self.last_acceleration = (across, along, up), acceleration
+        elif (dt := sample.t_s - self.t_s) > 0:
+            self.travel += (self.velocity + (2 * self.acceleration + acceleration) * (dt / 6)) * dt
+            self.velocity += (self.acceleration + acceleration) * (dt / 2)
+            self.unfelt_rad += _horizontal_turn(self.quaternion, w, x, y, z) - (self.rate + rate) * (dt / 2)
+            self.roughness += dist(linear, self.linear)
+            self.readings.append((ax, ay, az, gx, gy, gz))
+            self.elapsed_s += dt
+            self.gap_s = max(self.gap_s, dt)
+            self.t_s = sample.t_s
+        else:  # coarse or jittery time stamps repeat and step back
+            return None
+        self.quaternion, self.linear, self.axes = (w, x, y, z), (ax, ay, az), (across, along, up)
+        self.acceleration, self.rate = acceleration, rate
+        return self._end_step() if self.elapsed_s > STEP_S else None
+
+    def _end_step(self) -> Step:
+        duration, count = self.elapsed_s, len(self.readings)
+        mean = [sum(column) / count for column in zip(*self.readings, strict=True)]
+        last = self.last_mean or mean
+        self._learn_bias(mean, last)
+        bx, by, bz, rx, ry, rz = self.bias
+        (across, along, up), (was_across, was_along, was_up) = self.axes, self.last_axes
+        turn = bx * (across - was_across) + by * (along - was_along) + bz * (up - was_up)
+        tilt = -1j * GRAVITY_M_S2 * (self.unfelt_rad + (rx * across + ry * along + rz * up) * duration)
+        w, x, y, z = self.quaternion
+        vertical = (
+            2 * (x * z - w * y) * (mean[0] - bx)
+            + 2 * (y * z + w * x) * (mean[1] - by)
+            + (1 - 2 * (x * x + y * y)) * (mean[2] - bz)
+        )
+        acceleration = self.velocity / duration
+        jerk = acceleration - self.last_acceleration
+        spin = dist(mean[3:], (rx, ry, rz))
+        row = [
+            *(acceleration.real, acceleration.imag, self.travel.real, self.travel.imag),
+            *(self.acceleration.real, self.acceleration.imag, jerk.real, jerk.imag),
+            *(tilt.real, tilt.imag, turn.real, turn.imag),
+            *(vertical, self.roughness / count, dist(mean[:3], (bx, by, bz))),
+            *(spin, dist(mean[3:], last[3:]), duration, self.gap_s, self.rested_s),
+        ]
+        step = Step(duration, self.velocity, self.travel, tilt, turn, spin, self.gap_s, row)
+        self.last_mean, self.last_axes, self.last_acceleration = mean, self.axes, acceleration
+        self._begin_step()
+        return step
+
+    def _begin_step(self) -> None:
+        self.elapsed_s = self.gap_s = self.roughness = 0.0
+        self.velocity = self.travel = self.unfelt_rad = 0j
+        self.readings = []
+
+    def _learn_bias(self, mean: list[float], last: list[float]) -> None:
+        calm = dist(mean[:3], last[:3]) < CALM_M_S2 and hypot(*mean[3:]) < CALM_RAD_S
+        self.calm_s = self.calm_s + self.elapsed_s if calm else 0.0
+        if self.calm_s > CALM_S:  # learn from the step before, since this one may hold a stroke's first hint
+            self.rested_s = min(self.rested_s + self.elapsed_s, BIAS_MEMORY_S)
+            share = self.elapsed_s / self.rested_s
+            self.bias = [bias + share * (value - bias) for bias, value in zip(self.bias, last, strict=True)]
+
+
+def _horizontal_turn(before: tuple[float, float, float, float], w: float, x: float, y: float, z: float) -> complex:
+    """The small rotation from one quaternion to the next, about the world's x and y. Their signs do not matter."""
+    a, b, c, d = before
+    cosine = w * a + x * b + y * c + z * d
+    sine = complex(x * a - w * b - y * d + z * c, y * a - w * c - z * b + x * d)
+    return sine * (6 if cosine > 0 else -6) / (2 + abs(cosine))  # 2 asin, to the fourth order

@@ -1,0 +1,198 @@
+"""An IMU as a pointer."""
+
+from cmath import phase
+from collections.abc import Iterator
+from math import degrees, sqrt
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from drivers.commands import Done, Empty, Refused, command
+from drivers.samples import ImuSample
+from inference.cursor.files import MAX_MM, read_imu
+from inference.cursor.fixes import FixFilter
+from inference.cursor.inertia import MAX_GAP_S, is_oriented
+from inference.cursor.messages import (
+    CameraMapping,
+    Clutch,
+    CursorResult,
+    CursorSettings,
+    Fix,
+    FixReply,
+    PointerReply,
+    Tuning,
+)
+from inference.cursor.pointer import Pointer
+from inference.cursor.tracker import Tracker
+from inference.model import Model
+from inference.pipeline import Fields, Pipeline
+from inference.tables import Table
+
+if TYPE_CHECKING:
+    from inference.calibration.mapping import Mapping
+
+SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
+MARKS = ("tracked_mm", "unaided_mm", "followed_mm", "stroke_mm")
+
+
+class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
+    kind = "cursor"
+    default_model = "handheld"
+    sample_type = ImuSample
+    Settings = CursorSettings
+    Result = CursorResult
+    persistent = ("gain", "heading_deg")
+
+    def __init__(self, model: Model, settings: CursorSettings) -> None:
+        super().__init__(model, settings)
+        (width_px, height_px), (width_mm, height_mm) = settings.screen_px, settings.area_mm
+        self.tracker = Tracker(model)
+        self.fixes = FixFilter(self.tracker)
+        self.pointer = Pointer(width_px, height_px, max(width_px / width_mm, height_px / height_mm))
+        self.pointer.recenter()
+        self.camera = CameraMapping()
+        self.mapping: Mapping | None = None
+        self.moving = False
+        self.tracked_mm = 0j  # the tracker's position at the last sample
+        self.unaided_mm = 0j
+        self.followed_mm = 0j  # the position that the pointer has caught up with
+        self.stroke_mm = 0j  # the way gone since the last rest ended
+
+    @classmethod
+    def read(cls, path: Path) -> Iterator[ImuSample]:
+        return iter(read_imu(Table.read(path)))
+
+    @classmethod
+    def listens_to(cls, settings: CursorSettings) -> list[str]:
+        return [settings.fix_topic] if settings.fix_topic else []
+
+    def process(self, sample: ImuSample) -> Fields:
+        tracker, fixes, pointer = self.tracker, self.fixes, self.pointer
+        if is_oriented(sample):
+            if not tracker.integrator.follows(sample):
+                tracker.restart()
+                fixes.restart()
+            fixes.add(tracker.add(sample))
+            if sample.fix_mm:
+                self._fix(complex(*sample.fix_mm), sample.t_s, self.settings.fix_noise_mm)
+        elif (last_s := tracker.integrator.t_s) is None or sample.t_s - last_s > MAX_GAP_S:
+            return {"status": "calibrating", "detail": "the IMU gives no orientation"}
+
+        tracked, moving, fixed_s = tracker.position_m() * 1000, tracker.estimate.moving, fixes.tally.last_s
+        self.unaided_mm = unaided = self.unaided_mm + (tracked - self.tracked_mm) * fixes.turn
+        position = unaided if fixed_s is None else fixes.position_m() * 1000
+        if moving:  # what fixes correct during a rest waits for the next stroke, so a resting pointer never twitches
+            moved, self.followed_mm = position - self.followed_mm, position
+            self.stroke_mm = self.stroke_mm + moved if self.moving else moved
+            pointer.move(moved)
+        self.tracked_mm, self.moving = tracked, moving
+        return {
+            "status": "ok",
+            "position_mm": [round(position.real * 100) / 100, round(position.imag * 100) / 100],
+            "screen_px": [round(pointer.x_px * 10) / 10, round(pointer.y_px * 10) / 10],
+            "moving": moving,
+            "clutched": pointer.clutched,
+            "uncertainty_mm": self._uncertainty_mm(),
+            "unaided_mm": [round(unaided.real * 100) / 100, round(unaided.imag * 100) / 100],
+            "fix_age_s": None if fixed_s is None else max(round((sample.t_s - fixed_s) * 100) / 100, 0.0),
+        }
+
+    def observe(self, result: Fields) -> None:
+        if not (self.mapping and self._has_samples() and result["status"] == "ok" and result["plausible"]):
+            return
+        if tuple(result["size_px"]) != self.camera.size_px:
+            return
+        for point in result["points"]:
+            if point["name"] == self.settings.fix_point and point["visible"]:
+                position = complex(*self.mapping.to_mm([[point["x"], point["y"]]])[0])
+                if abs(position) < MAX_MM:
+                    seen_s = result["t_s"] - self.settings.camera_delay_ms / 1000
+                    self._fix(position, seen_s, self.settings.fix_noise_mm)
+
+    @command("controller")
+    def recenter(self, request: Empty) -> Done:
+        """Put the pointer in the middle of the screen. Without fixes, this spot also becomes the position's origin."""
+        self.pointer.recenter()
+        self.tracker.estimate.variance_m2 = 0.0
+        self.unaided_mm = self.followed_mm = self.fixes.position_m() * 1000 if self.fixes.active else 0j
+        return Done()
+
+    @command("controller", logged=False)
+    def fix(self, request: Fix) -> FixReply:
+        """Give a true position. The first sets the origin, and later ones also the heading."""
+        if not self._has_samples():
+            raise Refused("the cursor has no samples yet")
+        t_s = (self.tracker.integrator.t_s or 0.0) - request.age_ms / 1000 if request.t_s is None else request.t_s
+        return self._fix(complex(request.x_mm, request.y_mm), t_s, request.noise_mm or self.settings.fix_noise_mm)
+
+    @command(logged=False)
+    def clutch(self, request: Clutch) -> Done:
+        """Hold the pointer where it is, or let it go again: like lifting a mouse."""
+        self.pointer.clutched = request.held
+        return Done()
+
+    @command()
+    def tune(self, request: Tuning) -> PointerReply:
+        """Set the pointer's gain or heading. Both outlive a restart."""
+        for name, value in request.model_dump(exclude_none=True).items():
+            setattr(self.pointer, name, value)
+        return self.tuning(Empty())
+
+    @command("viewer")
+    def tuning(self, request: Empty) -> PointerReply:
+        """The pointer's gain and heading."""
+        return PointerReply(gain=self.pointer.gain, heading_deg=self.pointer.heading_deg)
+
+    @command()
+    def align(self, request: Empty) -> PointerReply:
+        """Make the direction of the last stroke rightward on the screen."""
+        if (length_mm := abs(self.stroke_mm)) < SHORTEST_STROKE_MM:
+            raise Refused(
+                f"the last stroke was {length_mm:.0f} mm; first move {SHORTEST_STROKE_MM:g} mm or more to the right"
+            )
+        return self.tune(Tuning(heading_deg=round(degrees(phase(self.stroke_mm)), 1)))
+
+    @command("internal")
+    def use_camera(self, request: CameraMapping) -> Done:
+        """Take the mapping from the tracked point's pixels to millimetres."""
+        self.camera, self.mapping = request, None
+        if request.mapping:
+            from inference.calibration.mapping import Mapping  # OpenCV is slow to import, and only a camera needs it
+
+            self.mapping = Mapping.model_validate(request.mapping)
+        return Done()
+
+    def snapshot(self) -> Fields:
+        return {
+            "tracker": self.tracker.snapshot(),
+            "fixes": self.fixes.snapshot(),
+            "camera": self.camera.model_dump(mode="json"),
+            "moving": self.moving,
+            **{name: getattr(self.pointer, name) for name in Pointer.STATE},
+            **{name: repr(getattr(self, name)) for name in MARKS},
+        }
+
+    def restore(self, snapshot: Fields) -> None:
+        self.tracker.restore(snapshot["tracker"])
+        self.fixes.restore(snapshot["fixes"])
+        self.use_camera(CameraMapping.model_validate(snapshot["camera"]))
+        self.moving = snapshot["moving"]
+        for name in Pointer.STATE:
+            setattr(self.pointer, name, snapshot[name])
+        for name in MARKS:
+            setattr(self, name, complex(snapshot[name]))
+
+    def _has_samples(self) -> bool:
+        return self.tracker.integrator.t_s is not None
+
+    def _fix(self, position_mm: complex, t_s: float, noise_mm: float) -> FixReply:
+        first = not self.fixes.active
+        verdict, miss_m = self.fixes.fix(position_mm / 1000, t_s, noise_mm / 1000)
+        if first and self.fixes.active:  # a new origin is no movement
+            self.unaided_mm = self.followed_mm = self.fixes.position_m() * 1000
+            self.tracked_mm, miss_m = self.tracker.position_m() * 1000, None
+        miss_mm = None if miss_m is None else round(miss_m * 1000, 2)
+        return FixReply(verdict=verdict, miss_mm=miss_mm, uncertainty_mm=self._uncertainty_mm())
+
+    def _uncertainty_mm(self) -> float:
+        variance_m2 = self.fixes.variance_m2 if self.fixes.active else self.tracker.estimate.variance_m2
+        return round(sqrt(variance_m2) * 10_000) / 10

@@ -1,0 +1,110 @@
+"""Position from the IMU alone: the network judges each step, and physics fills in the samples between steps."""
+
+from dataclasses import dataclass
+from math import exp, isfinite
+
+import numpy as np
+from pydantic import TypeAdapter
+
+from drivers.errors import InputError
+from drivers.samples import ImuSample
+from inference.cursor.inertia import STEP_SIZE, Integrator, Step
+from inference.model import Model
+from inference.pipeline import Fields
+
+NETWORK_FILE = "tracker.onnx"
+MOTION_SIZE = 9
+MAX_STATE_SIZE = 4096
+SETTLING_S = 1.0  # the position is held until the first rest, or for this long, while the bias is found
+RESTING_STEP = [0.0] * 13 + [0.03, 0.0, 0.0, 0.0, 0.05, 0.01, 0.0]
+
+INTEGRATOR = TypeAdapter(Integrator)
+
+
+@dataclass(slots=True)
+class Estimate:
+    """At the end of the last step."""
+
+    position_m: complex = 0j
+    velocity_m_s: complex = 0j
+    bias_m_s2: complex = 0j
+    moving: bool = False
+    variance_m2: float = 0.0  # of the position, gathered since the start
+    velocity_variance: float = 1.0
+    settling_s: float = SETTLING_S
+
+
+ESTIMATE = TypeAdapter(Estimate)
+
+
+class Tracker:
+    def __init__(self, model: Model) -> None:
+        self._where = f"{model.name}/{NETWORK_FILE}"
+        inputs = {"step": (1, STEP_SIZE), "state": (1, None)}
+        self._session = model.open(NETWORK_FILE, inputs, {"motion": (1, MOTION_SIZE), "next_state": (1, None)})
+        size = next(tensor.shape[1] for tensor in self._session.get_inputs() if tensor.name == "state")
+        if not isinstance(size, int) or size > MAX_STATE_SIZE:
+            raise InputError(f"{self._where}: 'state' has the size {size}; expected a fixed one up to {MAX_STATE_SIZE}")
+        self._step = np.zeros((1, STEP_SIZE), np.float32)
+        self._state = np.zeros((1, size), np.float32)
+        self.integrator = Integrator()
+        self.estimate = Estimate()
+        try:
+            for _ in range(3):
+                self._run(RESTING_STEP)
+        except Exception as error:  # ONNX Runtime's errors share no base class
+            raise InputError(f"{self._where} fails on a sensor at rest: {error}") from None
+        self.restart()
+
+    def restart(self) -> None:
+        """Forget the motion, and carry on from where the position is."""
+        self.estimate = Estimate(self.position_m(), variance_m2=self.estimate.variance_m2)
+        self.integrator.restart()
+        self._state = np.zeros_like(self._state)
+
+    def add(self, sample: ImuSample) -> Step | None:
+        """Take in a sample, and give the step that it completes, if any."""
+        if step := self.integrator.add(sample):
+            x, y, vx, vy, bx, by, stillness, log_drift, log_doubt = self._run(step.row)
+            estimate = self.estimate
+            estimate.settling_s = 0.0 if stillness > 0 else max(estimate.settling_s - step.duration_s, 0.0)
+            estimate.moving = stillness <= 0 and not estimate.settling_s
+            estimate.velocity_m_s, estimate.bias_m_s2 = complex(vx, vy), complex(bx, by)
+            estimate.velocity_variance = exp(min(log_doubt, 5))
+            if estimate.moving:
+                estimate.position_m += complex(x, y)
+                estimate.variance_m2 += exp(min(log_drift, 5))
+        return step
+
+    def position_m(self) -> complex:
+        """At the newest sample."""
+        estimate, since_s = self.estimate, self.integrator.elapsed_s
+        if not estimate.moving:
+            return estimate.position_m
+        coasted = (estimate.velocity_m_s - estimate.bias_m_s2 * (since_s / 2)) * since_s
+        return estimate.position_m + coasted + self.integrator.travel
+
+    def snapshot(self) -> Fields:
+        return {
+            "integrator": INTEGRATOR.dump_python(self.integrator, mode="json"),
+            "estimate": ESTIMATE.dump_python(self.estimate, mode="json"),
+            "state": self._state[0].tolist(),
+        }
+
+    def restore(self, snapshot: Fields) -> None:
+        self.integrator = INTEGRATOR.validate_python(snapshot["integrator"])
+        self.estimate = ESTIMATE.validate_python(snapshot["estimate"])
+        if len(snapshot["state"]) == self._state.size:
+            self._state = np.array([snapshot["state"]], np.float32)
+        else:  # another kind of network wrote it
+            self.restart()
+
+    def _run(self, row: list[float]) -> list[float]:
+        self._step[0] = row
+        motion, state = self._session.run(("motion", "next_state"), {"step": self._step, "state": self._state})
+        values: list[float] = motion[0].tolist()
+        if len(values) != MOTION_SIZE or not isfinite(sum(values)):
+            self.restart()
+            raise ValueError(f"the tracker gave no {MOTION_SIZE} finite numbers")
+        self._state = state
+        return values

@@ -1,0 +1,114 @@
+// The cursor's trail from above, with the path that the IMU alone would have taken.
+import { canvas, colours, label, rem } from "../canvas.js";
+import { fixed } from "../format.js";
+
+const TRAIL_S = 4;
+const TRAIL_STEP_S = 0.02;
+const FADES = 6;
+const FRESH_FIX_S = 2;
+const MARGIN = 1.25;
+const EASE = 0.15;
+
+export function mount(panel) {
+  let trail = [];
+  let result = null;
+  let area = [128, 72];
+  let frame = null; // the centre and the size of what is shown, in mm
+
+  const view = canvas(panel.stage, (context, width, height) => {
+    if (!result) return;
+    frame = eased(frame, wanted(frame, trail, area));
+    const scale = Math.min(width / frame.width, height / frame.height) / MARGIN;
+    const at = ([x, y]) => [width / 2 + (x - frame.x) * scale, height / 2 - (y - frame.y) * scale];
+    drawGrid(context, width, height, at([0, 0]), scale);
+    const aided = result.fix_age_s !== null;
+    if (aided) drawTrail(context, trail.map((past) => at(past.unaided_mm)), colours.warn, 0.12);
+    drawTrail(context, trail.map((past) => at(past.position_mm)), colours.accent, 0.2);
+    if (aided) drawDot(context, inside(at(result.unaided_mm), width, height), 0.28 * rem, colours.warn);
+    drawDot(context, at(result.position_mm), Math.min(result.uncertainty_mm * scale, width), colours.accent, 0.16);
+    drawDot(context, at(result.position_mm), 0.4 * rem, colours.text);
+    if (aided) {
+      const [[x, y], [aloneX, aloneY]] = [result.position_mm, result.unaided_mm];
+      const apart = fixed(Math.hypot(x - aloneX, y - aloneY), 0, "mm");
+      label(context, "● With fixes", 0.7 * rem, rem, { colour: colours.accent });
+      label(context, `● IMU alone, ${apart} off`, 0.7 * rem, 2.2 * rem, { colour: colours.warn });
+    }
+  });
+
+  panel.onHealth((health) => (area = health.workflow.area_mm));
+  panel.onResult((newest) => {
+    if (newest.status !== "ok") return;
+    if ((newest.fix_age_s === null) !== (result?.fix_age_s === null)) trail = []; // the first fix moves the origin
+    result = newest;
+    if (!(Math.abs(result.t_s - trail.at(-1)?.t_s) < TRAIL_STEP_S)) trail.push(result);
+    while (Math.abs(result.t_s - trail[0].t_s) > TRAIL_S) trail.shift();
+    view.redraw();
+    const activity = result.clutched ? "Clutched" : result.moving ? "Moving" : "Still";
+    const [source, tone] = describeFixes(result.fix_age_s);
+    panel.readout(activity, `±${fixed(result.uncertainty_mm, 0, "mm")}, ${source}`, tone);
+  });
+  panel.button("Recentre", async () => {
+    await panel.command("recenter");
+    trail = [];
+    return "Recentred";
+  });
+}
+
+function describeFixes(ageS) {
+  if (ageS === null) return ["IMU alone", ""];
+  return ageS < FRESH_FIX_S ? ["with fixes", ""] : [`no fix for ${fixed(ageS, 0, "s")}`, "warn"];
+}
+
+/** At least the working area, moved no further than it takes to hold the trail. */
+function wanted(frame, trail, area) {
+  const [[x, width], [y, height]] = [frame?.x, frame?.y].map((centre, axis) => {
+    const values = trail.map((past) => past.position_mm[axis]);
+    const [low, high] = [Math.min(...values), Math.max(...values)];
+    const size = Math.max(area[axis], high - low);
+    return [Math.min(Math.max(centre ?? low, high - size / 2), low + size / 2), size];
+  });
+  return trail.length ? { x, y, width, height } : frame;
+}
+
+function eased(from, to) {
+  return Object.fromEntries(Object.entries(to).map(([key, value]) => [key, from ? from[key] + EASE * (value - from[key]) : value]));
+}
+
+function inside([x, y], width, height) {
+  const edge = 0.5 * rem;
+  return [Math.min(Math.max(x, edge), width - edge), Math.min(Math.max(y, edge), height - edge)];
+}
+
+function drawGrid(context, width, height, [originX, originY], scale) {
+  const least = (2.2 * rem) / scale;
+  const decade = 10 ** Math.floor(Math.log10(least));
+  const squareMm = decade * [1, 2, 5, 10].find((factor) => decade * factor >= least);
+  const square = squareMm * scale;
+  context.beginPath();
+  for (let x = originX % square; x < width; x += square) context.rect(Math.round(x), 0, 1, height);
+  for (let y = originY % square; y < height; y += square) context.rect(0, Math.round(y), width, 1);
+  Object.assign(context, { fillStyle: colours.line, globalAlpha: 0.55 });
+  context.fill();
+  context.globalAlpha = 1;
+  const options = { colour: colours.muted, size: 0.8, align: "right" };
+  label(context, `Grid ${squareMm} mm`, width - 0.7 * rem, height - 0.9 * rem, options);
+}
+
+function drawTrail(context, points, colour, widthRem) {
+  Object.assign(context, { strokeStyle: colour, lineWidth: widthRem * rem, lineJoin: "round" });
+  const length = Math.ceil(points.length / FADES);
+  for (let fade = 0; fade < FADES; fade++) {
+    context.globalAlpha = (fade + 1) / FADES;
+    context.beginPath();
+    for (const point of points.slice(fade * length, (fade + 1) * length + 1)) context.lineTo(...point);
+    context.stroke();
+  }
+}
+
+function drawDot(context, [x, y], radius, colour, alpha = 1) {
+  Object.assign(context, { fillStyle: colour, globalAlpha: alpha });
+  context.beginPath();
+  context.arc(x, y, radius, 0, 2 * Math.PI);
+  context.fill();
+  context.globalAlpha = 1;
+}

@@ -1,0 +1,82 @@
+"""Trains the tracker through its own filter, on the error of the displacement over short and long spans."""
+
+import torch
+from torch import Tensor, nn
+
+from training.cursor.network import Memory, Prepared, Tracker
+from training.cursor.streams import Batch, Lanes
+from training.report import Steps
+
+# Spans in steps (0.25 s, 1 s, 10 s), each with its weight and the error in m below which it no longer matters.
+SPANS = ((5, 0.3, 0.0003), (20, 1.0, 0.0005), (200, 1.0, 0.002))
+LONGEST = 200
+
+
+def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool) -> None:
+    optimiser = torch.optim.AdamW(tracker.parameters(), rate, betas=(0.9, 0.98), weight_decay=0.02)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(
+        optimiser, rate, total_steps=steps + 1, pct_start=0.08, final_div_factor=3, cycle_momentum=False
+    )
+    count = len(lanes.left)
+    advance = torch.compile(tracker.advance, dynamic=False) if compiled else tracker.advance
+    memory = first = tracker.first_memory(count)
+    past = torch.zeros(LONGEST, count, 5)  # position, truth and summed variance, for spans that began a batch ago
+    for _ in (progress := Steps("fitting the tracker", steps)):
+        batch = lanes.next()
+        memory = Memory(*(_carried(part, start, batch.fresh) for part, start in zip(memory, first, strict=True)))
+        past[:, batch.fresh] = torch.tensor([0, 0, torch.nan, torch.nan, 0])
+        prepared = (part.split(count) for part in tracker.prepare(batch.steps.flatten(0, 1)))
+        motions = []
+        for parts in zip(*prepared, strict=True):
+            motion, memory = advance(Prepared(*parts), memory)
+            motions.append(motion)
+        loss, past = _loss(torch.stack(motions), batch, past)
+        optimiser.zero_grad()
+        loss.backward()  # type: ignore[no-untyped-call]
+        if nn.utils.clip_grad_norm_(tracker.parameters(), 1.0).isfinite():
+            optimiser.step()
+        schedule.step()
+        progress.loss = loss.item()
+
+
+def _carried(part: Tensor, first: Tensor, fresh: Tensor) -> Tensor:
+    carried = part.detach().clone()
+    carried[fresh] = first[fresh]
+    return carried.requires_grad_()  # as it will in every later step, so that one compiled step serves them all
+
+
+def _loss(motions: Tensor, batch: Batch, past: Tensor) -> tuple[Tensor, Tensor]:
+    shift, velocity, _, still, log_drift, log_doubt = motions.split([2, 2, 2, 1, 1, 1], 2)
+    moving = still.detach() < 0
+    gathered = torch.cat([shift, torch.exp(log_drift.clamp(-20, 5))], 2).mul(moving).cumsum(0)
+    position, variance = (gathered + past[-1][:, [0, 1, 4]]).split([2, 1], 2)
+    history = torch.cat([past, torch.cat([position, batch.position_m, variance], 2)])
+
+    labelled = batch.still.isfinite()
+    surprise = nn.functional.binary_cross_entropy_with_logits(still[..., 0], batch.still.nan_to_num(), reduction="none")
+    loss = 2 * _lane_means(surprise, labelled).mean()
+
+    error, seen = _errors(velocity, batch.velocity_m_s)
+    loss = loss + 0.3 * torch.log(_lane_means(error, seen) + 0.001).mean()
+    loss = loss + 0.05 * _misjudged(error, torch.exp(log_doubt[..., 0].clamp(-20, 5)) + 1e-7, seen)
+    for span, weight, floor_m in SPANS:
+        moved, truly, spread = (history[LONGEST:] - history[LONGEST - span : -span]).split([2, 2, 1], 2)
+        error, seen = _errors(moved, truly)
+        # The logarithm weighs a millimetre on the desk like a decimetre of a swinging arm.
+        loss = loss + weight * torch.log(_lane_means(error, seen) + floor_m).mean()
+        if span == LONGEST:
+            loss = loss + 0.05 * _misjudged(error, spread[..., 0].clamp(min=0) + floor_m**2 / 4, seen)
+    return loss, history[-LONGEST:].detach().clone()
+
+
+def _errors(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
+    return ((found - truth.nan_to_num()).square().sum(2) + 1e-10).sqrt(), truth[..., 0].isfinite()
+
+
+def _lane_means(values: Tensor, seen: Tensor) -> Tensor:
+    return (values * seen).sum(0) / seen.sum(0).clamp(min=1)
+
+
+def _misjudged(error: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
+    """How unlikely the errors are under the stated uncertainty, with tails long enough to forgive a few."""
+    return _lane_means(torch.log(variance) + 5 * torch.log1p(error.detach().square() / variance / 8), seen).mean()

@@ -1,0 +1,96 @@
+"""IMUMouse's method, as a baseline: a score for "moving", and two GRUs that turn acceleration into motion."""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+import torch
+from rich.console import Console
+from rich.progress import track
+from scipy.spatial.transform import Rotation
+from torch import Tensor, nn
+
+from training.cursor.data import Positions, Take, world_acceleration
+from training.cursor.filters import tanh_gate
+
+Gate = Literal["tanh", "lstm"]
+WINDOW, BATCH = 200, 32
+
+
+class Recurrent(nn.Module):
+    def __init__(self, layers: nn.GRU | nn.LSTM, outputs: int) -> None:
+        super().__init__()
+        self.layers, self.dense = layers, nn.Linear(layers.hidden_size, outputs)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        outputs: Tensor = self.dense(self.layers(inputs)[0])
+        return outputs
+
+
+class Original:
+    """It is given acceleration in the world frame, which spares it the mounting angle, and trained on random turns."""
+
+    def __init__(self, gate: Gate, takes: list[Take], steps: int) -> None:
+        torch.manual_seed(0)
+        self._rng = np.random.default_rng(0)
+        self._lstm = Recurrent(nn.LSTM(3, 24), 1) if gate == "lstm" else None
+        self._grus = Recurrent(nn.GRU(4, 30, num_layers=2), 2)
+        shifts = np.concatenate([np.diff(take.truth, prepend=np.nan) for take in takes])
+        self._shift_mm = float(np.sqrt(np.nanmean(abs(shifts) ** 2))) + 1e-6
+        self._push_m_s2 = float(np.concatenate([world_acceleration(take.samples) for take in takes]).std()) + 1e-6
+        if self._lstm:
+            rows = np.concatenate([np.c_[self._linear(take), 1 - take.stillness()] for take in takes])
+            self._fit(self._lstm, "the original's LSTM gate", rows, steps, self._gate_loss)
+        inputs = np.concatenate([self._inputs(take) for take in takes])
+        rows = np.c_[inputs, shifts.real / self._shift_mm, shifts.imag / self._shift_mm]
+        self._fit(self._grus, f"the original's GRUs, {gate} gate", rows, steps, self._motion_loss)
+
+    def track(self, take: Take) -> Positions:
+        with torch.no_grad():
+            shifts = self._grus(self._inputs(take)).double().numpy() @ np.array([1, 1j])
+        return np.cumsum(shifts)[:, None] * self._shift_mm
+
+    def _linear(self, take: Take) -> Tensor:
+        return torch.asinh(torch.tensor([sample.linear_m_s2 for sample in take.samples]) / 0.1)
+
+    def _inputs(self, take: Take) -> Tensor:
+        acceleration = world_acceleration(take.samples) / self._push_m_s2
+        poses = Rotation.from_quat([sample.quaternion for sample in take.samples], scalar_first=True)
+        yaw = (poses * poses[0].inv()).as_rotvec()[:, 2]
+        if self._lstm:
+            with torch.no_grad():
+                moving = self._lstm(self._linear(take)).sigmoid()[:, 0].numpy()
+        else:
+            moving = tanh_gate(np.linalg.norm([sample.linear_m_s2 for sample in take.samples], axis=1))
+        return torch.tensor(np.c_[acceleration.real, acceleration.imag, yaw, moving], dtype=torch.float32)
+
+    def _fit(
+        self, network: Recurrent, stage: str, rows: np.ndarray, steps: int, loss: Callable[[Recurrent, Tensor], Tensor]
+    ) -> None:
+        table = torch.tensor(rows, dtype=torch.float32)
+        optimiser = torch.optim.Adam(network.parameters(), 0.01)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+        for _ in track(range(steps), stage, console=Console(stderr=True)):
+            windows = (self._rng.integers(len(table), size=BATCH) + np.arange(WINDOW)[:, None]) % len(table)
+            optimiser.zero_grad()
+            loss(network, table[windows]).backward()  # type: ignore[no-untyped-call]
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            optimiser.step()
+            schedule.step()
+
+    @staticmethod
+    def _gate_loss(lstm: Recurrent, rows: Tensor) -> Tensor:
+        linear, moving = rows.split([3, 1], 2)
+        return nn.functional.binary_cross_entropy_with_logits(
+            lstm(linear), moving.nan_to_num(), moving.isfinite().float()
+        )
+
+    @staticmethod
+    def _motion_loss(grus: Recurrent, rows: Tensor) -> Tensor:
+        acceleration, rest, shift = rows.split(2, 2)
+        turn = torch.polar(torch.ones(BATCH), torch.rand(BATCH) * 2 * torch.pi)
+        acceleration, shift = (
+            torch.view_as_real(torch.view_as_complex(pair.contiguous()) * turn) for pair in (acceleration, shift)
+        )
+        error = grus(torch.cat([acceleration, rest], 2)) - shift.nan_to_num()
+        return (error * shift.isfinite())[WINDOW // 4 :].square().mean()

@@ -1,0 +1,72 @@
+"""How far a path strays from the truth."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivers.samples import ImuSample
+from inference.cursor.messages import CursorSettings
+from inference.cursor.pipeline import CursorPipeline
+from inference.model import Model
+from training.cursor.data import Floats, Positions, Take
+
+WARM_UP_S = 2.0
+FIX_EVERY_S = 0.5
+FIX_NOISE_MM = 1.0
+
+
+def track(model: Model, samples: Iterable[ImuSample]) -> Positions:
+    """The live pipeline's positions."""
+    pipeline = CursorPipeline(model, CursorSettings())
+    return np.array([complex(*pipeline.process(sample).get("position_mm", (0, 0))) for sample in samples])
+
+
+def with_fixes(take: Take) -> list[ImuSample]:
+    """The samples, with a noisy true position twice a second."""
+    fixes = np.stack([take.truth.real, take.truth.imag], 1)
+    fixes += np.random.default_rng(0).normal(0, FIX_NOISE_MM, fixes.shape)
+    samples = list(take.samples)
+    for row in range(0, len(samples), take.rows(FIX_EVERY_S)):
+        if np.isfinite(take.truth[row]):
+            samples[row] = replace(samples[row], fix_mm=fixes[row].tolist())
+    return samples
+
+
+def span_errors(take: Take, found: Positions, seconds: float, resting: bool = False) -> Floats:
+    """The error of the displacement over each span of this length.
+
+    Where a take tells motion from rest, those spans count that are mostly motion, or with `resting` wholly rest.
+    Otherwise every span counts as motion.
+    """
+    rows = take.rows(seconds)
+    starts = np.arange(take.rows(WARM_UP_S), len(found) - rows, take.rows(0.1))
+    error = found - take.truth
+    errors = abs(error[starts + rows] - error[starts])
+    moved = np.cumsum(np.r_[0, _moving(take)])
+    share = (moved[starts + rows] - moved[starts]) / rows
+    return np.asarray(errors[np.isfinite(errors) & (share == 0 if resting else share >= 0.5)])
+
+
+def errors(take: Take, found: Positions, aided: Positions | None = None) -> dict[str, Floats]:
+    """Every error in mm that each figure is the mean of."""
+    measured = {
+        "1s_mm": span_errors(take, found, 1),
+        "10s_mm": span_errors(take, found, 10),
+        "rest_10s_mm": span_errors(take, found, 10, resting=True),
+    }
+    if aided is not None:
+        missed = abs(aided - take.truth)[_moving(take) & (take.times >= take.times[0] + WARM_UP_S)]
+        measured["with_fixes_mm"] = missed[np.isfinite(missed)]
+    return measured
+
+
+def figures(measured: list[dict[str, Floats]]) -> dict[str, float]:
+    """The means over several takes."""
+    pooled = {name: np.concatenate([errors[name] for errors in measured]) for name in measured[0]}
+    return {name: round(float(values.mean()), 2) for name, values in pooled.items() if len(values)}
+
+
+def _moving(take: Take) -> NDArray[np.bool_]:
+    return np.ones(len(take.times), bool) if take.moving is None else take.moving

@@ -1,0 +1,93 @@
+"""Takes as the network meets them: steps, in many parallel lanes that carry on from one batch to the next."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy.ndimage import minimum_filter1d
+from torch import Tensor
+
+from drivers.samples import ImuSample
+from inference.cursor.inertia import LENGTHS, STEP_SIZE, Integrator
+from training.cursor.data import Floats, Take
+
+REST_KEPT = 60  # steps kept at either end of a long rest; its middle teaches nothing new
+COLD_START_SHARE = 0.2  # of the takes, entered in the middle of their motion
+RESTART_SHARE = 0.1  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
+
+
+class Batch(NamedTuple):
+    """Time first, then lanes. Truths are NaN where unseen."""
+
+    steps: Tensor
+    position_m: Tensor
+    velocity_m_s: Tensor
+    still: Tensor
+    fresh: Tensor  # the lanes that start another take
+
+
+def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
+    """A take played at another pace, by a worse sensor, over a link that loses samples. Truth follows each step."""
+    slowness, count = np.exp(rng.uniform(-0.22, 0.25)), len(take.samples)
+    times = (take.times - take.times[0]) * slowness
+    truth = take.truth * slowness**2 / 1000  # the accelerations stay as they were
+    velocity = np.gradient(truth) / np.gradient(times).clip(1e-3)
+    linear = np.array([sample.linear_m_s2 for sample in take.samples])
+    gyro = np.array([sample.gyro_rad_s for sample in take.samples]) / slowness
+    if rng.random() < 0.5:
+        linear += rng.normal(0, 0.04, 3) + rng.normal(0, rng.uniform(0, 0.01), linear.shape)
+        gyro += rng.normal(0, rng.uniform(0, 0.003), gyro.shape)
+    stamps, arrived = _link(times, rng)
+
+    integrator, rows, ends = Integrator(), [], []
+    for at, t_s, acceleration, rate in zip(range(count), stamps.tolist(), linear.tolist(), gyro.tolist(), strict=True):
+        if not arrived[at]:
+            continue
+        sample = ImuSample(t_s, acceleration, rate, take.samples[at].quaternion)
+        if not integrator.follows(sample):
+            integrator.restart()
+        if step := integrator.add(sample):
+            rows.append(step.row)
+            ends.append(at)
+    labels = np.stack([truth.real, truth.imag, velocity.real, velocity.imag, take.stillness()], 1)[ends]
+    deep_in_rest = minimum_filter1d(labels[:, -1] == 1, 2 * REST_KEPT, mode="constant")
+    return torch.tensor(np.hstack([rows, labels])[~deep_in_rest], dtype=torch.float32)
+
+
+def _link(times: Floats, rng: np.random.Generator) -> tuple[Floats, list[bool]]:
+    """When each sample is stamped, and whether it arrives."""
+    arrived = np.ones(len(times), bool)
+    if rng.random() < 0.6:
+        return times, arrived.tolist()
+    arrived[::2] = rng.random() > 0.25
+    arrived &= rng.random(len(times)) > rng.uniform(0, 0.06)
+    for start in np.flatnonzero(rng.random(len(times)) < 0.0003):
+        arrived[start : start + rng.integers(5, 30)] = False
+    return times + rng.uniform(-1, 1, len(times)) * rng.uniform(0, 0.003), arrived.tolist()
+
+
+class Lanes:
+    def __init__(self, groups: list[list[Tensor]], count: int, length: int, rng: np.random.Generator) -> None:
+        """Each group of takes gets an equal share of the lanes, however long its takes are."""
+        self.groups, self.length, self.rng = groups, length, rng
+        self.left = [torch.zeros(0) for _ in range(count)]
+
+    def next(self) -> Batch:
+        fresh = [len(left) < self.length or self.rng.random() < RESTART_SHARE for left in self.left]
+        self.left = [self._draw(lane) if fresh[lane] else left for lane, left in enumerate(self.left)]
+        rows = torch.stack([left[: self.length] for left in self.left], 1)
+        self.left = [left[self.length :] for left in self.left]
+        steps, position, velocity, still = rows.split([STEP_SIZE, 2, 2, 1], 2)
+        return Batch(steps, position, velocity, still[..., 0], torch.tensor(fresh))
+
+    def _draw(self, lane: int) -> Tensor:
+        group = self.groups[lane % len(self.groups)]
+        rows = group[self.rng.integers(len(group))]
+        latest = max(len(rows) - self.length, 1) if self.rng.random() < COLD_START_SHARE else min(len(rows), 30)
+        rows = rows[self.rng.integers(latest) :].clone()
+        size = np.exp(self.rng.uniform(-0.5, 0.35))
+        rows[:, :LENGTHS] *= size
+        rows[:, STEP_SIZE:-1] *= size
+        padding = rows[-1].repeat(max(self.length - len(rows), 0), 1)
+        padding[:, STEP_SIZE:] = torch.nan
+        return torch.cat([rows, padding])
