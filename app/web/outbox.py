@@ -1,5 +1,6 @@
 """Sends to a WebSocket client without waking a task. A slow client loses its own oldest messages."""
 
+import asyncio
 import socket
 from collections import deque
 from functools import lru_cache
@@ -48,3 +49,21 @@ class Outbox(WebSocketsSansIOProtocol):
             frame = self._waiting.popleft()
             self._waiting_bytes -= len(frame)
             self.transport.write(frame)
+
+
+class Batches:
+    """Posts messages as JSON arrays, one an interval. A browser pays by the message, whatever its size."""
+
+    def __init__(self, outbox: Outbox, interval_s: float) -> None:
+        self._outbox = outbox
+        self._interval_s = interval_s
+        self._texts: list[bytes] = []
+
+    def post(self, text: bytes) -> None:
+        if not self._texts:
+            asyncio.get_running_loop().call_later(self._interval_s, self._flush)
+        self._texts.append(text)
+
+    def _flush(self) -> None:
+        self._outbox.post(b"[%b]" % b",".join(self._texts))
+        self._texts.clear()

@@ -10,7 +10,7 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from app.cell import Cell
 from app.dispatch import Unauthorised, describe
 from app.transfers import Download
-from app.web.outbox import Outbox
+from app.web.outbox import Batches, Outbox
 from app.web.replies import error_reply
 from drivers.commands import NotFound
 from drivers.encoding import to_json
@@ -18,6 +18,7 @@ from drivers.errors import InputError
 from drivers.validation import explain
 
 MAX_COMMANDS_AT_ONCE = 8
+MAX_BATCH_MS = 1000
 RECHECK_TOKEN_S = 1.0
 POLICY_VIOLATION = 1008
 
@@ -42,15 +43,17 @@ class Streams:
         asked = socket.query_params.get("topics", ",".join(self._cell.runners))
         try:
             topics = {self._cell.hub.find(name.strip()) for name in asked.split(",") if name.strip()}
-        except NotFound as error:
+            batch_ms = _batch_ms(socket.query_params.get("batch_ms", "0"))
+        except (NotFound, InputError) as error:
             return await socket.send_denial_response(error_reply(socket.scope, error))
         await socket.accept()
         outbox: Outbox = socket.state.outbox
         with ExitStack() as endings:
             self._clients.add(outbox)
             endings.callback(self._forget, outbox)
+            post = Batches(outbox, batch_ms / 1000).post if batch_ms else outbox.post
             for topic in topics:
-                endings.callback(topic.subscribe(outbox.post))
+                endings.callback(topic.subscribe(post))
                 if topic.name == "status":  # it is slow to come round, and a page needs it first
                     outbox.post(topic.json())
             if self._cell.settings.http.needs_token:
@@ -88,6 +91,12 @@ class Streams:
             answer["code"], answer["error"] = describe(error)
         with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone. Unlike results, replies never drop
             await socket.send_text(to_json(answer).decode())
+
+
+def _batch_ms(text: str) -> int:
+    if not (text.isdecimal() and len(text) < 10 and int(text) <= MAX_BATCH_MS):
+        raise InputError(f"batch_ms: expected a whole number up to {MAX_BATCH_MS}")
+    return int(text)
 
 
 def _parse(text: str | bytes) -> Call:

@@ -21,11 +21,12 @@ async def main(port, topics, reading, stalled):
         last = {}
 
         def take(text, arrived_s):
-            message = orjson.loads(text)
-            topic, seq = message["topic"], message.get("seq")
-            counts[topic] += message.get("status", "ok") == "ok"
-            counts["gaps"] += bool(seq) and last.get(topic, seq - 1) != seq - 1
-            last[topic] = seq
+            found = orjson.loads(text)
+            for message in found if isinstance(found, list) else [found]:
+                topic, seq = message["topic"], message.get("seq")
+                counts[topic] += message.get("status", "ok") == "ok"
+                counts["gaps"] += bool(seq) and last.get(topic, seq - 1) != seq - 1
+                last[topic] = seq
 
         return take
 

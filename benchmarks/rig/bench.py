@@ -42,7 +42,7 @@ LOAD_PIPELINES = {
     "pick": {"device": "bin_camera", "model": "simulated", "rate_hz": 5},
     "points": {"device": "arm_camera", "model": "arm"},
 }
-DASHBOARD = "status,force,finger,cursor,emg,armband,emg.generated,pick.view,points.view,pick,points"
+DASHBOARD = "status,force,finger,cursor,emg,armband,emg.generated,pick.view,points.view,pick,points&batch_ms=50"
 SIGNAL_SAMPLES = 12_000
 
 

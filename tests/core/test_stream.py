@@ -29,6 +29,10 @@ def test_the_socket_carries_results_and_samples_and_takes_commands(cell):
         assert receive(stream, 1)[0]["code"] == 404
         stream.send("not json")
         assert receive(stream, 1)[0]["code"] == 422
+    with cell.stream("force&batch_ms=100") as stream:
+        batches = receive(stream, 5)
+    assert max(map(len, batches)) > 1
+    assert not gaps([result for batch in batches for result in batch])
     with pytest.raises(InvalidStatus, match="404"):
         cell.stream("nothing")
 
