@@ -13,7 +13,6 @@ from training.pick.data import SceneBatches, TileBatches
 from training.pick.network import FEATURES, ORIGINAL_TILE_PX, PickNetwork, original_network
 from training.report import Steps
 
-LEARNING_RATE = 4e-3
 CROPS = 4
 SIDE_TASK_WEIGHT = 0.15
 
@@ -26,7 +25,7 @@ class Fitter:
         # Also telling parts from floor, and high from low, keeps the features useful for parts to come.
         self.side_tasks = nn.Conv2d(FEATURES, 2, 1)
 
-    def fit(self, stage: str, total: int, landing_px: tuple[float, float], rate: float = LEARNING_RATE) -> None:
+    def fit(self, stage: str, total: int, landing_px: tuple[float, float], rate: float) -> None:
         kernels = [weight for weight in self.network.encoder.parameters() if weight.dim() == 4]
         others = [
             p for p in (*self.network.parameters(), *self.side_tasks.parameters()) if all(p is not k for k in kernels)

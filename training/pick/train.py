@@ -28,6 +28,7 @@ INPUTS = (
 )
 PREPROCESSING = "The picture shrinks until a tile of tile_px is 56 px wide, and its edge pixels are repeated outward."
 SEARCHED_ATTEMPTS = 1500
+LEARNING_RATE = 4e-3
 FINE_TUNING_RATE = 2e-3
 
 
@@ -71,10 +72,13 @@ def train(
         fitter = Fitter(network, TileBatches(lessons, tile_px, rng), bins, tile_weight)
         if origin:
             network.load(origin.folder)
-        else:
-            fitter.fit("first steps", steps // 10 + 1, (0, 0))
+        # A network that has seen these parts places the landing better than the one that it started from.
+        rate = FINE_TUNING_RATE if origin else LEARNING_RATE
+        fitter.fit(
+            "finding the landing", steps // 10 + 1, _landing(network, lessons, tile_px) if origin else (0, 0), rate
+        )
         landing_px = _landing(network, lessons, tile_px)
-        fitter.fit(stage, steps, landing_px, *([FINE_TUNING_RATE] if origin else []))
+        fitter.fit(stage, steps, landing_px, rate)
         return network, landing_px
 
     network, landing_px = fitted("training", training)

@@ -109,6 +109,7 @@ class Workflow(base.Workflow):
         return {
             "calibrated": bin is not None,
             "part": self._station.part.name,
+            "parts": len(self._station.stored.parts),
             "attempts": teacher.attempts,
             "success_rate": teacher.rate,
             "picks_per_hour": teacher.picks_per_hour,

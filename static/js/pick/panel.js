@@ -1,9 +1,10 @@
 // The bin with its heat map and candidates, and what the operator should do now.
 import { colours } from "../canvas.js";
-import { h, setText } from "../dom.js";
+import { fill, h, setText } from "../dom.js";
 import { fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
+import { action } from "../ui.js";
 import { outline, ring } from "./marks.js";
 
 const GOOD_RATE = 0.85;
@@ -17,10 +18,21 @@ export function mount(panel) {
   document.head.append(h("link", { rel: "stylesheet", href: "/static/css/pick.css" }));
   let workflow = {};
 
+  const chooser = panel.commands.appendChild(h("select.pick-chooser", { "aria-label": "Part in the bin" }));
+  action(chooser, async (name) => {
+    await panel.command("use_part", { name }).finally(listParts);
+    return `Picking ${name}`;
+  });
+  async function listParts() {
+    const { current, parts } = await panel.command("parts");
+    fill(chooser, parts.map(({ name }) => h("option", { value: name, selected: name === current }, name)));
+  }
+
   subscribe(`${panel.name}.view`, async (message) => {
     view.show({ ...message, glow: message.heat && (await tinted(message.heat.png)) });
   });
   panel.onHealth((health) => {
+    if (["part", "parts"].some((key) => health.workflow[key] !== workflow[key])) listParts();
     workflow = health.workflow;
     setText(banner, workflow.banner ?? "");
   });
@@ -28,7 +40,7 @@ export function mount(panel) {
     if (status !== "ok") return;
     const [best] = candidates;
     const place = best?.x_mm == null ? "" : ` at ${fixed(best.x_mm)}, ${fixed(best.y_mm)} mm`;
-    const now = VIEWS[seen] ?? (best ? `Best spot ${percent(best.score)}${place}` : "No likely spot");
+    const now = VIEWS[seen] ?? (best ? `Best spot ${percent(best.score)}${place}` : "");
     const rate = workflow.success_rate;
     if (rate == null) panel.readout(best ? `${candidates.length} spots` : "No spots", now, best ? "info" : "muted");
     else panel.readout(`${percent(rate)} picked`, now, rate >= GOOD_RATE ? "good" : "warn");

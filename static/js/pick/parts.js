@@ -42,6 +42,6 @@ export async function mountParts(page, find) {
     return `Saved ${values.name}`;
   });
   const reload = whenChanged(load);
-  page.onHealth((health) => reload(health.workflow.part, health.model));
+  page.onHealth((health) => reload(health.workflow.part, health.workflow.parts, health.model));
   page.onTab("Parts", (open) => open && load());
 }

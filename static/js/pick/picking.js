@@ -10,7 +10,8 @@ const PAGE_SIZE = 40;
 const HISTORY_EVERY = 5; // attempts
 
 export function mountPicking(page, find) {
-  const showRates = plot(find("rates"), { series: [{ label: "Success" }], x: "Attempts", y: "%", range: [0, 105] });
+  const series = [{ label: "Success", points: { show: true, size: 5 } }];
+  const showRates = plot(find("rates"), { series, x: "Attempts", y: "Success, %", range: [0, 105] });
   let [open, workflow, before, oldest] = [false, {}, null, null];
 
   const loadHistory = whenChanged(async () => {

@@ -1,0 +1,125 @@
+import json
+
+import cv2
+import numpy as np
+import pytest
+
+from app.workflows.pick.draft import Touches, draw_bin, place_camera
+from drivers.errors import InputError
+from inference.calibration.lens import Lens, fit_lens
+from inference.calibration.mapping import fit_plane
+from inference.pick.bin import Descent, Outline
+from inference.pick.watch import keep_picture
+from simulator.pick import cobot
+from simulator.pick.scene import BinScene
+from tests.harness import cellsense
+from tests.pick.cells import true_lens
+
+
+@pytest.fixture(scope="module")
+def scene():
+    scene = BinScene(2)
+    scene.fill(0)
+    return scene
+
+
+def test_the_real_chessboard_photos_give_the_owners_focal_length(real_data, tmp_path):
+    done = cellsense("calibrate", real_data / "pick/chessboard", "--board", "8x6", "--out", tmp_path / "lens.json")
+    assert done.lines[0]["fx"] == pytest.approx(1393, rel=0.01)
+    assert done.lines[0]["rms_px"] < 0.35
+
+
+def fisheye_photo(turn, shift, focal_px=260):
+    """A board of 9 x 7 squares through an equidistant lens that takes in 140° across."""
+    offsets = (np.dstack(np.meshgrid(np.arange(1280), np.arange(960))) / 2 - (319.75, 239.75)) / focal_px
+    angle = np.linalg.norm(offsets, axis=2, keepdims=True)
+    axes = cv2.Rodrigues(np.array(turn, float))[0]
+    rays, eye = np.dstack([offsets * np.sin(angle) / angle, np.cos(angle)]) @ axes, -np.array(shift) @ axes
+    reach = -eye[2] / rays[..., 2:]
+    x, y = np.floor((eye + rays * reach)[..., :2] + (4.5, 3.5)).transpose(2, 0, 1)
+    dark = (reach[..., 0] > 0) & (x >= 0) & (x < 9) & (y >= 0) & (y < 7) & ((x + y) % 2 == 0)
+    return cv2.GaussianBlur(cv2.resize(np.where(dark, 30, 220).astype(np.uint8), (640, 480)), (3, 3), 0.7)
+
+
+def test_a_wide_angle_lens_is_calibrated_and_photos_without_a_board_are_named(tmp_path):
+    for number, (x, y) in enumerate([(0, 0), (5, 0), (-5, 0), (0, 3), (4, 3), (-4, -3), (4, -3), (-4, 3)]):
+        photo = fisheye_photo((-0.12 * y + 0.1, 0.12 * x - 0.1, 0), (x, y, 5.5))
+        cv2.imwrite(str(tmp_path / f"{number}.png"), photo)
+    cv2.imwrite(str(tmp_path / "wall.png"), np.full((100, 100), 90, np.uint8))
+    (tmp_path / "broken.jpg").write_bytes(b"not a photo")
+    [found] = cellsense("calibrate", tmp_path, "--out", tmp_path / "lens.json").lines
+    assert found["skipped"] == ["broken.jpg", "wall.png"]
+    assert (found["fx"], found["cx"]) == pytest.approx((260, 319.5), rel=0.01)
+    lens = Lens(**json.loads((tmp_path / "lens.json").read_text()))
+    assert lens.undistort([319.5 + 260, 239.5])[0, 0] == pytest.approx(319.5 + 260 * np.tan(1), abs=4)
+
+
+def test_too_few_boards_write_nothing_and_say_why(tmp_path):
+    cv2.imwrite(str(tmp_path / "wall.png"), np.full((100, 100), 90, np.uint8))
+    done = cellsense("calibrate", tmp_path, "--out", tmp_path / "lens.json", check=False)
+    assert "found in 0 pictures; expected at least 5" in done.stderr
+    assert not (tmp_path / "lens.json").exists()
+
+
+def test_boards_that_all_lie_flat_are_refused(scene):
+    corners = np.mgrid[:8, :6].T.reshape(-1, 2) * 24 - (84, 60)
+    shifts = [(0, 0), (70, 50), (-70, 50), (70, -50), (-70, -50), (30, 0)]
+    views = [scene.optics.pixels(np.c_[corners + shift, np.zeros(48)]) for shift in shifts]
+    with pytest.raises(InputError, match="tilt"):
+        fit_lens(views, (8, 6), (640, 480))
+
+
+def test_touched_points_map_pixels_at_any_height(scene):
+    placement = place_camera(Touches(**cobot.touches(scene)), true_lens(scene))
+    points_mm = np.array([[330, 10, 15], [530, -130, 95], [420, -60, 50]])
+    assert max(placement.residuals_mm) < 1
+    assert placement.mapping.to_mm(scene.pixels(points_mm), points_mm[:, 2]) == pytest.approx(points_mm[:, :2], abs=0.5)
+
+
+def test_a_mistyped_point_is_named_and_gives_no_mapping(scene):
+    touches = Touches(**cobot.touches(scene))
+    touches.floor[4].x_mm += 15
+    placement = place_camera(touches, true_lens(scene))
+    assert placement.mapping is None
+    assert placement.problem.startswith("point 5 is")
+
+
+@pytest.mark.parametrize(
+    ("edit", "complaint"),
+    [
+        (lambda touches: touches.floor.__delitem__(slice(2)), "3 floor points; expected at least 4"),
+        (lambda touches: touches.rim.clear(), "0 rim points"),
+        (lambda touches: [setattr(touch, "y_mm", touch.x_mm / 2) for touch in touches.floor], "lie on a line"),
+        (lambda touches: [setattr(touch, "z_mm", -50) for touch in touches.rim], "with z upward"),
+    ],
+)
+def test_too_few_or_collinear_points_are_refused(scene, edit, complaint):
+    edit(touches := Touches(**cobot.touches(scene)))
+    with pytest.raises(InputError, match=complaint):
+        place_camera(touches, true_lens(scene))
+
+
+def test_a_plane_needs_four_points_of_which_no_three_are_all_there_is_of_a_line():
+    square = np.array([(0, 0), (100, 0), (100, 100), (0, 100)])
+    assert fit_plane(square * 2 + 10, square).to_mm([60, 110])[0] == pytest.approx([25, 50], abs=1e-3)
+    with pytest.raises(InputError, match="lie on a line"):
+        fit_plane(three_in_line := [(0, 0), (50, 0), (100, 0), (0, 100)], three_in_line)
+
+
+def test_an_outline_or_descent_that_is_unsafe_is_refused(scene):
+    touches, rim_px = Touches(**cobot.touches(scene)), cobot.rim_px(scene)
+    mapping, empty = place_camera(touches, true_lens(scene)).mapping, keep_picture(scene.picture(0))
+
+    def drawn(rim_px, tool_radius_mm=7):
+        return draw_bin(mapping, touches, (640, 480), Outline(rim_px=rim_px, tool_radius_mm=tool_radius_mm), empty)
+
+    with pytest.raises(InputError, match="crosses itself"):
+        drawn([rim_px[i] for i in (0, 2, 1, 3)])
+    with pytest.raises(InputError, match="leaves no room"):
+        drawn(rim_px, 95)
+    with pytest.raises(InputError, match="does not follow a visible rim"):
+        drawn([(250, 180), (400, 180), (400, 300), (250, 300)])
+    for heights, complaint in (((80, 15), "above the rim"), ((130, -20), "from 5 up to the rim")):
+        descent = Descent(z_start_mm=heights[0], z_limit_mm=heights[1])
+        with pytest.raises(InputError, match=complaint):
+            drawn(rim_px[::-1]).model_copy(update={"descent": descent}).check_descent()

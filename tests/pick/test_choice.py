@@ -1,0 +1,127 @@
+"""What the pipeline makes of a calibrated bin."""
+
+import cv2
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from inference.pick.choice import Aim, Failure
+from inference.pick.heights import Contacts
+from inference.pick.pipeline import PickPipeline, PickSettings
+from inference.pick.scorer import HeatMap
+from simulator.pick.heap import HALF_BIN_MM
+from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from simulator.pick.shapes import Shape
+from tests.pick.cells import calibrated_pipeline, look
+
+
+@pytest.fixture(scope="module")
+def scene():
+    return BinScene(3)
+
+
+@pytest.fixture(scope="module")
+def pipeline(scene):
+    return calibrated_pipeline(scene)
+
+
+def test_the_shipped_model_picks_a_simulated_bin_until_it_is_empty():
+    scene = BinScene(11)
+    scene.refills = False
+    scene.fill(30)
+    pipeline, failures, results = calibrated_pipeline(scene, part_height_mm=20), [], []
+    while isinstance(aim := look(pipeline, scene.picture(3 * len(results)), failures).found, Aim):
+        results.append(scene.pick(aim.x_mm, aim.y_mm)[0])
+        failures = [] if results[-1] else [*failures, Failure(aim.pixel, aim.tile_jpeg)]
+    assert (aim, scene.heap.parts, scene.wall_hits) == ("empty", [], 0)
+    assert np.mean(results) > 0.85
+
+
+@pytest.mark.parametrize("shape", [Shape.CYLINDER, Shape.RING, Shape.BLOCK])
+def test_one_part_is_not_empty_and_none_is_in_any_light(shape):
+    scene = BinScene(5, shape)
+    pipeline = calibrated_pipeline(scene)
+    for t_s, gain in ((17, 1.0), (40, 0.6), (52, 1.15)):
+        scene.fill(1)
+        assert isinstance(look(pipeline, cv2.convertScaleAbs(scene.picture(t_s), alpha=gain)).found, Aim)
+        scene.fill(0)
+        assert look(pipeline, cv2.convertScaleAbs(scene.picture(t_s), alpha=gain)).found == "empty"
+
+
+def test_a_spot_that_failed_is_avoided_until_the_picture_there_changes():
+    scene = BinScene(4)
+    pipeline = calibrated_pipeline(scene)
+    first = look(pipeline, scene.picture(0)).found
+    failure = Failure(first.pixel, first.tile_jpeg)
+    second = look(pipeline, scene.picture(30), [failure])
+    assert not second.forgiven
+    assert np.hypot(second.found.x_mm - first.x_mm, second.found.y_mm - first.y_mm) > 8
+    scene.fill()
+    assert look(pipeline, scene.picture(30), [failure]).forgiven == [failure]
+
+
+def test_a_part_that_fails_everywhere_blocks_and_is_not_called_empty():
+    scene = BinScene(4)
+    scene.fill(1)
+    pipeline, failures = calibrated_pipeline(scene), []
+    while isinstance(aim := look(pipeline, scene.picture(0), failures).found, Aim):
+        failures.append(Failure(aim.pixel, aim.tile_jpeg))
+        assert len(failures) < 48
+    assert aim == "unreachable"
+
+
+@given(st.floats(-200, 900), st.floats(-200, 700), st.floats(-40, 40), st.floats(15, 130))
+def test_no_pixel_height_or_correction_aims_outside_the_margin(pipeline, x_px, y_px, correction_mm, z_mm):
+    bin = pipeline.site.bin.model_copy(update={"correction_mm": (correction_mm, -correction_mm)})
+    pipeline.touch(Contacts(contacts=[(400, -60, z_mm)]))
+    aim_mm = pipeline.aims_mm(bin, np.array([[x_px, y_px]]))[0][0]
+    pipeline.touch(Contacts())
+    assert (abs(aim_mm - BIN_IN_BASE_MM[:2]) < np.subtract(HALF_BIN_MM, 10) + 0.7).all()
+
+
+def test_contact_heights_correct_the_aim_on_a_heap(scene, pipeline):
+    top_mm = BIN_IN_BASE_MM + np.array([100, 70, 80])
+
+    def error_mm():
+        return np.linalg.norm(pipeline.aims_mm(pipeline.site.bin, scene.pixels(top_mm))[0] - top_mm[:2])
+
+    uncorrected_mm = error_mm()
+    pipeline.touch(Contacts(contacts=[(top_mm[0] - 20, top_mm[1], top_mm[2])]))
+    assert error_mm() < 1.5 < 14 < uncorrected_mm
+    pipeline.touch(Contacts())
+
+
+@pytest.mark.parametrize(
+    ("shift_px", "turn_deg"), [((5, 0), 0), ((0, -5), 0), ((60, 0), 0), ((25, 40), 0), ((0, 0), 2)]
+)
+def test_a_bin_that_moved_is_noticed(scene, pipeline, shift_px, turn_deg):
+    warp = cv2.getRotationMatrix2D((320, 240), turn_deg, 1) + np.c_[np.zeros((2, 2)), shift_px]
+    moved = cv2.warpAffine(scene.picture(9), warp, (640, 480), borderMode=cv2.BORDER_REPLICATE)
+    assert look(pipeline, moved).found == "moved"
+
+
+def test_a_tremor_is_tolerated_and_darkness_or_another_size_is_not(scene, pipeline):
+    picture = scene.picture(21)
+    assert isinstance(look(pipeline, np.roll(picture, 1, axis=1)).found, Aim)
+    assert look(pipeline, picture // 40).found == "blocked"
+    assert look(pipeline, cv2.resize(picture, (800, 600))).found == "resized"
+
+
+@pytest.mark.parametrize("place_mm", [(0, 0), (-110, 80), (110, -80), (-100, -85)])
+def test_the_arm_blocks_wherever_it_is(scene, pipeline, place_mm):
+    scene.arm_mm = BIN_IN_BASE_MM + np.array([*place_mm, 160])
+    picture, scene.arm_mm = scene.picture(5), None
+    assert look(pipeline, picture).found == "blocked"
+
+
+def test_a_peak_is_found_between_the_cells():
+    y, x = np.indices((9, 9))
+    heat = HeatMap(-((x - 4.3) ** 2 + (y - 2.8) ** 2).astype(np.float32), np.array([3.5, 3.5]), np.array([8.0, 8.0]))
+    assert heat.peaks(np.ones((9, 9), bool), 5)[0].tolist() == [pytest.approx([3.5 + 8 * 4.3, 3.5 + 8 * 2.8], abs=0.01)]
+
+
+def test_a_snapshot_carries_the_calibration_to_another_pipeline(scene, pipeline):
+    other, picture = PickPipeline(pipeline.model, PickSettings()), scene.picture(0)
+    other.restore(pipeline.snapshot())
+    assert look(other, picture) == look(pipeline, picture)
