@@ -39,8 +39,7 @@ async def simulated_cell(folder: Path, stage: Stage) -> AsyncIterator[dict[str, 
             await running.enter_async_context(emulator)
         tables = {f"devices.{name}": _device_table(emulator) for name, emulator in emulators.items()}
         tables |= _pipeline_tables(stage.models)
-        if "pipelines.force" in tables:  # CRUTCH
-            tables["pipelines.force.tracker"] = {"url": ros.url, "plate": PLATE_TOPIC, "finger": FINGER_TOPIC}
+        tables["pipelines.force.tracker"] = {"url": ros.url, "plate": PLATE_TOPIC, "finger": FINGER_TOPIC}
         _write_settings(folder / "cell.toml", tables)
         yield emulators
 
@@ -66,7 +65,6 @@ def _pipeline_tables(models: dict[str, str]) -> Tables:
     return {
         f"pipelines.{kind}": {"device": device} | ({"model": models[kind]} if kind in models else {})
         for kind, device in PIPELINE_DEVICES.items()
-        if any(Path(__file__).parent.parent.glob(f"models_onnx/{kind}/{models.get(kind, '*')}/*.onnx"))  # CRUTCH
     }
 
 

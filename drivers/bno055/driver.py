@@ -80,6 +80,7 @@ class Bno055Driver(Driver[Bno055Settings]):
         self._bus: Bus | None = None
         self._turn = asyncio.Lock()  # a command has the bus to itself
         self._ticks_left = 0
+        self._fusing = self._overdue = False
         self._ailments: list[str] = []
 
     async def stream(self) -> None:
@@ -134,6 +135,7 @@ class Bno055Driver(Driver[Bno055Settings]):
             await bus.write(Register.MODE, self._mode)
             await asyncio.sleep(MODE_CHANGE_S)
             self._ticks_left = round((FUSION_START_S + SILENCE_S) / TICK_S)
+            self._fusing = False
             self._ailments.clear()
 
     async def _restore_offsets(self, bus: Bus) -> None:
@@ -148,10 +150,11 @@ class Bno055Driver(Driver[Bno055Settings]):
         while self._ticks_left > 0 and len(self._ailments) < AILING_BLOCKS:
             if not self._turn.locked():
                 self._ticks_left -= 1
-                if bus.tick():
+                self._overdue = not bus.tick()
+                if not self._overdue:
                     bus.send(READ_BLOCK, self._take_block)
             now_s = time.monotonic()
-            due_s = max(due_s + TICK_S, now_s + TICK_S * 0.7)  # never so soon that the reply is still on the wire
+            due_s = max(due_s + TICK_S, now_s + TICK_S / 5)  # keep to the grid, but make up no missed ticks
             await asyncio.sleep(due_s - now_s)
         if self._ailments:
             raise DeviceError(f"the BNO055 on {bus.port.path} {self._ailments[-1]}")
@@ -165,6 +168,10 @@ class Bno055Driver(Driver[Bno055Settings]):
             self.emit(sample)
             self.details["calibration"] = sample.calibration
             self._ticks_left = round(SILENCE_S / TICK_S)
+            self._fusing = True
             self._ailments.clear()
-        else:
+        elif self._fusing:
             self.errors["bad_quaternion"] += 1
+        if self._overdue and self._bus and not self._turn.locked():  # waiting for the next tick would lose a sample
+            self._overdue = False
+            self._bus.send(READ_BLOCK, self._take_block)

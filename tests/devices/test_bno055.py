@@ -138,7 +138,8 @@ async def test_start_up_sends_the_datasheets_steps_and_skips_the_zero_blocks(chi
         samples = await rig.more(3)
     steps = ["AA 00 07 01 00", "AA 01 00 06", "AA 00 3D 01 00", "AA 00 3E 01 00", "AA 00 3B 01 00", "AA 00 3D 01 0C"]
     assert list(dict.fromkeys(chip.requests)) == [*map(hexes, steps), hexes("AA 01 08 36")]
-    assert rig.errors["bad_quaternion"] == 6
+    assert chip.requests.count(hexes("AA 01 08 36")) >= len(rig.samples) + 6
+    assert "bad_quaternion" not in rig.errors
     assert {sample.quaternion for sample in samples} == {(1, 0, 0, 0)}
     assert rig.driver.details["firmware"] == "3.11"
 
@@ -175,6 +176,15 @@ async def test_missing_half_and_late_replies_end_at_the_deadline_and_join_no_oth
         await rig.more(5)
     assert moving(rig.samples) == []
     assert rig.driver.connections == 1
+
+
+async def test_a_block_with_a_flipped_quaternion_bit_is_counted_and_dropped(chip):
+    async with connected(chip) as rig:
+        await rig.more()
+        chip.script.append([(0, WORKED_REPLY[:29] + hexes("80") + WORKED_REPLY[30:])])
+        await until(lambda: rig.errors["bad_quaternion"] == 1)
+        await rig.more()
+    assert moving(rig.samples) == []
 
 
 async def test_a_chip_that_resets_mid_stream_is_a_fault_and_is_set_up_again(chip):
