@@ -19,7 +19,3 @@ async def call_as_controller(cell: Cell, address: str, pipeline: str, command: s
         return error_status(code), {"detail": message}
     fields = reply.model_dump()
     return reply_status(fields), fields
-
-
-def pipelines_of(cell: Cell, kind: str) -> list[str]:
-    return [name for name, runner in cell.runners.items() if runner.cls.kind == kind]

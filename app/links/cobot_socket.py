@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from app.cell import Cell
-from app.links.calls import Answer, call_as_controller, pipelines_of
+from app.links.calls import Answer, call_as_controller
 from app.links.codes import Status
 from app.links.flat import digits, layout_of
 from app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
@@ -75,7 +75,8 @@ class CobotSocket(Listener):
         except ValueError as error:
             self.last_error = f"{verb}: {error}"
             return Status.bad_request, {}
-        if not pipeline and len(choices := pipelines_of(self.cell, CALLS[verb].kind)) != 1:
+        choices = [name for name, runner in self.cell.runners.items() if runner.cls.kind == CALLS[verb].kind]
+        if not pipeline and len(choices) != 1:
             self.last_error = f"{verb}: the cell has {len(choices)} pipelines for it; name one as in NAME/{verb}"
             return Status.not_found, arguments
         pipeline = pipeline or choices[0]

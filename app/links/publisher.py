@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any, ClassVar
@@ -69,6 +70,7 @@ class Publisher(ABC):
     def news(self) -> Iterator[Topic]:
         """The topics with a message that has not been sent. Looking now and then keeps this off the results' path."""
         for topic, seq in self._sent_seq.items():
+            topic.polled_s = time.monotonic()  # some topics are made only while they are wanted
             if topic.seq != seq:
                 self._sent_seq[topic] = topic.seq
                 self.sent += 1

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from app.cell import Cell
 from app.hub import Topic
-from app.links.calls import pipelines_of
 from app.links.modbus.handshake import Handshake, Handshakes
 from app.links.modbus.registers import (
     FIRST_BLOCKS,
@@ -43,7 +42,7 @@ class Held:
 
 class Bank:
     def __init__(self, cell: Cell, settings: ModbusSettings) -> None:
-        self.blocks = _blocks(cell, settings)
+        self.blocks = place_blocks({name: runner.cls.kind for name, runner in cell.runners.items()}, settings.blocks)
         self.handshakes: list[Handshakes] = []
         self._order = settings.word_order
         self._sections = [Section(0, SYSTEM_RECORD.size, self._system)]
@@ -111,22 +110,22 @@ class Bank:
         return words
 
 
-def _blocks(cell: Cell, settings: ModbusSettings) -> dict[str, int]:
+def place_blocks(kinds: dict[str, str], given: dict[str, int]) -> dict[str, int]:
     """Of several pipelines of a kind none is placed by default, or reordering cell.toml would swap two fingers."""
-    for name in settings.blocks.keys() - cell.runners.keys():
-        raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(cell.runners)}")
+    for name in given.keys() - kinds.keys():
+        raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(kinds)}")
     blocks = {}
     for kind, start in FIRST_BLOCKS.items():
-        names = pipelines_of(cell, kind)
+        names = [name for name in kinds if kinds[name] == kind]
         if len(names) == 1:
             blocks[names[0]] = start
-        elif names and not settings.blocks.keys() & names:
+        elif names and not given.keys() & names:
             example = ", ".join(f"{name} = {2000 + index * PLANS[kind].size}" for index, name in enumerate(names))
             raise InputError(f"links.modbus.blocks: say where the {kind} pipelines go, as in {{ {example} }}")
-    blocks = dict(sorted((blocks | settings.blocks).items(), key=lambda block: block[1]))
-    for (name, start), (other, other_start) in pairwise(blocks.items()):
-        if (end := start + PLANS[cell.runners[name].cls.kind].size) > other_start:
+    blocks = dict(sorted((blocks | given).items(), key=lambda block: block[1]))
+    for (name, start), (other, its_start) in pairwise(blocks.items()):
+        if (end := start + PLANS[kinds[name]].size) > its_start:
             raise InputError(
-                f"links.modbus.blocks: {name} takes {start} to {end - 1}, and {other} starts at {other_start}"
+                f"links.modbus.blocks: {name} takes {start} to {end - 1}, and {other} starts at {its_start}"
             )
     return blocks

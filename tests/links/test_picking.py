@@ -1,0 +1,161 @@
+"""A simulated cobot and a real daemon, through each link."""
+
+import asyncio
+import json
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import aiomqtt
+import pytest
+
+from simulator.links.modbus import ModbusLink
+from simulator.pick.cobot import Cobot, camera_shows
+from tests.harness import wait_for
+from tests.links.rigs import LINKS, Broker, Cable, ask, mbpoll, pick_cell, program
+from tests.links.urscript import Halted, Robot
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+PARTS = 5
+
+
+@pytest.fixture(scope="module")
+def broker(tmp_path_factory):
+    with Broker(tmp_path_factory.mktemp("broker")) as broker:
+        yield broker
+
+
+@pytest.fixture(scope="module")
+def cell(tmp_path_factory, broker):
+    mqtt = f'[links.mqtt]\nhost = "127.0.0.1"\nport = {broker.port}\ntopics = ["pick.attempts"]'
+    with pick_cell(tmp_path_factory.mktemp("cell"), mqtt) as cell:
+        yield cell
+
+
+async def until_ok(link):
+    """On a loaded machine the camera can be late, which a robot answers by asking again."""
+    while (reply := await link.next(1))["status"] == "stale":
+        pass
+    assert reply["status"] == "ok", reply
+    return reply
+
+
+@pytest.mark.parametrize("name", LINKS)
+async def test_the_cobot_empties_a_bin(cell, name):
+    with closing(LINKS[name](cell.ports[name])) as link:
+        tally = await cell.empty_bin(link, PARTS)
+    assert tally["success"] == PARTS and not cell.scene.heap.parts
+    assert not cell.scene.wall_hits
+
+
+@pytest.mark.parametrize("name", LINKS)
+async def test_a_cut_at_any_moment_of_any_step_neither_loses_nor_repeats_a_pick(cell, name):
+    await cell.fill(30)
+    for moment in Cable.MOMENTS:
+        before, picked = {attempt["id"] for attempt in cell.attempts()}, cell.scene.picked
+        async with Cable(cell.ports[name], moment) as cable:
+            with closing(LINKS[name](cable.port)) as link:
+                cobot = Cobot(cell.scene, link)
+                while (result := await cobot.cycle()) == "stale":
+                    pass
+        assert cable.cuts >= (6 if name == "modbus" else 2)
+        assert [attempt["result"] for attempt in cell.attempts() if attempt["id"] not in before] == [result], moment
+        assert cell.scene.picked - picked == (result == "success")
+
+
+async def test_every_link_gives_the_same_pick_in_its_own_units(cell):
+    await cell.fill(30)
+    with closing(ModbusLink(cell.ports["modbus"])) as link:
+        request_id = (await until_ok(link))["request_id"]
+    reply = cell.daemon.call("pipelines/pick/next", request_id=request_id)
+    ids, lengths = [request_id, reply["pick_id"]], [reply[key] for key in ("x_mm", "y_mm", "z_start_mm", "z_limit_mm")]
+    assert mbpoll(cell.ports["modbus"], 376, 2) == [request_id, 1]
+    assert mbpoll(cell.ports["modbus"], 378, 2, "4:int") == ids
+    assert mbpoll(cell.ports["modbus"], 382, 5, "4:float") == pytest.approx([*lengths, reply["score"]], abs=0.001)
+    in_metres = [1, *ids, *(length / 1000 for length in lengths), reply["score"]]
+    assert ask(cell.ports["socket"], f"next {request_id}") == pytest.approx(in_metres, abs=0.00001)
+    text = cell.daemon.http.post(f"/api/v1/pipelines/pick/next?format=text&request_id={request_id}").text
+    assert list(map(float, text.split(","))) == pytest.approx([1, *ids, *lengths, reply["score"]], abs=0.01)
+
+
+async def test_a_reported_pick_leaves_the_registers_and_its_contact_height_is_stored(cell):
+    await cell.fill(30)
+    with closing(ModbusLink(cell.ports["modbus"])) as link:
+        reply = await until_ok(link)
+        await link.outcome(reply["pick_id"], "success", 41.5)
+        assert await link.read(377, "Hiifffff") == (3, reply["request_id"], reply["pick_id"], 0, 0, 0, 0, 0)
+    pick_id = wait_for(lambda: ask(cell.ports["socket"], "next 3")[2])
+    assert ask(cell.ports["socket"], f"outcome {pick_id} success 0.0425") == [1, pick_id, 1]
+    assert [attempt["contact_z_mm"] for attempt in cell.attempts()[:2]] == pytest.approx([42.5, 41.5])
+
+
+async def test_the_socket_says_busy_while_the_disk_is_slow_and_the_repeat_gets_that_one_pick(cell):
+    await cell.fill(30)
+    before = cell.attempts()[0]["id"] if cell.attempts() else 0
+    with closing(sqlite3.connect(cell.daemon.state / "state.sqlite")) as database:
+        database.execute("BEGIN IMMEDIATE")
+        wait_for(lambda: ask(cell.ports["socket"], "next 77") == [9, 77, 0, 0, 0, 0, 0, 0])
+    reply = wait_for(lambda: (reply := ask(cell.ports["socket"], "next 77"))[0] == 1 and reply)
+    assert reply[2] == before + 1 == cell.attempts()[0]["id"]
+
+
+@pytest.mark.parametrize("example", ["pick.sh", "pick.py"])
+async def test_the_example_asks_for_a_pick_and_reports_it(cell, example):
+    await cell.fill(30)
+    command = [
+        program("curl") and "sh" if example == "pick.sh" else sys.executable,
+        EXAMPLES / example,
+        cell.daemon.url,
+    ]
+    done = wait_for(lambda: (done := subprocess.run(command, capture_output=True, text=True)).returncode == 0 and done)
+    newest = cell.attempts()[0]
+    assert done.stdout.startswith(f"pick {newest['id']} at x {int(newest['x_mm'])}") and newest["result"] == "aborted"
+
+
+def test_the_streaming_example_prints_results(cell):
+    command = [sys.executable, EXAMPLES / "stream.py", cell.daemon.url, "pick"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as example:
+        line = next(line for line in example.stdout if line.startswith("{"))
+        example.kill()
+    assert "'topic': 'pick'" in line and "'candidates'" in line
+
+
+async def test_the_urscript_program_picks_from_the_real_cell(cell):
+    def touch(x, y):
+        if robot.parts == 2:
+            raise Halted
+        sealed, z_mm = cell.scene.pick(x * 1000, y * 1000)
+        return sealed, z_mm / 1000
+
+    await cell.fill(30)
+    robot = Robot(touch, after_release=lambda: asyncio.run(camera_shows(cell.scene)))
+    await asyncio.to_thread(robot.run, cell_address="127.0.0.1", cell_port=cell.ports["socket"])
+    assert not robot.popups and len(cell.scene.heap.parts) == 28
+    assert [attempt["result"] for attempt in cell.attempts()[:2]] == [None, "success"]
+
+
+async def test_the_broker_hears_of_each_attempt_and_of_the_pick_rate(cell, broker):
+    await cell.fill(30)
+    async with aiomqtt.Client("127.0.0.1", broker.port) as client:
+        await client.subscribe("cellsense/Cell/results/#")
+        with closing(ModbusLink(cell.ports["modbus"])) as link:
+            await link.outcome(pick_id := (await until_ok(link))["pick_id"], "success", None)
+        attempt = json.loads((await anext(client.messages)).payload)
+    assert attempt["id"] == pick_id and attempt["time_s"] == pytest.approx(time.time(), abs=60)
+    listed = wait_for(lambda: [each for each in cell.daemon.call("plant/cells")["cells"] if each["picks_per_hour"]])
+    assert listed[0]["success_rate"] > 0
+
+
+async def test_a_pick_survives_a_kill_between_next_and_outcome_and_is_not_asked_again(cell):
+    await cell.fill(30)
+    with closing(ModbusLink(cell.ports["modbus"])) as link:
+        reply = await until_ok(link)
+        cell.daemon.kill()
+        cell.daemon.start()
+        await link.write(358, "H", reply["request_id"])  # as a PLC does in every cycle
+        assert await link.read(376, "HH") == (reply["request_id"], 3)
+        await link.outcome(reply["pick_id"], "success", None)
+    assert [(attempt["id"], attempt["result"]) for attempt in cell.attempts()[:1]] == [(reply["pick_id"], "success")]

@@ -1,0 +1,133 @@
+"""The settings, the tables of numbers, and what is written from them."""
+
+import math
+import re
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from app.links import codes
+from app.links.flat import digits
+from app.links.layouts import RESULTS, real
+from app.links.modbus import handshake
+from app.links.modbus.bank import place_blocks
+from app.links.modbus.registers import MAX_ITEMS, PLANS, Record
+from app.links.mqtt import topic_level
+from app.links.reference import reference
+from app.settings import load_settings
+from app.workflows.pick.messages import PickResult, PickStatus
+from drivers.errors import InputError
+from inference.cursor.fixes import Verdict
+from inference.emg.signal import INTENTS
+from inference.points.coco import MAX_POINTS
+from inference.registry import PIPELINES
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_the_documented_map_is_the_one_in_the_code():
+    assert (ROOT / "docs/registers.md").read_text() == reference(), "python -m app.links.reference > docs/registers.md"
+
+
+def test_the_structured_text_example_uses_the_documented_addresses():
+    documented = re.findall(r"\| (\d+) \|.*?`(\w+\.\w+)`", reference())
+    used = re.findall(r"(OUTCOME|NEXT)_(\w+) : INT := (\d+);", (ROOT / "examples/pick.st").read_text())
+    assert len(used) == 15
+    assert all((address, f"{command}.{name}".lower()) in documented for command, name, address in used)
+
+
+def test_every_word_has_a_code_and_none_is_zero():
+    assert set(PickStatus.__args__) < codes.Status.__members__.keys()
+    assert list(codes.MEANINGS) == list(codes.Status) and all(codes.Status)
+    for table, words in [
+        (codes.PICK_RESULTS, PickResult.__args__),
+        (codes.INTENTS, INTENTS),
+        (codes.VERDICTS, Verdict.__args__),
+    ]:
+        assert tuple(table) == words and all(table.values())
+    assert PLANS.keys() == PIPELINES.keys() and MAX_ITEMS == MAX_POINTS
+
+
+@pytest.mark.parametrize(("order", "words"), [("low_first", (0x077A, 0x429B)), ("high_first", (0x429B, 0x077A))])
+def test_a_float_has_fixed_bytes_in_each_word_order(order, words):
+    record = Record((real("x", "", 4),))
+    assert record.unpack(words, order)["x"] == pytest.approx(77.5146, abs=0.00005)
+    assert record.pack([77.514603], order) == words
+
+
+def test_numbers_have_no_exponent_and_no_negative_zero():
+    values = (real("x_mm", "", 2),) * 3
+    assert digits(values, [1e-7, -1e-7, 123456789.0]) == "0.00,0.00,123456789.00"
+    assert digits(values, [0.01, -420.5, 1], metres=True) == "0.00001,-0.42050,0.00100"
+
+
+@pytest.mark.parametrize("number", [math.nan, math.inf, 1e39])
+def test_a_result_that_is_no_number_reads_as_a_fault(number):
+    result = {"status": "ok", "seq": 2**31 + 5, "contact": True, "direction": [0, number, 1], "pressure_kpa": 2}
+    assert RESULTS["force"].numbers(result, 1e6) == ([codes.Status.fault, 32767, 5, 0, 0, 0, 0, 0], [])
+
+
+def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now_s)
+    monkeypatch.setattr(handshake, "time", clock)
+    asking, now_s = handshake.Handshake(PLANS["pick"].mailboxes[1], "high_first"), 100
+
+    def seen():
+        reply = asking.mailbox.reply.unpack(asking.reply(), "high_first")
+        return reply["ack"], reply["status"], reply["x_mm"]
+
+    asking.inputs[0] = 7
+    asking.notice("plc")
+    assert seen() == (0, 9, 0)
+    asking.settle(codes.Status.ok, {"x_mm": 420.5})
+    now_s = 109.9
+    assert seen() == (7, 1, 420.5)
+    now_s = 110.1
+    assert seen() == (7, 3, 0)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "given", "problem"),
+    [
+        ({"a": "force", "b": "force"}, {}, "say where the force pipelines go, as in { a = 2000, b = 2100 }"),
+        ({"a": "force", "b": "points"}, {"a": 1000}, "b takes 500 to 1099, and a starts at 1000"),
+        ({"a": "force"}, {"c": 100}, "found 'c'; expected one of a"),
+    ],
+)
+def test_blocks_are_never_guessed_and_never_overlap(kinds, given, problem):
+    with pytest.raises(InputError, match=re.escape(problem)):
+        place_blocks(kinds, given)
+
+
+@pytest.mark.parametrize(
+    ("toml", "problem"),
+    [
+        ('[links.modbus]\nhost = "0.0.0.0"', r"links.modbus: .*no sign-in, so on 0.0.0.0 it needs allow"),
+        ('[links.socket]\nhost = "::"\nallow = []', r"links.socket: .*needs allow"),
+        ('[links.socket]\nallow = ["robot"]', r"links.socket.allow.0"),
+        ('[links.modbus]\nword_order = "ABCD"', r"word_order: .*'high_first' or 'low_first'"),
+        ("[links.modbus]\nprot = 502", r"links.modbus.prot: unknown key; expected one of host, port"),
+        ("[links.mqtt]", r"links.mqtt.host"),
+        ('[links.mqtt]\nhost = "b"\nprefix = "a/#"', r"links.mqtt.prefix"),
+        ('[links.mqtt]\nhost = "b"\npassword = "hunter2"', r"password needs a username$"),
+        ('[links.mqtt]\nhost = "b"\ndashboard_url = "javascript:1"', r"links.mqtt.dashboard_url"),
+    ],
+)
+def test_a_mistake_in_a_link_is_named(tmp_path, monkeypatch, toml, problem):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cell.toml").write_text(toml)
+    with pytest.raises(InputError, match=problem):
+        load_settings(tmp_path / "cell.toml")
+
+
+def test_a_name_stays_one_level_of_a_topic():
+    assert topic_level("Zelle Süd (2)") == "Zelle Süd (2)"
+    assert topic_level("a/b+#%2F\0") == "a%2Fb%2B%23%252F%00"
+
+
+def test_a_cell_without_links_loads_none_of_their_libraries():
+    script = "import sys, app.daemon; sys.exit(bool({'pymodbus', 'aiomqtt', 'paho'} & sys.modules.keys()))"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
