@@ -62,7 +62,7 @@ class Cell:
         while not condition():
             if time.monotonic() - start_s > PATIENCE_S:
                 states = {topic: result.get("detail") or result["status"] for topic, result in self.latest.items()}
-                raise Broken(f"{self.doing}: {what} did not happen within {PATIENCE_S} s; {states}")
+                raise Broken(f"{what} did not happen within {PATIENCE_S} s; {states}")
             await asyncio.sleep(0.01)
         return time.monotonic() - start_s
 

@@ -19,7 +19,6 @@ Backend = Callable[..., cv2.VideoCapture]
 
 # Without the last two, FFmpeg studies a stream for seconds and then delivers those old frames as new.
 NETWORK_OPTIONS = "rtsp_transport;tcp|fpsprobesize;0|analyzeduration;1"
-READ_TIMEOUT_SHARE = 0.9  # FFmpeg gives up just before the driver would, which saves starting a new process
 DEFAULT_FILE_FPS = 30.0
 ADVICE = {
     "network": "check its address and password, and that it is switched on",
@@ -53,7 +52,7 @@ def _open(source: Source, backend: Backend) -> cv2.VideoCapture:
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", NETWORK_OPTIONS)
         options = {  # these count only when given at opening
             cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: round(source.open_timeout_s * 1000),
-            cv2.CAP_PROP_READ_TIMEOUT_MSEC: round(source.timeout_s * READ_TIMEOUT_SHARE * 1000),
+            cv2.CAP_PROP_READ_TIMEOUT_MSEC: round(source.timeout_s * 1000),
             cv2.CAP_PROP_N_THREADS: 1,  # each further decoding thread holds a frame back
         }
         capture = backend(source.address, cv2.CAP_FFMPEG, [number for pair in options.items() for number in pair])

@@ -54,6 +54,7 @@ class CameraDriver(Driver[CameraSettings]):
         self.backend: Backend = cv2.VideoCapture
         self._source = Source(settings.source, **settings.model_dump(exclude={"driver", "source"}))
         self._child: Child | None = None
+        self._open = False
         self._next_index = 0
         self.details["source"] = str(self._source)
 
@@ -64,34 +65,42 @@ class CameraDriver(Driver[CameraSettings]):
             await self._end_process()
 
     async def stream(self) -> None:
+        """A silent process gets this one more try before it is killed: it may only be short of CPU."""
+        notice = await (self._receive(self.settings.timeout_s) if self._open else self._first_frame())
+        while True:
+            self._next_index = notice.index + 1
+            self.emit(notice)
+            notice = await self._receive(self.settings.timeout_s, last_try=False)
+
+    async def _first_frame(self) -> Any:
         open_s = self.settings.open_timeout_s + OPEN_MARGIN_S
         start_s = 0.0 if self._child else PROCESS_START_S
         if not self._child:  # it outlasts failed attempts, so that an absent camera costs next to nothing
             arguments = self._source, self._next_index, self.backend
             self._child = await Child.start(serve, *arguments, niceness=NICENESS)
         self._child.send(True)
-        self.details |= await self._receive(self._child, start_s + open_s)
-        notice = await self._receive(self._child, open_s)
-        while True:
-            self._next_index = notice.index + 1
-            self.emit(notice)
-            notice = await self._receive(self._child, self.settings.timeout_s)
+        self.details |= await self._receive(start_s + open_s)
+        self._open = True
+        return await self._receive(open_s)
 
-    async def _receive(self, child: Child, timeout_s: float) -> Any:
+    async def _receive(self, timeout_s: float, last_try: bool = True) -> Any:
+        assert self._child
         try:
             async with asyncio.timeout(timeout_s):
-                message = await child.receive()
+                message = await self._child.receive()
         except TimeoutError:
-            await self._end_process()
+            if last_try:
+                await self._end_process()
             raise DeviceError(f"{self._source} gave no new picture for {timeout_s:g} s") from None
         except EOFError:
             await self._end_process()
             raise DeviceError(f"the process that reads {self._source} ended") from None
         if isinstance(message, DeviceError):
+            self._open = False
             raise message
         return message
 
     async def _end_process(self) -> None:
-        child, self._child = self._child, None
+        child, self._child, self._open = self._child, None, False
         if child:
             await child.kill()

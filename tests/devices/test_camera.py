@@ -131,6 +131,15 @@ async def test_a_stall_an_unplug_and_a_killed_process_each_heal_and_keep_the_pas
     assert "sesame" not in "".join([*shown, caplog.text, *capfd.readouterr()])
 
 
+async def test_a_process_that_was_only_held_up_is_kept(camera):
+    async with camera, Rig("camera", source=camera.url, timeout_s=2) as rig:
+        process = process_of(*await rig.more())
+        process.suspend()
+        await rig.fault("no new picture")
+        process.resume()
+        assert process_of(*await rig.more()) == process
+
+
 async def test_a_silent_rtsp_listener_fails_at_the_set_timeout_and_not_ffmpegs_own():
     with socket.create_server(("127.0.0.1", 0)) as silent:
         source = f"rtsp://127.0.0.1:{silent.getsockname()[1]}/live"
