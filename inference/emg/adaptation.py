@@ -13,7 +13,7 @@ from inference.emg.files import Hold
 from inference.emg.generator import GENERATOR_FILE, Generator, Sampling
 from inference.emg.parameters import Parameters
 from inference.emg.pipeline import CLASSIFIER_FILE, EmgPipeline
-from inference.emg.profile import Discriminant, Profile
+from inference.emg.profile import Profile
 from inference.emg.scoring import Confusion, score_holds
 from inference.emg.settings import EmgSettings
 from inference.emg.signal import INTENTS, PROMPT_ROWS, Levels, levels_of
@@ -55,7 +55,7 @@ def adapt(holds: Sequence[Hold], base: Model, out: Path, wearer: str, extension:
     fitting, checking = _hold_out([hold for hold in holds if len(hold.steady_rows()) >= PROMPT_ROWS])
     parameters = Parameters.of(base)
     parameters.profile = Profile.fit(wearer, examples(fitting, extension, base), parameters.variation)
-    pipeline = EmgPipeline(base, EmgSettings(learn_habits=False), Discriminant(parameters.profile))
+    pipeline = EmgPipeline(base, EmgSettings(learn_habits=False), parameters.profile.classifier())
     fitted = score_holds(pipeline, fitting)
     if fitted.unanswered_share > MAX_FAULTY_SHARE:
         raise InputError(f"the cues cannot be used: {fitted.problem}")

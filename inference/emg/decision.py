@@ -5,21 +5,25 @@ from math import exp
 
 from inference.emg.signal import INTENTS, Intent
 
-FOLLOW = 0.2  # of the way to the newest probabilities, each row
+FOLLOW = 0.05  # of the way to the newest logits, each row
+DEEPEST = -4.0
 SWITCH_ABOVE = 0.7
 
 
 @dataclass(slots=True)
 class Decision:
-    intent: Intent = "relax"
-    probabilities: tuple[float, ...] = (1.0, 0.0, 0.0)
+    """Averages slowly, but lets no intent fall far behind: a clear change takes a few rows, a doubtful one many."""
 
-    def update(self, logits: list[float]) -> None:
-        top = max(logits)
-        odds = [exp(logit - top) for logit in logits]
-        share = FOLLOW / sum(odds)
-        self.probabilities = tuple(
-            [(1 - FOLLOW) * old + share * new for old, new in zip(self.probabilities, odds, strict=True)]
-        )
-        if (best := max(self.probabilities)) > SWITCH_ABOVE:
-            self.intent = INTENTS[self.probabilities.index(best)]
+    intent: Intent = "relax"
+    logits: tuple[float, ...] = (0.0, 0.0, 0.0)
+
+    def update(self, logits: list[float]) -> dict[Intent, float]:
+        """Returns the probabilities."""
+        moved = [old + FOLLOW * (new - old) for old, new in zip(self.logits, logits, strict=True)]
+        top = max(moved)
+        self.logits = tuple([max(logit - top, DEEPEST) for logit in moved])
+        relax, open_, close = map(exp, self.logits)
+        best = 1 / (relax + open_ + close)
+        if best > SWITCH_ABOVE:
+            self.intent = INTENTS[moved.index(top)]
+        return {"relax": round(relax * best, 4), "open": round(open_ * best, 4), "close": round(close * best, 4)}

@@ -1,49 +1,80 @@
-"""Learns, without cues, what this wearer's three intents look like."""
+"""Learns, without cues, how the band sits on this wearer and what their three intents look like."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from inference.emg.profile import Values, round_the_arm
+from inference.emg.profile import Values, discriminants, round_the_arm
 from inference.emg.signal import CHANNELS, INTENTS, Levels
 
+KEPT_NOTES = 150  # of each intent, so that a long rest does not push the gestures out
+REFIT_EVERY_NOTES = 4
+FEW_NOTES = 4.0  # an intent with this many has half its say
 SHARPENING = 2.0  # doubtful moments count for less
-TRUSTED_AFTER = 10.0  # notes of the rarest intent, at ten a second, at which habits have half their weight
-REMEMBERED = 600.0  # notes of each intent
+PASSES = 4
+USUAL_PLACEMENT = 2.7  # log odds: half of all wearers put the band on as in training, the rest in 15 other ways
+STATE = ("levels", "votes", "noted", "placement", "weights", "biases")
+
+
+def softmax(logits: Values) -> Values:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares: Values = odds / odds.sum(axis=-1, keepdims=True)
+    return shares
 
 
 class Habits:
-    """The mean level of the moments that the classifier gave to each intent.
+    """Notes moments of the stream with the classifier's votes, and clusters them.
 
-    The classifier is mostly right, so these means are good ones and settle the moments that it finds hard. They are
-    fed by its votes alone, never by their own: a feedback loop could lock a mistake in.
+    The classifier is mostly right, so the clusters' centres are good ones, and settle the moments that it finds hard.
+    Every refit starts again from its votes, so an early mistake is not locked in.
     """
 
-    def __init__(self, variation: Sequence[float]) -> None:
+    def __init__(self, variation: Sequence[float], placements: int) -> None:
         self._precision = np.linalg.inv(round_the_arm(variation))
+        self._usual = USUAL_PLACEMENT * (np.arange(placements) == 0)
+        self._levels = np.zeros((len(INTENTS), KEPT_NOTES, CHANNELS))
+        self._votes = np.zeros((len(INTENTS), KEPT_NOTES, placements, len(INTENTS)))
         self.forget()
 
     def forget(self) -> None:
-        self._set(np.zeros((len(INTENTS), CHANNELS)), np.zeros(len(INTENTS)))
+        self._noted = np.zeros(len(INTENTS), np.int64)
+        self._placement: Values = self._usual[:, None]
+        self._weights, self._biases = np.zeros((CHANNELS, len(INTENTS))), np.zeros(len(INTENTS))
+
+    def judge(self, levels: Levels, logits: Values) -> Values:
+        """Each intent's logit, from the classifier's for each placement and intent."""
+        judged: Values = np.logaddexp.reduce(logits + self._placement) + levels.dot(self._weights) + self._biases
+        return judged
 
     def note(self, levels: Levels, logits: Values) -> None:
-        votes = np.exp(SHARPENING * (logits - logits.max()))
-        votes /= votes.sum()
-        notes = np.minimum(self._notes + votes, REMEMBERED)
-        self._set(self._centres + (votes / (notes + 1e-9))[:, None] * (levels - self._centres), notes)
+        votes = softmax(logits.ravel()).reshape(logits.shape) + 1e-9
+        intent = votes.sum(axis=0).argmax()
+        slot = intent, self._noted[intent] % KEPT_NOTES
+        self._levels[slot], self._votes[slot] = levels, votes
+        self._noted[intent] += 1
+        if self._noted.sum() % REFIT_EVERY_NOTES == 0:
+            filled = np.arange(KEPT_NOTES) < self._noted[:, None]
+            self._refit(self._levels[filled], self._votes[filled])
 
-    def evidence(self, levels: Levels) -> Values:
-        return self._weights @ levels + self._biases
-
-    def _set(self, centres: Values, notes: Values) -> None:
-        self._centres, self._notes = centres, notes
-        rarest = notes.min()
-        self._weights: Values = rarest / (rarest + TRUSTED_AFTER) * centres @ self._precision
-        self._biases: Values = -(self._weights * centres).sum(axis=1) / 2
+    def _refit(self, levels: Values, votes: Values) -> None:
+        # However long a gesture is held, it is one look at the placement.
+        by_intent, by_placement = np.einsum("npi->in", votes), np.einsum("npi->np", votes)
+        looks = by_intent @ np.log(by_placement) / (by_intent.sum(axis=1, keepdims=True) + FEW_NOTES)
+        self._placement = (self._usual + looks.sum(axis=0))[:, None]
+        logits = np.log(softmax(self._placement[:, 0]) @ votes)
+        judged = logits
+        for _ in range(PASSES):
+            shares = softmax(SHARPENING * judged)
+            sizes = shares.sum(axis=0)
+            centres = shares.T @ levels / (sizes[:, None] + 1e-9)
+            trust = sizes.min() / (sizes.min() + FEW_NOTES)
+            self._weights, self._biases = discriminants(centres, trust * self._precision)
+            judged = logits + levels @ self._weights + self._biases
 
     def snapshot(self) -> dict[str, Any]:
-        return {"centres": self._centres.tolist(), "notes": self._notes.tolist()}
+        return {name: getattr(self, f"_{name}").tolist() for name in STATE}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
-        self._set(np.array(snapshot["centres"]), np.array(snapshot["notes"]))
+        for name in STATE:
+            setattr(self, f"_{name}", np.array(snapshot[name]))

@@ -1,6 +1,6 @@
 """Relax, open or close, a hundred times a second."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import ClassVar
@@ -16,19 +16,18 @@ from inference.emg.files import GAP_S, read_signal
 from inference.emg.generated import GeneratedPipeline
 from inference.emg.habits import Habits
 from inference.emg.parameters import Parameters
-from inference.emg.profile import Discriminant, Values
+from inference.emg.profile import Classifier
 from inference.emg.settings import EmgSettings
-from inference.emg.signal import CHANNELS, INTENTS, LEVEL_ROWS, Conditioner, Intent, Levels, Rows, log_levels
+from inference.emg.signal import CHANNELS, INTENTS, LEVEL_ROWS, Conditioner, Intent, Rows, log_levels
 from inference.model import Model
 from inference.pipeline import Fields, Pipeline
 
 CLASSIFIER_FILE = "classifier.onnx"
-SETTLING_ROWS = 40  # until the filters and the classifier's window are full
-REVIEW_EVERY_ROWS = 10  # how often contact is checked and habits are noted
+SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
+CHECK_EVERY_ROWS = 10
+NOTE_EVERY_ROWS = 20
 CALIBRATING = {"status": "calibrating", "detail": "listening to the first 0.4 s"}
 MEAN = np.full((1, LEVEL_ROWS), 1 / LEVEL_ROWS, np.float32)
-
-Classifier = Callable[[Levels], Values]
 
 
 class EmgResult(BaseModel):
@@ -39,9 +38,9 @@ class EmgResult(BaseModel):
 
 def open_classifier(model: Model) -> Classifier:
     """The wearer's own if the model has a profile, or else the network for anyone."""
-    session = model.open(CLASSIFIER_FILE, {"levels": (None, CHANNELS)}, {"logits": (None, len(INTENTS))})
+    session = model.open(CLASSIFIER_FILE, {"levels": (None, CHANNELS)}, {"logits": (None, None, len(INTENTS))})
     if profile := Parameters.of(model).profile:
-        return Discriminant(profile)
+        return profile.classifier()
     return lambda levels: session.run(["logits"], {"levels": levels})[0]
 
 
@@ -56,23 +55,27 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     def __init__(self, model: Model, settings: EmgSettings, classifier: Classifier | None = None) -> None:
         super().__init__(model, settings)
         self._classify = classifier or open_classifier(model)
-        if not np.isfinite(self._classify(np.full((1, CHANNELS), 4.0, np.float32))).all():
+        logits = self._classify(np.full((1, CHANNELS), 4.0, np.float32))
+        if not np.isfinite(logits).all():
             raise InputError(f"{model.name}: the classifier's logits are not finite")
-        self._habits = Habits(Parameters.of(model).variation)
+        self._habits = Habits(Parameters.of(model).variation, placements=logits.shape[1])
         self._window = np.zeros((LEVEL_ROWS, CHANNELS), np.float32)
         self._last_s: float | None = None
         self._begin(EmgSample(0.0, [0] * CHANNELS))
 
     def _begin(self, first: EmgSample) -> None:
-        """After a break the band may sit otherwise, or on someone else."""
         self._conditioner = Conditioner(first.channels, first.envelope)
         self._contact = Contact()
-        self._decision = Decision()
-        self._habits.forget()
         self._rows = 0
-        self._unsettled_rows = SETTLING_ROWS
         self._problem: str | None = None
         self._fields: Fields = CALIBRATING
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        """After a break or a fault the band may sit otherwise, or on someone else."""
+        self._decision = Decision()
+        self._habits.forget()
+        self._unsettled_rows = SETTLING_ROWS
 
     def process(self, sample: EmgSample) -> Fields:
         unbroken = self._last_s is not None and abs(sample.t_s - self._last_s) <= GAP_S
@@ -89,31 +92,21 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     def _answer(self, row: Rows) -> Fields:
         self._window[self._rows % LEVEL_ROWS] = log_levels(row)
         self._rows += 1
-        review = self._rows >= SETTLING_ROWS and self._rows % REVIEW_EVERY_ROWS == 0
-        if review:
+        if self._rows >= SETTLING_ROWS and self._rows % CHECK_EVERY_ROWS == 0:
             self._problem = self._contact.problem(self._conditioner.envelope)
         if self._problem:
-            self._habits.forget()
-            self._decision, self._unsettled_rows = Decision(), SETTLING_ROWS
+            self._start_afresh()
             return {"status": "fault", "detail": self._problem}
         self._unsettled_rows = max(self._unsettled_rows - 1, 0)
-        if self._unsettled_rows > SETTLING_ROWS - LEVEL_ROWS:
-            return CALIBRATING
-        levels = MEAN @ self._window
+        levels = MEAN.dot(self._window)
         logits = self._classify(levels)[0]
-        self._decision.update((logits + self._habits.evidence(levels[0])).tolist())
+        probabilities = self._decision.update(self._habits.judge(levels[0], logits).tolist())
         if self._unsettled_rows:
             return CALIBRATING
-        if review and self.settings.learn_habits:
+        if self._rows % NOTE_EVERY_ROWS == 0 and self.settings.learn_habits:
             self._habits.note(levels[0], logits)
-        relax, open_, close = self._decision.probabilities
-        probabilities = {"relax": round(relax, 4), "open": round(open_, 4), "close": round(close, 4)}
-        return {
-            "status": "ok",
-            "intent": self._decision.intent,
-            "probabilities": probabilities,
-            "envelope": row.tolist(),
-        }
+        intent = self._decision.intent
+        return {"status": "ok", "intent": intent, "probabilities": probabilities, "envelope": row.tolist()}
 
     def snapshot(self) -> Fields:
         return {

@@ -1,4 +1,4 @@
-"""The intent network for anyone: it gives the same answer for every turn of the band, on either arm."""
+"""The intent network for anyone: it knows every turn of the band, on either arm."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from inference.emg.extension import prompts_of
 from inference.emg.files import Hold
 from inference.emg.pipeline import CLASSIFIER_FILE
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, PLACEMENTS, ROTATIONS, levels_of
+from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, PLACEMENTS, ROTATIONS, Levels, Rows, levels_of
 from training.emg.descent import descend
 from training.emg.wearers import Wearers
 from training.export import export_onnx
@@ -23,56 +24,64 @@ MAX_SLIP = 0.3  # of the way to the next electrode
 
 
 class IntentNetwork(nn.Module):
-    """Looks at the pattern round the arm from all sixteen placements, and averages what it sees."""
+    """One small network looks at the pattern round the arm from each of the sixteen placements."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.pattern = nn.Parameter(torch.randn(CHANNELS, WIDTH) / 4)
-        self.strength = nn.Parameter(torch.randn(1, WIDTH) / 4)
-        self.bias = nn.Parameter(torch.zeros(WIDTH))
-        self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, len(INTENTS)))
+        self.layers = nn.Sequential(nn.Linear(CHANNELS + 1, WIDTH), nn.ReLU(), nn.Linear(WIDTH, len(INTENTS)))
 
     def forward(self, levels: Tensor) -> Tensor:
-        strength = levels.logsumexp(1, keepdim=True)
-        features = torch.cat([levels.softmax(1) * CHANNELS - 1, strength - 6], 1)
-        # Turning the weights, not the input, leaves the exported graph one product.
-        turned = self.pattern[torch.tensor(PLACEMENTS.T)]
-        weights = torch.cat([turned, self.strength.expand(1, len(PLACEMENTS), WIDTH)]).flatten(1)
-        seen = (features @ weights).view(-1, len(PLACEMENTS), WIDTH) + self.bias
-        return self.head(seen.relu().mean(1))  # type: ignore[no-any-return]
+        features = torch.cat([levels.softmax(1) * CHANNELS - 1, levels.logsumexp(1, keepdim=True) - 6], 1)
+        views = np.pad(PLACEMENTS, ((0, 0), (0, 1)), constant_values=CHANNELS)  # strength is the same in all
+        return self.layers(features[:, torch.tensor(views)])  # type: ignore[no-any-return]
 
 
-def fit_classifier(holds: Sequence[Hold], steps: Steps, folder: Path) -> None:
-    parts = [levels_of(hold.steady_rows(), every=5) for hold in holds]
+def fit_classifier(wearers: Wearers, steps: Steps, folder: Path) -> None:
+    by_wearer = [_levels_by_intent(holds) for holds in wearers.values()]
+    usual = np.median([_patterns(wearer) for wearer in by_wearer], axis=0)
+    parts = [levels[:, _placement(wearer, usual)] for wearer in by_wearer for levels in wearer]
     levels = torch.tensor(np.concatenate(parts))
-    intents = torch.tensor(np.repeat([INTENTS.index(hold.intent) for hold in holds], list(map(len, parts))))
-    weights = 1 / intents.bincount().float()
+    intents = torch.tensor(np.repeat(np.arange(len(parts)) % len(INTENTS), list(map(len, parts))))
+    chances = (1 / intents.bincount())[intents].cumsum(0)
     network = IntentNetwork()
 
     def batch_loss() -> Tensor:
-        chosen = torch.randint(len(levels), (BATCH,))
-        return functional.cross_entropy(network(_varied(levels[chosen])), intents[chosen], weights)
+        chosen = torch.searchsorted(chances, torch.rand(BATCH) * chances[-1])
+        logits, cued = network(_varied(levels[chosen])), intents[chosen]
+        # The intent together with the placement, which is now the first; and the intent whatever the placement.
+        return functional.cross_entropy(logits.flatten(1), cued) + functional.cross_entropy(logits.logsumexp(1), cued)
 
     descend(network, batch_loss, steps, rate=2e-2, decay=0.05)
     axes = {"levels": {0: "batch"}, "logits": {0: "batch"}}
     export_onnx(network, folder / CLASSIFIER_FILE, {"levels": levels[::50]}, ["logits"], axes)
 
 
+def _levels_by_intent(holds: Sequence[Hold]) -> list[Levels]:
+    return [np.concatenate([levels_of(rows, every=5) for rows in prompts_of(holds, intent)]) for intent in INTENTS]
+
+
+def _patterns(wearer: list[Levels]) -> Levels:
+    return np.array([levels.mean(axis=0) - levels.mean() for levels in wearer[1:]])
+
+
+def _placement(wearer: list[Levels], usual: Levels) -> Rows:
+    """The order of channels in which this wearer's gestures look most like most wearers'."""
+    misfit = np.square(_patterns(wearer)[:, PLACEMENTS] - usual[:, None]).sum(axis=(0, 2))
+    order: Rows = PLACEMENTS[misfit.argmin()]
+    return order
+
+
 def _varied(levels: Tensor) -> Tensor:
     """As another arm might give them: stronger or weaker, with electrodes that sit a little otherwise."""
     muscle = (torch.exp(2 * levels) - NOISE_FLOOR**2).clamp(min=1).sqrt()
-    muscle = muscle.lerp(muscle.roll(1, 1), MAX_SLIP * torch.rand(len(levels), 1))
+    slip = MAX_SLIP * (2 * torch.rand(len(levels), 1) - 1)
+    muscle = muscle.lerp(torch.where(slip > 0, muscle.roll(1, 1), muscle.roll(-1, 1)), slip.abs())
     muscle *= torch.exp(STRENGTH_SPREAD * torch.randn(len(levels), 1) + CHANNEL_SPREAD * torch.randn_like(levels))
     return (muscle**2 + NOISE_FLOOR**2).sqrt().clamp(max=LEVELS - 1).log()
 
 
 def measure_variation(wearers: Wearers) -> list[float]:
     """How a wearer's levels stray from their mean for that gesture, as covariance by distance round the arm."""
-    strays = []
-    for holds in wearers.values():
-        for intent in ("open", "close"):
-            if parts := [levels_of(hold.steady_rows(), every=5) for hold in holds if hold.intent == intent]:
-                levels = np.concatenate(parts)
-                strays.append(levels - levels.mean(axis=0))
+    strays = [levels - levels.mean(axis=0) for holds in wearers.values() for levels in _levels_by_intent(holds)[1:]]
     covariance = np.cov(np.concatenate(strays).T) + 1e-3 * np.eye(CHANNELS)
     return [round(float(value), 5) for value in np.take_along_axis(covariance, ROTATIONS, axis=1).mean(axis=0)]

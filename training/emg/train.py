@@ -28,7 +28,8 @@ from training.report import Steps, finish
 BATCH = 8
 SCORED_WINDOWS, SCORED_COMPLETIONS = 24, 4
 INPUTS = {
-    CLASSIFIER_FILE: "levels [batch, 8]: each channel's mean log envelope over 25 rows -> logits [batch, 3]",
+    CLASSIFIER_FILE: "levels [batch, 8]: each channel's mean log envelope over 8 rows -> "
+    "logits [batch, placement, 3] of relax, open and close",
     GENERATOR_FILE: "rows [count, n, 8], intent [1], positions [new] of the rows not yet cached, past_keys_L and "
     "past_values_L -> probabilities [count, 8, 1000] of the next row, present_keys_L and present_values_L",
 }
@@ -82,9 +83,9 @@ def train(
         data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
     )
     torch.manual_seed(seed)
-    fit_classifier(all_holds(fitting), Steps("classifier", classifier_steps), out)
+    fit_classifier(fitting, Steps("classifier", classifier_steps), out)
     card.scores = _scores(Model(out, out.name, card), held_out)
-    fit_classifier(all_holds(wearers), Steps("classifier, on everyone", classifier_steps), out)
+    fit_classifier(wearers, Steps("classifier, on everyone", classifier_steps), out)
     finish(out, card, _scores(current, held_out) if current else None)
 
 

@@ -1,0 +1,80 @@
+"""The requests and replies of the wearer's page and of `generate`."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from app.names import FolderName
+from drivers.commands import Message
+from inference.emg.adaptation import DEFAULT_EXTENSION, Adapted
+from inference.emg.extension import Extension
+from inference.emg.generated import Completed
+from inference.emg.generator import Seed, Temperature, TopK
+from inference.emg.scoring import Confusion
+from inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS, Intent
+
+Row = Annotated[list[Annotated[int, Field(ge=0, lt=LEVELS)]], Field(min_length=CHANNELS, max_length=CHANNELS)]
+
+
+class Generate(Message):
+    prompt: list[Row] | None = Field(None, min_length=PROMPT_ROWS, max_length=PROMPT_ROWS)
+    """150 rows of a clipped and filtered envelope; by default the newest."""
+    intent: Intent | None = None
+    """By default the live one."""
+    count: int = Field(1, ge=1, le=32)
+    seed: Seed | None = None
+    """By default a new one."""
+    temperature: Temperature = 1.0
+    top_k: TopK | None = None
+
+
+class Generated(Completed):
+    status: Literal["ok"] = "ok"
+    t_s: float
+    """The time of the prompt's last row."""
+    model: str
+
+
+class NewWearer(Message):
+    wearer: Annotated[FolderName, Field(max_length=40)]
+    extend: Extension = DEFAULT_EXTENSION
+
+
+class CueWearer(NewWearer):
+    rounds: int = Field(3, ge=2, le=6)
+    """Of relax, open and close. The last one checks the fit."""
+    hold_s: float = Field(3.0, ge=1.7, le=10)
+
+
+class UploadedCues(NewWearer):
+    upload: str = Field(max_length=40)
+
+
+class NamedProfile(Message):
+    profile: FolderName
+
+
+class Fitted(Adapted):
+    status: Literal["ok"] = "ok"
+    profile: str
+    """The name of the new model, for `models/activate`."""
+
+
+class Cues(Message):
+    """Where the cues stand. Each change is published on NAME.cues."""
+
+    status: Literal["ok"] = "ok"
+    t_s: float
+    phase: Literal["idle", "change", "hold", "fitting", "done", "failed"] = "idle"
+    wearer: str | None = None
+    """Who is being fitted; null in a check."""
+    intent: Intent | None = None
+    next: Intent | None = None
+    step: int = 0
+    steps: int = 0
+    seconds: float = 0
+    """How long this phase lasts."""
+    fitted: Fitted | None = None
+    checked: Confusion | None = None
+    """The outcome of a check of the live model."""
+    error: str | None = None

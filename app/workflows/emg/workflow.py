@@ -1,0 +1,179 @@
+"""Live completions, and a new wearer from cues to a saved profile."""
+
+import asyncio
+import secrets
+import shutil
+import time
+from collections import deque
+from contextlib import suppress
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from app.workflows import base
+from app.workflows.emg.coach import Coach
+from app.workflows.emg.messages import (
+    Cues,
+    CueWearer,
+    Fitted,
+    Generate,
+    Generated,
+    NamedProfile,
+    NewWearer,
+    UploadedCues,
+)
+from drivers.commands import Done, Empty, Refused, command
+from inference.emg.adaptation import adapt
+from inference.emg.cues import csv_lines, load_holds
+from inference.emg.files import Hold
+from inference.emg.generated import Prompt
+from inference.emg.signal import INTENTS, PROMPT_ROWS
+from inference.pipeline import Fields
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+    from app.runner import Runner
+
+CHECK_HOLD_S = 1.5
+PASSING_ACCURACY = 0.9
+WANTED_EVERY_S = 0.1
+
+
+class Workflow(base.Workflow):
+    def __init__(self, cell: "Cell", runner: "Runner") -> None:
+        super().__init__(cell, runner)
+        self._band = cell.devices[self.settings.device]
+        self._generator = runner.companions["generated"]
+        self._coach = Coach(cell.hub.topic(self._band.name), runner.topic, cell.hub.topic(f"{self.name}.cues"))
+        self._recent: deque[list[int]] = deque(maxlen=PROMPT_ROWS)
+        # A profile fits one placement on one arm, and nobody knows where the band went while the daemon was down.
+        self._checked_connection = 0 if self._wearer() else 1
+        runner.topic.listen(self._remember)
+
+    def health(self) -> dict[str, Any]:
+        return {
+            "wearer": self._wearer(),
+            "check_offered": self._band.connections > self._checked_connection,
+            "cues": self._coach.now.phase,
+        }
+
+    def recorded_topics(self) -> list[str]:
+        return [f"{self.name}.cues"]
+
+    async def run(self) -> None:
+        try:
+            while True:
+                started_s, pause_s = time.monotonic(), WANTED_EVERY_S
+                if self._generator.topic.wanted and len(self._recent) == PROMPT_ROWS:
+                    with suppress(Refused):  # paused, or its worker is starting again: the topic says so
+                        await self.generate(Generate())
+                    pause_s = max(pause_s, started_s + self.settings.generate_every_s - time.monotonic())
+                await asyncio.sleep(pause_s)
+        except asyncio.CancelledError:
+            await self._coach.cancel()
+            raise
+
+    async def training_data(self, folder: Path) -> list[Path]:
+        return [
+            await asyncio.to_thread(shutil.copy, path, folder / path.name) for path in sorted(self.folder.glob("*.csv"))
+        ]
+
+    @command("controller", logged=False)
+    async def generate(self, request: Generate) -> Generated:
+        """Complete the newest 1.5 s, or a given prompt, to 2.56 s. The result is also published on NAME.generated."""
+        live = self.runner.topic.latest
+        rows, intent = request.prompt or list(self._recent), request.intent or live["intent"]
+        if len(rows) < PROMPT_ROWS or not intent:
+            raise Refused(f"there is no live signal to complete: {live.get('detail') or 'it is under 1.5 s long'}")
+        seed = secrets.randbits(32) if request.seed is None else request.seed
+        prompt = Prompt(live["t_s"], rows, intent, seed, request.count, request.temperature, request.top_k)
+        return Generated.model_validate(await self._generator.process(prompt))
+
+    @command("viewer")
+    async def cues(self, request: Empty) -> Cues:
+        """Where the cues stand, or how the last ones ended."""
+        return self._coach.now
+
+    @command()
+    async def cue(self, request: CueWearer) -> Cues:
+        """Start cueing a new wearer. The profile is then fitted, checked and saved, but does not go live by itself."""
+        self._require_signal()
+        self._coach.begin(request.wearer, partial(self._cue_and_fit, request))
+        return self._coach.now
+
+    @command()
+    async def check(self, request: Empty) -> Cues:
+        """Start one quick round of cues, to see whether the live model fits whoever wears the band."""
+        self._require_signal()
+        self._coach.begin(None, self._cue_and_check)
+        return self._coach.now
+
+    @command()
+    async def cancel(self, request: Empty) -> Cues:
+        """Stop the cues, or put away their outcome."""
+        await self._coach.cancel()
+        return self._coach.now
+
+    @command()
+    async def skip_check(self, request: Empty) -> Done:
+        """Stop offering a check until the band next reconnects."""
+        self._checked_connection = self._band.connections
+        return Done()
+
+    @command()
+    async def adapt(self, request: UploadedCues) -> Fitted:
+        """Fit and save a profile from an uploaded CSV file or recording."""
+        return await self._fit(request, await self.cell.offload(load_holds, self.cell.uploads.path(request.upload)))
+
+    @command()
+    async def forget(self, request: NamedProfile) -> Done:
+        """Delete a profile that is not live, and the recording that it was fitted on."""
+        await self.cell.models.remove(self.runner.cls.kind, request.profile)
+        (self.folder / f"{request.profile}.csv").unlink(missing_ok=True)
+        return Done()
+
+    def _remember(self, result: Fields) -> None:
+        if result["status"] == "ok":
+            self._recent.append(result["envelope"])
+        else:
+            self._recent.clear()
+
+    def _wearer(self) -> str | None:
+        profile = self.runner.model.card.parameters.get("profile")
+        return profile.get("wearer") if isinstance(profile, dict) else None
+
+    def _require_signal(self) -> None:
+        if (live := self.runner.topic.latest)["status"] != "ok":
+            raise Refused(f"the band gives no signal: {live['detail']}")
+
+    async def _cue_and_fit(self, request: CueWearer) -> dict[str, Any]:
+        connection = self._band.connections
+        holds, _ = await self._coach.lead(INTENTS * request.rounds, request.hold_s)
+        fitted = await self._fit(request, holds)
+        self._checked_connection = connection
+        return {"fitted": fitted}
+
+    async def _cue_and_check(self) -> dict[str, Any]:
+        connection = self._band.connections
+        _, confusion = await self._coach.lead(INTENTS, CHECK_HOLD_S)
+        if confusion.accuracy >= PASSING_ACCURACY:
+            self._checked_connection = connection
+        return {"checked": confusion}
+
+    async def _fit(self, request: NewWearer, holds: list[Hold]) -> Fitted:
+        taken = {model.name for model in (await self.cell.models.listing(self.name)).models}
+        names = (f"{request.wearer} {number}" if number > 1 else request.wearer for number in count(1))
+        name, scratch = next(name for name in names if name not in taken), self.cell.state.scratch()
+        try:
+            arguments = holds, self.runner.model, scratch, request.wearer, request.extend, "the wearer's page"
+            adapted = await self.cell.offload(adapt, *arguments)
+            await self.cell.models.add(self.runner.cls.kind, name, scratch)
+        finally:
+            await asyncio.to_thread(shutil.rmtree, scratch)
+        await self.cell.state.write(self.folder / f"{name}.csv", await self.cell.offload(_as_csv, holds))
+        return Fitted(profile=name, **dict(adapted))
+
+
+def _as_csv(holds: list[Hold]) -> bytes:
+    return "".join(csv_lines(holds)).encode()

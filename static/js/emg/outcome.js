@@ -1,0 +1,41 @@
+// How a fit or a check ended.
+import { h, table } from "../dom.js";
+import { capitalised, percent } from "../format.js";
+import { INTENTS } from "./terms.js";
+
+const PASSING_ACCURACY = 0.9;
+
+function confusionTable({ matrix }) {
+  const words = Object.values(INTENTS).map(({ word }) => word);
+  const shares = matrix.map((row) => row.map((count) => count / (row.reduce((sum, each) => sum + each) || 1)));
+  const rows = shares.map((row, cued) => [`Cued ${words[cued].toLowerCase()}`, ...row.map((share) => percent(share))]);
+  const element = table(["Answered", ...words, "No answer"], rows);
+  element.classList.add("emg-matrix");
+  element.querySelectorAll("tbody tr").forEach((row, cued) =>
+    shares[cued].forEach((share, answered) => {
+      const colour = cued === answered ? "--good" : "--bad";
+      row.cells[answered + 1].style.background = `color-mix(in srgb, var(${colour}) ${45 * Math.sqrt(share)}%, var(--well))`;
+    }),
+  );
+  return element;
+}
+
+function verdict(confusion, passed, failed) {
+  const good = confusion.accuracy >= PASSING_ACCURACY;
+  return [h(`p.notice.${good ? "good" : "bad"}`, good ? passed : failed), confusionTable(confusion)];
+}
+
+export function describeOutcome({ fitted, checked, error }) {
+  if (error) return h("p.notice.bad", capitalised(error));
+  if (checked) {
+    const score = `${percent(checked.accuracy)} of the answers were right.`;
+    return verdict(checked, `${score} The live model fits.`, `${score} Turn the band back, or fit a new profile.`);
+  }
+  const saved = `Saved as ${fitted.profile}.`;
+  if (!fitted.checked) {
+    const caution = `${saved} The file has no second hold of each intent, so these are the cues that it was fitted on.`;
+    return [h("p.notice.warn", caution), confusionTable(fitted.fitted)];
+  }
+  const score = `${saved} ${percent(fitted.checked.accuracy)} right on the last round, which it was not fitted on.`;
+  return verdict(fitted.checked, score, `${score} That is too few for a gripper: make the gestures more distinct, and try again.`);
+}

@@ -1,0 +1,118 @@
+// Fitting a wearer, switching profiles, and generating on request.
+import { command, upload } from "../api.js";
+import { canvas, colours } from "../canvas.js";
+import { fill, h, setText, table, whenChanged } from "../dom.js";
+import { percent } from "../format.js";
+import { onConnection, subscribe } from "../stream.js";
+import { action, badge, button, confirmed } from "../ui.js";
+import { mountCompletions } from "./completions.js";
+import { drawHand } from "./hand.js";
+import { INTENTS } from "./terms.js";
+import { describeOutcome } from "./outcome.js";
+
+const TICK_MS = 100;
+
+export async function mount(page) {
+  const part = (name) => page.root.querySelector(`#emg-${name}`);
+  const profiles = mountProfiles(page, part);
+  const show = mountCues(page, part, profiles);
+  mountForm(page, part("new"), show);
+  mountCompletions(page, part);
+
+  const reload = async () => show(await page.command("cues"));
+  subscribe(`${page.name}.cues`, show);
+  onConnection((connected) => connected && reload());
+  action(part("check"), () => page.command("check").then(() => {}));
+  action(part("skip"), () => page.command("skip_check").then(() => void (part("offer").hidden = true)));
+  action(part("cancel"), () => page.command("cancel").then(show));
+  page.onHealth(({ workflow }) => {
+    setText(part("live"), workflow.wearer ? `Live: ${workflow.wearer}'s profile` : "Live: the model for any wearer");
+    part("offer").hidden = !workflow.check_offered || !part("cue").hidden;
+    part("check").classList.toggle("primary", workflow.check_offered);
+  });
+  await reload();
+}
+
+function mountCues(page, part, profiles) {
+  let [cues, shownMs, ticking] = [{}, 0, null];
+  const hand = canvas(part("hand"), (context, width, height) => {
+    if (cues.intent) drawHand(context, width, height, cues.intent, colours[INTENTS[cues.intent].colour]);
+  });
+
+  function showCue({ phase, intent, next, step, steps, seconds }) {
+    const { word, tone, advice } = INTENTS[intent] ?? { word: "Thank you", tone: "", advice: "Fitting the profile…" };
+    setText(part("step"), intent ? `Cue ${step} of ${steps}` : "");
+    setText(part("word"), word);
+    part("word").className = tone === "muted" ? "" : tone;
+    setText(part("advice"), phase === "hold" ? "Hold it" : advice);
+    setText(part("next"), next ? `Next: ${next}` : "");
+    const tick = () => (part("time").value = phase === "hold" ? (performance.now() - shownMs) / 1000 / seconds : 0);
+    tick();
+    ticking = setInterval(tick, TICK_MS);
+    hand.redraw();
+  }
+
+  function showOutcome({ fitted }) {
+    const dismiss = () => page.command("cancel").then(show);
+    const goLive = () => profiles.activate(fitted.profile).then((message) => dismiss().then(() => message));
+    const buttons = [fitted && button("Put it live", goLive, { look: "primary" }), button("Close", dismiss)];
+    fill(part("outcome"), describeOutcome(cues), h(".row", buttons));
+    if (fitted) profiles.reload();
+  }
+
+  function show(now) {
+    [cues, shownMs] = [now, performance.now()];
+    clearInterval(ticking);
+    const [cueing, ended] = [["change", "hold", "fitting"], ["done", "failed"]].map((all) => all.includes(cues.phase));
+    [part("cue").hidden, part("new").hidden, part("check").hidden] = [!cueing, cueing, cueing];
+    part("outcome").hidden = !ended;
+    if (cueing) showCue(cues);
+    if (ended) showOutcome(cues);
+  }
+  return show;
+}
+
+function mountForm(page, form, show) {
+  const name = () => setText(form.querySelector("button"), form.file.files.length ? "Fit the file" : "Start the cues");
+  form.file.addEventListener("change", name);
+  action(form, async ({ wearer, extend, file: [file] }) => {
+    if (!file) return void (await page.command("cue", { wearer, extend }));
+    show({ phase: "done", fitted: await page.command("adapt", { wearer, extend, upload: await upload(file) }) });
+    form.reset();
+    name();
+  });
+}
+
+function mountProfiles(page, part) {
+  const pipeline = page.name;
+  const reload = async () => show(await command("models/list", { pipeline }));
+
+  async function activate(name) {
+    show(await command("models/activate", { pipeline, name }));
+    return `${name} is live`;
+  }
+
+  async function forget(profile) {
+    if (!(await confirmed(`Forget the profile ${profile}, and its recording?`, "Forget"))) return;
+    await page.command("forget", { profile });
+    await reload();
+  }
+
+  function show({ active, models }) {
+    const rows = models.map(({ name, origin, card }) => {
+      const wearer = card?.parameters.profile?.wearer;
+      const buttons = [
+        button("Switch to it", () => activate(name), { look: "small" }),
+        wearer && origin === "added" && button("Forget", () => forget(name), { look: "quiet.small.danger" }),
+      ];
+      const controls = h(".row.end", name === active ? badge("Live", "good") : buttons);
+      return [name, wearer ?? "Anyone", percent(card?.scores.held_out_accuracy ?? null), controls];
+    });
+    fill(part("profiles"), table(["Profile", "Wearer", ">Right when checked", ""], rows));
+  }
+
+  const follow = whenChanged(reload);
+  page.onHealth((health) => follow(health.model));
+  page.onTab("Wearer", (open) => open && reload());
+  return { reload, activate };
+}

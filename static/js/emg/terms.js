@@ -1,0 +1,8 @@
+// What every view shares: the shape of a prompt, and the words and colours of the intents.
+export const [CHANNELS, PROMPT_ROWS] = [8, 150];
+
+export const INTENTS = {
+  relax: { word: "Relax", tone: "muted", colour: "muted", advice: "Let the hand hang loose" },
+  open: { word: "Open", tone: "info", colour: "accent", advice: "Spread the fingers wide" },
+  close: { word: "Close", tone: "good", colour: "good", advice: "Make a fist" },
+};
