@@ -39,13 +39,24 @@ export function whenChanged(render) {
 export function table(headings, rows, whenEmpty = "Nothing yet.") {
   if (!rows.length) return h("p.empty", whenEmpty);
   const cell = (tag, content, column) => h(headings[column].startsWith(">") ? `${tag}.number` : tag, content);
-  const head = h("tr", headings.map((heading, column) => cell("th", heading.replace(/^>/, ""), column)));
-  const body = rows.map((row) => h("tr", row.map((content, column) => cell("td", content, column))));
+  const head = h(
+    "tr",
+    headings.map((heading, column) => cell("th", heading.replace(/^>/, ""), column)),
+  );
+  const body = rows.map((row) =>
+    h(
+      "tr",
+      row.map((content, column) => cell("td", content, column)),
+    ),
+  );
   return h(".scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
 /** Labels with their values. */
 export function facts(values) {
   const present = Object.entries(values).filter(([, value]) => value != null && value !== "");
-  return h("dl.facts", present.map(([label, value]) => [h("dt", label), h("dd", value)]));
+  return h(
+    "dl.facts",
+    present.map(([label, value]) => [h("dt", label), h("dd", value)]),
+  );
 }

@@ -5,7 +5,10 @@ const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
 
 export function fixed(value, digits = 0, unit = "") {
   if (value == null) return DASH;
-  const text = value.toFixed(digits).replace(/^-(?=[0.]+$)/, "").replace("-", "−");
+  const text = value
+    .toFixed(digits)
+    .replace(/^-(?=[0.]+$)/, "")
+    .replace("-", "−");
   return unit ? `${text} ${unit}` : text;
 }
 

@@ -4,6 +4,7 @@ import { request, url } from "./api.js";
 const RETRY_MS = 500;
 const SILENT_MS = 3000; // the status comes every second, and a pulled cable closes nothing
 const CLOCK_DRIFT_MS = 1; // the most that two clocks move apart from one status to the next
+const BATCH_MS = 50; // a browser pays for each message, far more than for what is in it
 const GATHER_MS = 30; // subscriptions that come together share one handshake
 
 const listeners = new Map();
@@ -53,8 +54,9 @@ function open() {
   close();
   carried = wantedTopics();
   quickestTransit = Infinity;
-  socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", { topics: carried.join() }));
-  socket.onmessage = (event) => deliver(JSON.parse(event.data));
+  const query = { topics: carried.join(), batch_ms: BATCH_MS };
+  socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", query));
+  socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(deliver);
   socket.onclose = lose;
   timer = setTimeout(lose, 3 * SILENT_MS);
 }
@@ -89,7 +91,8 @@ async function knock() {
     if (layout(await response.json()) === layout(status)) open();
     else location.reload();
   } catch (error) {
-    if (error.code === 401) location.reload(); // which leads to the sign-in page
+    if (error.code === 401)
+      location.reload(); // which leads to the sign-in page
     else lose();
   }
 }

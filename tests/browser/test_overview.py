@@ -46,7 +46,7 @@ async def test_five_fingers_stand_side_by_side_and_old_data_looks_old(page, star
     await page.set_viewport_size(MONITOR)
     await visit(page, cell.url)
     await expect(page.locator(".panel[data-state=ok]")).to_have_count(5)
-    assert len({(await panel(page, name).bounding_box())["y"] for name in FINGERS}) == 1
+    assert len(set(await page.locator(".panel").evaluate_all("panels => panels.map(panel => panel.offsetTop)"))) == 1
 
     fingers[1].silent = True
     await expect(panel(page, "index").locator(".veil")).to_contain_text("No samples from index_sensor")
@@ -64,7 +64,7 @@ async def test_five_fingers_stand_side_by_side_and_old_data_looks_old(page, star
     cell.process.send_signal(signal.SIGSTOP)  # like a pulled cable, this closes no socket
     try:
         await expect(page.locator(".panel[data-state=offline]")).to_have_count(5)
-        await expect(page.get_by_role("alert")).to_contain_text("What you see is old", use_inner_text=True)
+        await expect(page.locator("#alerts")).to_contain_text("What you see is old", use_inner_text=True)
     finally:
         cell.kill()
     await page.evaluate("window.neverReloaded = true")

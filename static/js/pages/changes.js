@@ -19,7 +19,10 @@ export async function mount(main) {
       h("code.info", change.command),
       h("code.muted", change.request === "{}" ? "" : change.request),
     ]);
-    fill(main.querySelector("#changes"), table(["When", "Who", "Command", "Request"], rows, "Nothing has been changed yet."));
+    fill(
+      main.querySelector("#changes"),
+      table(["When", "Who", "Command", "Request"], rows, "Nothing has been changed yet."),
+    );
   });
 
   async function refresh() {

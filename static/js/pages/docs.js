@@ -21,14 +21,20 @@ export async function mount(main) {
     const groups = [...new Set(found.map(({ tags }) => tags[0]))];
     const entries = (group) => found.filter(({ tags }) => tags[0] === group).map((operation) => entry(operation, api));
     const cards = groups.map((group) => h(".card", { id: `group-${group}` }, h("h2", group), h("div", entries(group))));
-    fill(main.querySelector("#contents"), groups.map((group) => h("a", { href: `#group-${group}` }, group)));
+    fill(
+      main.querySelector("#contents"),
+      groups.map((group) => h("a", { href: `#group-${group}` }, group)),
+    );
     fill(main.querySelector("#operations"), cards.length ? cards : h("p.empty", "Nothing matches."));
   };
   search.oninput();
 }
 
 function paragraphs(text = "") {
-  return text.split("\n\n").filter(Boolean).map((paragraph) => h("p", prose(paragraph)));
+  return text
+    .split("\n\n")
+    .filter(Boolean)
+    .map((paragraph) => h("p", prose(paragraph)));
 }
 
 function entry(operation, api) {
@@ -45,7 +51,8 @@ function explanation(operation, api) {
   const [[replyType, reply]] = Object.entries(operation.responses[200].content);
   const takesFile = operation.requestBody && !body;
   const example = body && JSON.stringify(schemas.example(body));
-  const target = operation.path + (operation.parameters ? `?${operation.parameters.map(({ name }) => `${name}=…`).join("&")}` : "");
+  const target =
+    operation.path + (operation.parameters ? `?${operation.parameters.map(({ name }) => `${name}=…`).join("&")}` : "");
   const curl = [
     "curl",
     api.security.length > 0 && '-H "Authorization: Bearer $TOKEN"',

@@ -22,7 +22,10 @@ function deviceCard(name) {
     card.className = `device ${tone}`;
     card.dataset.state = device.state;
     setText(rate, device.state === "streaming" ? fixed(device.rate_hz, 0, "Hz") : words);
-    setText(note, device.state === "fault" ? device.last_error : `${device.driver} · ${errorCounts(device) || "no errors"}`);
+    setText(
+      note,
+      device.state === "fault" ? device.last_error : `${device.driver} · ${errorCounts(device) || "no errors"}`,
+    );
   });
   return card;
 }
@@ -31,5 +34,8 @@ function showDetails(name) {
   const details = h("div");
   const close = button("Close", () => dialog.close(), { viewer: true });
   const dialog = openDialog(h("h2", name), details, h(".row.end", close));
-  dialog.addEventListener("close", onStatus((cell) => fill(details, deviceFacts(cell.devices[name]))));
+  dialog.addEventListener(
+    "close",
+    onStatus((cell) => fill(details, deviceFacts(cell.devices[name]))),
+  );
 }

@@ -37,7 +37,10 @@ export function mount(main) {
       dateTime(modified_s),
       Object.keys(pipelines).join(", "),
       bytes(recording.bytes),
-      h(".row", parts.map((_, index) => partLink(name, index, parts.length))),
+      h(
+        ".row",
+        parts.map((_, index) => partLink(name, index, parts.length)),
+      ),
       tables.length > 0 && exporter(name, tables),
       button("Remove", remove, { look: "quiet.small.danger" }),
     ];
@@ -59,7 +62,11 @@ function partLink(name, part, count) {
 }
 
 function exporter(name, topics) {
-  const choice = h("select", { "aria-label": "Topic" }, topics.map((topic) => h("option", topic)));
+  const choice = h(
+    "select",
+    { "aria-label": "Topic" },
+    topics.map((topic) => h("option", topic)),
+  );
   const save = () => download("recordings/export", { name, topic: choice.value });
   return h(".export", choice, button("Export", save, { look: "quiet.small", viewer: true }));
 }

@@ -35,10 +35,12 @@ export class Schemas {
     const names = (list) => list.map((each) => this.typeName(each));
     let name = schema.type ?? "anything";
     if (schema.anyOf) name = names(schema.anyOf).join(" or ");
-    else if (schema.enum || "const" in schema) name = (schema.enum ?? [schema.const]).map((each) => JSON.stringify(each)).join(" | ");
+    else if (schema.enum || "const" in schema)
+      name = (schema.enum ?? [schema.const]).map((each) => JSON.stringify(each)).join(" | ");
     else if (schema.prefixItems) name = `[${names(schema.prefixItems).join(", ")}]`;
     else if (schema.items) name = `list of ${this.typeName(schema.items)}`;
-    else if (schema.additionalProperties?.constructor === Object) name = `map of ${this.typeName(schema.additionalProperties)}`;
+    else if (schema.additionalProperties?.constructor === Object)
+      name = `map of ${this.typeName(schema.additionalProperties)}`;
     return schema.nullable ? `${name} or null` : name;
   }
 
@@ -55,7 +57,14 @@ export class Schemas {
       const field = this.resolve(property);
       const notes = isRequest ? rules(field, schema.required?.includes(name)) : "";
       const row = [
-        h("code", h("span.muted", path.map((parent) => `${parent}.`)), name),
+        h(
+          "code",
+          h(
+            "span.muted",
+            path.map((parent) => `${parent}.`),
+          ),
+          name,
+        ),
         h("span.muted", this.typeName(property)),
         [prose(field.description), " ", h("span.muted", notes)],
       ];

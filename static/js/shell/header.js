@@ -3,7 +3,7 @@ import { request, url } from "../api.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
 import { capitalised, duration, percent } from "../format.js";
 import { onConnection, onStatus, status } from "../stream.js";
-import { action, button } from "../ui.js";
+import { action, button, toast } from "../ui.js";
 
 const byId = (id) => document.getElementById(id);
 
@@ -20,15 +20,15 @@ export function mountHeader() {
   });
 
   const showErrors = whenChanged((found) => fill(errors, found.map(alert)));
-  const alert = ({ key, text }) => {
+  const alert = ({ key, id, text }) => {
     const dismiss = () => {
-      sessionStorage.setItem(key, text);
+      localStorage.setItem(key, id);
       showErrors(errorsOf(status));
     };
     return h(".alert", h("span", text), button("Dismiss", dismiss, { look: "small", viewer: true }));
   };
   onStatus((cell) => {
-    if (!cell.recording.error) sessionStorage.removeItem("recording");
+    if (!cell.recording.error) localStorage.removeItem("dismissed recording");
     showErrors(errorsOf(cell));
     showActivity(cell);
   });
@@ -38,15 +38,16 @@ export function mountHeader() {
 
 function errorsOf({ recording, job }) {
   const found = [
-    recording.error && { key: "recording", text: capitalised(recording.error) },
-    job?.error && { key: `job ${job.started_s}`, text: `Training ${job.name} failed: ${job.error}` },
+    recording.error && { key: "dismissed recording", id: recording.error, text: capitalised(recording.error) },
+    job?.error && { key: "dismissed job", id: `${job.started_s}`, text: `Training ${job.name} failed: ${job.error}` },
   ];
-  return found.filter((error) => error && sessionStorage.getItem(error.key) !== error.text);
+  return found.filter((error) => error && localStorage.getItem(error.key) !== error.id);
 }
 
 function showActivity({ recording, job }) {
   byId("recording-badge").hidden = !recording.name;
   setText(byId("recording-badge"), `Recording ${duration(recording.seconds)}`);
+  if (job?.state === "done" && !byId("job-badge").hidden) toast(`${job.name} is trained, and waits for your choice.`);
   byId("job-badge").hidden = job?.state !== "running";
   if (!job) return;
   byId("job-badge").href = `/pipelines/${job.pipeline}#train`;

@@ -33,6 +33,9 @@ export function pipelineFacts(health) {
 }
 
 function inOneLine(value) {
-  if (value?.constructor === Object) return Object.entries(value).map((pair) => pair.join(" ")).join(", ");
+  if (value?.constructor === Object)
+    return Object.entries(value)
+      .map((pair) => pair.join(" "))
+      .join(", ");
   return value == null ? null : [value].flat().join(", ");
 }

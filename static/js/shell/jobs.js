@@ -9,7 +9,7 @@ import { badge, button } from "../ui.js";
 const TONES = { running: "info", done: "good", failed: "bad", cancelled: "" };
 // A score whose name is in neither list gets no verdict.
 const LOWER_IS_BETTER = /(^|_)(deg|mm|px|loss|error|crps|brier)(_|$)/;
-const HIGHER_IS_BETTER = /(^|_)(auc|r2|accuracy|success|seen|flagged|plausible)(_|$)/;
+const HIGHER_IS_BETTER = /(^|_)(auc|r2|accuracy|best|success|seen|flagged|plausible)(_|$)/;
 
 /** Gives the function that looks for news at once. `showAdvice` is told why no job can start, or null. */
 export function mountJobs(page, showAdvice) {
@@ -42,8 +42,12 @@ export function mountJobs(page, showAdvice) {
 
   const showOutcome = whenChanged((job, live) => {
     const cancel = () => command("jobs/cancel", { id: job.id }).then(refresh);
-    fill(part("state"), stateBadge(job), job.state === "running" && button("Cancel training", cancel, { look: "danger" }));
-    fill(part("outcome"), job.error && h("p.notice.bad", capitalised(job.error)), job.state === "done" && choice(job, live));
+    fill(
+      part("state"),
+      stateBadge(job),
+      job.state === "running" && button("Cancel training", cancel, { look: "danger" }),
+    );
+    fill(part("outcome"), job.error && h("p.notice.bad", job.error), job.state === "done" && choice(job, live));
     part("outcome").hidden = !part("outcome").hasChildNodes();
   });
 
@@ -100,7 +104,10 @@ function comparison({ scores, current_scores, current }) {
   const note = current_scores
     ? `The new model and ${current} were scored on the same held-out data.`
     : `${current} could not be scored on this data, so there is nothing to compare with.`;
-  return [table(["Score", ">Current", ">New", ">"], rows, "There was too little data to hold any out."), h("p.hint", note)];
+  return [
+    table(["Score", ">Current", ">New", ">"], rows, "There was too little data to hold any out."),
+    h("p.hint", note),
+  ];
 }
 
 function verdict(key, score, current) {

@@ -9,8 +9,13 @@ export function mountModels(page) {
   const models = (verb, values) => command(`models/${verb}`, { pipeline: page.name, ...values });
   const refresh = async () => show(await models("list"));
   const show = whenChanged((listing) => {
-    const liveFirst = listing.models.toReversed().sort((a, b) => (b.name === listing.active) - (a.name === listing.active));
-    fill(page.root.querySelector("#model-list"), liveFirst.map((model) => modelCard(model, listing)));
+    const liveFirst = listing.models
+      .toReversed()
+      .sort((a, b) => (b.name === listing.active) - (a.name === listing.active));
+    fill(
+      page.root.querySelector("#model-list"),
+      liveFirst.map((model) => modelCard(model, listing)),
+    );
   });
 
   function goLive(label, verb, values, look) {
@@ -24,18 +29,32 @@ export function mountModels(page) {
 
   function modelCard({ name, origin, card }, { active, previous }) {
     const live = name === active;
+    const simulated = card?.data.some((data) => data.simulated);
     const remove = async () => {
-      if (await confirmed(`Remove the model ${name}? This cannot be undone.`)) await models("remove", { name }).then(refresh);
+      if (await confirmed(`Remove the model ${name}? This cannot be undone.`))
+        await models("remove", { name }).then(refresh);
     };
     const buttons = [
       live && previous && goLive(["Roll back to", h("span.short", previous)], "rollback", {}, ""),
       !live && card && goLive("Activate", "activate", { name }, "primary"),
-      card && h("a.button.quiet", { href: url("models/download", { pipeline: page.name, name }), download: "" }, "Download"),
+      card &&
+        h("a.button.quiet", { href: url("models/download", { pipeline: page.name, name }), download: "" }, "Download"),
       !live && origin === "added" && button("Remove", remove, { look: "quiet.danger" }),
     ];
-    const heading = h(".row", h("h2.name", name), live && badge("Live", "good"), h("span.muted", origin));
+    const heading = h(
+      ".row",
+      h("h2.name", name),
+      live && badge("Live", "good"),
+      simulated && badge("Simulated data", "warn"),
+      h("span.muted", origin),
+    );
     const body = card ? describe(card) : h("p.notice.bad", "Its card cannot be read.");
-    return h(`.card.model.${live ? "live" : ""}`, { "data-model": name }, h(".row.spread", heading, h(".row", buttons)), body);
+    return h(
+      `.card.model.${live ? "live" : ""}`,
+      { "data-model": name },
+      h(".row.spread", heading, h(".row", buttons)),
+      body,
+    );
   }
 
   const form = page.root.querySelector("#model-form");
@@ -52,8 +71,11 @@ export function mountModels(page) {
 }
 
 function describe(card) {
-  const scores = Object.entries(card.scores).map(([key, score]) => h(".stat", h("strong", rounded(score)), h("span", inWords(key))));
-  const credit = (data) => h("p", [data.name, data.simulated && "simulated", data.source, data.licence].filter(Boolean).join(" · "));
+  const scores = Object.entries(card.scores).map(([key, score]) =>
+    h(".stat", h("strong", rounded(score)), h("span", inWords(key))),
+  );
+  const credit = (data) =>
+    h("p", [data.name, data.simulated && "simulated", data.source, data.licence].filter(Boolean).join(" · "));
   const details = facts({
     Data: card.data.length ? card.data.map(credit) : null,
     ...card.inputs,

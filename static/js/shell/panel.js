@@ -6,7 +6,7 @@ import { onConnection } from "../stream.js";
 import { badge, button, describeState } from "../ui.js";
 import { pipelineHandle } from "./handle.js";
 
-const TITLES = { force: "Touch", cursor: "Cursor", pick: "Bin picking", emg: "Muscles", points: "Arm points" };
+const TITLES = { force: "Fingertip", cursor: "Hand motion", pick: "Bin", emg: "Muscles", points: "Keypoints" };
 
 export async function mountPanel(parent, name) {
   const pipeline = pipelineHandle(name);

@@ -27,7 +27,10 @@ export function mountRecorder(root, topicsOf, changed) {
   });
   onStatus(({ recording: { name, topics, seconds, missed_frames, ...recording } }) => {
     const missed = missed_frames ? ` · ${missed_frames} pictures missed` : "";
-    setText(part("progress"), name ? `${topics.join(", ")} · ${duration(seconds)} · ${bytes(recording.bytes)}${missed}` : "");
+    setText(
+      part("progress"),
+      name ? `${topics.join(", ")} · ${duration(seconds)} · ${bytes(recording.bytes)}${missed}` : "",
+    );
     showRunning(name);
   });
 }

@@ -46,7 +46,10 @@ function recordingChoices(parent) {
 /** "--steps 500 --search" is `{ steps: 500, search: true }`. */
 function parseOptions(text) {
   const options = {};
-  for (const option of text.split(/\s+(?=--)/).map((each) => each.trim()).filter(Boolean)) {
+  for (const option of text
+    .split(/\s+(?=--)/)
+    .map((each) => each.trim())
+    .filter(Boolean)) {
     const [, negated, name, value] = option.match(/^--(no-)?([a-z][a-z-]*)(?:[ =]+(\S+))?$/) ?? [];
     if (!name || (value && (negated || !Number.isFinite(Number(value))))) {
       throw new Error(`Options: found "${option}"; expected a switch or a number, such as --steps 500.`);
