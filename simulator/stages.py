@@ -17,6 +17,7 @@ from inference.pictures import image_files, read_image
 from inference.tables import Table
 from simulator.cursor.fixes import send_fixes
 from simulator.cursor.signal import strokes
+from simulator.emg.cues import follow_cues
 from simulator.emg.signal import Wearer
 from simulator.force.signal import touches
 from simulator.pick.scene import BinScene
@@ -71,23 +72,16 @@ class Film:
 
 def synthetic(seed: int = 0) -> Stage:
     pointer, wearer, bin_scene = Pointer(strokes(seed)), Wearer(seed), BinScene(seed)
-    stage = Stage(
+    return Stage(
         touches(seed),
         pointer.samples(),
         (sample for sample, _ in wearer.gestures()),
         bin_scene.picture,
         ArmScene(seed).picture,
         models={"pick": "simulated", "points": "arm"},
-        actors=[partial(send_fixes, pointer.position)],
+        actors=[partial(send_fixes, pointer.position), partial(follow_cues, wearer)],
         bin_scene=bin_scene,
     )
-    try:  # CRUTCH
-        from simulator.emg.cues import follow_cues
-
-        stage.actors.append(partial(follow_cues, wearer))
-    except ImportError:
-        pass
-    return stage
 
 
 def recorded(folder: Path) -> Stage:
