@@ -6,7 +6,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, SkipValidation, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
 
 from app.links.settings import LinkSettings
@@ -80,8 +80,8 @@ class Settings(BaseSettings, extra="forbid", env_prefix="CELLSENSE_", env_nested
     onnx: Runtime = Runtime()
     recording: RecorderSettings = RecorderSettings()
     links: LinkSettings = LinkSettings()
-    device_tables: dict[Name, dict[str, Any]] = Field({}, alias="devices")
-    pipeline_tables: dict[Name, dict[str, Any]] = Field({}, alias="pipelines")
+    devices: dict[Name, SkipValidation[DeviceSettings]] = {}  # `load_settings` checks each by its driver or kind
+    pipelines: dict[Name, SkipValidation[PipelineSettings]] = {}
 
     @classmethod
     def settings_customise_sources(
@@ -89,30 +89,18 @@ class Settings(BaseSettings, extra="forbid", env_prefix="CELLSENSE_", env_nested
     ) -> tuple[PydanticBaseSettingsSource, ...]:
         return sources["env_settings"], sources["init_settings"]  # the environment overrides the file
 
-    @property
-    def devices(self) -> dict[str, DeviceSettings]:
-        found = {}
-        for name, table in self.device_tables.items():
-            driver = _choice(f"devices.{name}.driver", table.get("driver"), DRIVERS)
-            found[name] = _validated(driver_class(driver).Settings, table, f"devices.{name}")
-        return found
-
-    @property
-    def pipelines(self) -> dict[str, PipelineSettings]:
-        found = {}
-        for name, table in self.pipeline_tables.items():
-            kind = _choice(f"pipelines.{name}.kind", table.get("kind", name), PIPELINES)
-            _choice(f"pipelines.{name}.device", table.get("device"), self.device_tables)
-            found[name] = _validated(pipeline_class(kind).Settings, table | {"kind": kind}, f"pipelines.{name}")
-        return found
-
 
 def load_settings(path: Path) -> Settings:
     """Paths in the file are relative to it, so this also moves to its folder."""
     text = read_text(path)
     os.chdir(path.resolve().parent)
     try:
-        settings = _validated(Settings, tomllib.loads(text), "")
+        tables = tomllib.loads(text + "\n")
+        for key in (key for key in tables if key.startswith("_")):  # pydantic-settings would take it as an option
+            raise InputError(f"{key}: unknown key")
+        settings = _validated(Settings, tables, "")
+        settings.devices = {name: _device(name, table) for name, table in settings.devices.items()}
+        settings.pipelines = {name: _pipeline(name, table, settings) for name, table in settings.pipelines.items()}
         names = [*RESERVED_NAMES, *settings.devices, *settings.pipelines]
         for name in {name for name in names if names.count(name) > 1}:
             raise InputError(f"the name {name!r} is taken; each device and pipeline is a topic, and needs its own")
@@ -122,6 +110,25 @@ def load_settings(path: Path) -> Settings:
         raise InputError(f"{path}: {error}") from None
     settings.state = settings.state.expanduser().resolve()
     return settings
+
+
+def _device(name: str, table: object) -> DeviceSettings:
+    keys = _keys(f"devices.{name}", table)
+    driver = _choice(f"devices.{name}.driver", keys.get("driver"), DRIVERS)
+    return _validated(driver_class(driver).Settings, keys, f"devices.{name}")
+
+
+def _pipeline(name: str, table: object, settings: Settings) -> PipelineSettings:
+    keys = {"kind": name} | _keys(f"pipelines.{name}", table)
+    kind = _choice(f"pipelines.{name}.kind", keys["kind"], PIPELINES)
+    _choice(f"pipelines.{name}.device", keys.get("device"), settings.devices)
+    return _validated(pipeline_class(kind).Settings, keys, f"pipelines.{name}")
+
+
+def _keys(where: str, table: object) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise InputError(f"{where}: expected a table, headed [{where.partition('.')[0]}.NAME]")
+    return table
 
 
 def _choice(key: str, value: object, choices: dict[str, Any]) -> str:

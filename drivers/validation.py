@@ -26,7 +26,7 @@ def _known_keys(model: type[BaseModel] | None, path: Sequence[int | str]) -> lis
     if model is None:
         return []
     if not path:
-        return [field.alias or name for name, field in model.model_fields.items()]
+        return list(model.model_fields)
     field = model.model_fields.get(str(path[0]))
     types = [field.annotation, *get_args(field.annotation)] if field else []
     return _known_keys(next((t for t in types if hasattr(t, "model_fields")), None), path[1:])

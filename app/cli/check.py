@@ -34,7 +34,7 @@ def check(
     findings = [_attempt("state", lambda: State(settings.state).close(), str(settings.state))]
     with TemporaryDirectory() as scratch:
         findings += uvloop.run(_try_cell(settings.model_copy(update={"state": Path(scratch)}), seconds))
-    if not settings.pipeline_tables:
+    if not settings.pipelines:
         findings.append(("pipelines", False, "there is none; add a [devices.NAME] and a [pipelines.NAME] table"))
     for part, works, detail in findings:
         emit({"check": part, "ok": works, "detail": detail})
