@@ -32,6 +32,7 @@ class Step:
     tilt_m_s2: complex  # gravity moved into the horizontal by the part of the quaternion's turn that no gyro felt
     turn_m_s2: complex  # how far the sensor's own bias has swung round with it
     spin_rad_s: float
+    roughness_m_s2: float  # the mean change from one sample to the next
     gap_s: float  # the longest time between two of its samples
     row: list[float]  # the network's input
 
@@ -138,7 +139,7 @@ class Integrator:
             *(vertical, self.roughness / count, dist(mean[:3], (bx, by, bz))),
             *(spin, dist(mean[3:], last[3:]), duration, self.gap_s, self.rested_s),
         ]
-        step = Step(duration, self.velocity, self.travel, tilt, turn, spin, self.gap_s, row)
+        step = Step(duration, self.velocity, self.travel, tilt, turn, spin, self.roughness / count, self.gap_s, row)
         self.last_mean, self.last_axes, self.last_acceleration = mean, self.axes, acceleration
         self._begin_step()
         return step

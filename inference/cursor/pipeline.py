@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from drivers.commands import Done, Empty, Refused, command
 from drivers.samples import ImuSample
 from inference.cursor.files import MAX_MM, read_imu
-from inference.cursor.fixes import FixFilter
+from inference.cursor.fixes import Fixes
 from inference.cursor.inertia import MAX_GAP_S, is_oriented
 from inference.cursor.messages import (
     CameraMapping,
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from inference.calibration.mapping import Mapping
 
 SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
-MARKS = ("tracked_mm", "unaided_mm", "followed_mm", "stroke_mm")
+MARKS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
 
 
 class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
@@ -46,13 +46,13 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         super().__init__(model, settings)
         (width_px, height_px), (width_mm, height_mm) = settings.screen_px, settings.area_mm
         self.tracker = Tracker(model)
-        self.fixes = FixFilter(self.tracker)
+        self.fixes = Fixes(self.tracker)
         self.pointer = Pointer(width_px, height_px, max(width_px / width_mm, height_px / height_mm))
         self.pointer.recenter()
         self.camera = CameraMapping()
         self.mapping: Mapping | None = None
         self.moving = False
-        self.tracked_mm = 0j  # the tracker's position at the last sample
+        self.tracked_m = 0j  # the tracker's position at the last sample
         self.unaided_mm = 0j
         self.followed_mm = 0j  # the position that the pointer has caught up with
         self.stroke_mm = 0j  # the way gone since the last rest ended
@@ -77,23 +77,22 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         elif (last_s := tracker.integrator.t_s) is None or sample.t_s - last_s > MAX_GAP_S:
             return {"status": "calibrating", "detail": "the IMU gives no orientation"}
 
-        tracked, moving, fixed_s = tracker.position_m() * 1000, tracker.estimate.moving, fixes.tally.last_s
-        self.unaided_mm = unaided = self.unaided_mm + (tracked - self.tracked_mm) * fixes.turn
-        position = unaided if fixed_s is None else fixes.position_m() * 1000
+        position, uncertainty_mm = self._locate()
+        unaided, moving, anchor = self.unaided_mm, tracker.estimate.moving, fixes.anchor
         if moving:  # what fixes correct during a rest waits for the next stroke, so a resting pointer never twitches
             moved, self.followed_mm = position - self.followed_mm, position
             self.stroke_mm = self.stroke_mm + moved if self.moving else moved
             pointer.move(moved)
-        self.tracked_mm, self.moving = tracked, moving
+        self.moving = moving
         return {
             "status": "ok",
             "position_mm": [round(position.real * 100) / 100, round(position.imag * 100) / 100],
             "screen_px": [round(pointer.x_px * 10) / 10, round(pointer.y_px * 10) / 10],
             "moving": moving,
             "clutched": pointer.clutched,
-            "uncertainty_mm": self._uncertainty_mm(),
+            "uncertainty_mm": uncertainty_mm,
             "unaided_mm": [round(unaided.real * 100) / 100, round(unaided.imag * 100) / 100],
-            "fix_age_s": None if fixed_s is None else max(round((sample.t_s - fixed_s) * 100) / 100, 0.0),
+            "fix_age_s": anchor and max(round((sample.t_s - anchor.t_s) * 100) / 100, 0.0),
         }
 
     def observe(self, result: Fields) -> None:
@@ -112,8 +111,9 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     def recenter(self, request: Empty) -> Done:
         """Put the pointer in the middle of the screen. Without fixes, this spot also becomes the position's origin."""
         self.pointer.recenter()
-        self.tracker.estimate.variance_m2 = 0.0
-        self.unaided_mm = self.followed_mm = self.fixes.position_m() * 1000 if self.fixes.active else 0j
+        if not self.fixes.anchor:
+            self.unaided_mm, self.tracker.estimate.variance_m2 = 0j, 0.0
+        self.unaided_mm = self.followed_mm = self._locate()[0]
         return Done()
 
     @command("controller", logged=False)
@@ -185,14 +185,19 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         return self.tracker.integrator.t_s is not None
 
     def _fix(self, position_mm: complex, t_s: float, noise_mm: float) -> FixReply:
-        first = not self.fixes.active
+        first = not self.fixes.anchor
         verdict, miss_m = self.fixes.fix(position_mm / 1000, t_s, noise_mm / 1000)
-        if first and self.fixes.active:  # a new origin is no movement
-            self.unaided_mm = self.followed_mm = self.fixes.position_m() * 1000
-            self.tracked_mm, miss_m = self.tracker.position_m() * 1000, None
-        miss_mm = None if miss_m is None else round(miss_m * 1000, 2)
-        return FixReply(verdict=verdict, miss_mm=miss_mm, uncertainty_mm=self._uncertainty_mm())
+        position_mm, uncertainty_mm = self._locate()
+        if first and self.fixes.anchor:  # a new origin is no movement
+            self.unaided_mm = self.followed_mm = position_mm
+        return FixReply(verdict=verdict, miss_mm=miss_m and round(miss_m * 1000, 2), uncertainty_mm=uncertainty_mm)
 
-    def _uncertainty_mm(self) -> float:
-        variance_m2 = self.fixes.variance_m2 if self.fixes.active else self.tracker.estimate.variance_m2
-        return round(sqrt(variance_m2) * 10_000) / 10
+    def _locate(self) -> tuple[complex, float]:
+        """Catch up with the tracker, and give the position and its uncertainty in mm."""
+        tracked_m, anchor = self.tracker.position_m(), self.fixes.anchor
+        self.unaided_mm += (tracked_m - self.tracked_m) * (1000 * anchor.turn if anchor else 1000)
+        self.tracked_m = tracked_m
+        if not anchor:
+            return self.unaided_mm, round(sqrt(self.tracker.estimate.variance_m2) * 10_000) / 10
+        position_m, variance_m2 = self.fixes.locate(anchor, tracked_m)
+        return position_m * 1000, round(sqrt(variance_m2) * 10_000) / 10

@@ -21,13 +21,15 @@ def simulate(
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")],
     count: Annotated[int, typer.Option(min=0, max=10_000, help="Files of strokes with pauses.")] = 20,
     writing: Annotated[int, typer.Option(min=0, max=10_000, help="Files of writing, which hardly pauses.")] = 0,
+    quiet: Annotated[int, typer.Option(min=0, max=10_000, help="Files of strokes by better sensors.")] = 0,
     seconds: Annotated[int, typer.Option(min=5, max=3600, help="The length of each file.")] = 60,
     seed: Annotated[int, typer.Option(min=0, help="Sets with different seeds share no file.")] = 0,
 ) -> None:
     """Write a BNO055's view of desk strokes within 128 x 72 mm, with true positions. Each file is another sensor."""
     out.mkdir(parents=True, exist_ok=True)
-    for index in track(range(count + writing), "simulating", console=Console(stderr=True)):
-        style: Style = "strokes" if index < count else "writing"
-        played = islice(strokes(seed << 16 | index, style), seconds * RATE_HZ)
+    for index in track(range(count + writing + quiet), "simulating", console=Console(stderr=True)):
+        style: Style = "writing" if count <= index < count + writing else "strokes"
+        flaws = 1.0 if index < count + writing else index % 3 / 4
+        played = islice(strokes(seed << 16 | index, style, flaws), seconds * RATE_HZ)
         rows = [[sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion, *at] for sample, at in played]
         np.savetxt(out / f"simulated_{style}_{index:03d}.csv", rows, FORMATS, ",", header=HEADER, comments="")

@@ -27,12 +27,16 @@ def trails(style: Style, rng: np.random.Generator) -> Iterator[Trail]:
 
 def _movement(at: complex, rng: np.random.Generator) -> Trail:
     way = _somewhere(rng) - at
-    kind = rng.choice(["point", "nudge", "drag", "circle", "chain"], p=[0.55, 0.15, 0.1, 0.08, 0.12])
+    kind = rng.choice(["point", "nudge", "drag", "circle", "chain", "slow", "jerky"], p=np.r_[8, 3, 2, 1, 2, 2, 2] / 20)
     if kind == "nudge":
         return _reach(way / abs(way) * min(abs(way), rng.uniform(2, 12)), rng.uniform(0.2, 0.6), rng)
     if kind == "drag":  # a steady speed feels like rest, which makes this the hard case
         speed = np.convolve(np.ones(rng.integers(50, 150)), np.hanning(rng.integers(15, 40)))
         return way * np.cumsum(speed) / speed.sum()
+    if kind == "slow":
+        return _reach(way, rng.uniform(1, 2), rng)
+    if kind == "jerky":  # full acceleration from the first instant
+        return way * (1 - np.cos(np.linspace(0, np.pi, round(_duration_s(way, rng) * RATE_HZ), dtype=complex))) / 2
     if kind == "circle":
         radius = -at / max(abs(at), 1) * rng.uniform(5, 18) + 1
         return radius * (1 - np.exp(rng.choice([-2j, 2j]) * np.pi * _minimum_jerk(rng.uniform(0.9, 2))))

@@ -16,10 +16,13 @@ CALIBRATED = (3, 3, 3, 3)
 Floats = NDArray[np.float64]
 
 
-def strokes(seed: int, style: Style = "strokes") -> Iterator[tuple[ImuSample, tuple[float, float]]]:
-    """Endless samples at 100 Hz, each with the true position in mm along the world's axes."""
+def strokes(seed: int, style: Style = "strokes", flaws: float = 1.0) -> Iterator[tuple[ImuSample, tuple[float, float]]]:
+    """Endless samples at 100 Hz, each with the true position in mm along the world's axes.
+
+    `flaws` scales the noise and the bias: 1 is a BNO055.
+    """
     rng = np.random.default_rng(seed)
-    sensor = Sensor(rng, style)
+    sensor = Sensor(rng, style, flaws)
     count = 0
     for trail in trails(style, rng):
         for at, linear, gyro, quaternion in zip(trail.tolist(), *sensor.measure(trail), strict=True):
@@ -30,16 +33,16 @@ def strokes(seed: int, style: Style = "strokes") -> Iterator[tuple[ImuSample, tu
 class Sensor:
     """One chip in one grip, with its own mounting angle and errors."""
 
-    def __init__(self, rng: np.random.Generator, style: Style) -> None:
+    def __init__(self, rng: np.random.Generator, style: Style, flaws: float) -> None:
         def mostly(low: float, high: float) -> float:
             return rng.uniform(low, high) * (rng.random() < 0.75)
 
         self.rng = rng
         self.mounting = Rotation.from_quat(rng.normal(size=4))
-        self.noise_m_s2 = rng.uniform(0.01, 0.02, 3)
-        self.bias_m_s2 = Rotation.from_quat(rng.normal(size=4)).apply([rng.uniform(0.06, 0.11), 0, 0])
+        self.noise_m_s2 = flaws * rng.uniform(0.01, 0.02, 3)
+        self.bias_m_s2 = Rotation.from_quat(rng.normal(size=4)).apply([flaws * rng.uniform(0.06, 0.11), 0, 0])
         self.gain = np.eye(3) + rng.normal(0, 0.005, (3, 3))
-        self.gyro_noise_rad_s = rng.uniform(0.001, 0.004, 3)
+        self.gyro_noise_rad_s = flaws * rng.uniform(0.001, 0.004, 3)
         self.gyro_bias_rad_s = rng.normal(0, 0.0003, 3)
         # The rest is assumed, since no recording pairs a BNO055 with true positions, and so it varies widely.
         rocking = rng.uniform(0.002, 0.01) if style == "writing" else mostly(0, 0.0001)

@@ -7,8 +7,6 @@ from pathlib import Path
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import gaussian_filter1d
-from scipy.spatial.transform import Rotation
 
 from drivers.errors import InputError
 from drivers.recording.reader import is_recording, read_messages, read_samples, recorded_topics
@@ -17,15 +15,12 @@ from inference.cursor.files import TRUTH_TOPIC, read_imu, read_positions
 from inference.cursor.inertia import is_oriented
 from inference.model import DataCredit
 from inference.tables import Table
-
-Floats = NDArray[np.float64]
-Positions = NDArray[np.complex128]  # x + iy in mm, NaN where unseen
+from training.cursor.tablet import aligned
+from training.cursor.world import Floats, Positions
 
 SHORTEST_S = 5.0
 STILL_MM = 0.45  # a little above the jitter of motion capture
 STILL_BEFORE_S, STILL_AFTER_S = 0.25, 0.1
-TRACE_GAP_S = 0.3  # the page reports a resting pen more often than this, so a longer silence means it was away
-LEAST_AGREEMENT = 0.6
 
 CREDITS = {
     r"\d\d_(un)?disturbed_": DataCredit(
@@ -73,12 +68,6 @@ def read_takes(path: Path) -> list[Take]:
     return [take for item in inside for take in read_takes(item)]
 
 
-def world_acceleration(samples: list[ImuSample]) -> Positions:
-    """Horizontal, in m/s²."""
-    rotations = Rotation.from_quat([sample.quaternion for sample in samples], scalar_first=True)
-    return np.asarray(rotations.apply([sample.linear_m_s2 for sample in samples]) @ np.array([1, 1j, 0]))
-
-
 def _from_csv(path: Path) -> Take:
     table = Table.read(path)
     samples, truth = read_imu(table), read_positions(table, ("x_mm", "y_mm")) @ np.array([1, 1j])
@@ -100,37 +89,9 @@ def _from_recording(path: Path) -> Take:
     samples = [sample for sample in read_samples(path, ImuSample) if is_oriented(sample)]
     times = np.array([sample.t_s for sample in samples])
     _require_length(path, times[(times >= seen_s[0]) & (times <= seen_s[-1])])
-    return Take(path.stem, samples, times, _aligned(path, samples, times, seen_s, x_mm + 1j * y_mm))
+    return Take(path.stem, samples, times, aligned(str(path), samples, seen_s, x_mm + 1j * y_mm))
 
 
 def _require_length(path: Path, seen_s: Floats) -> None:
     if len(seen_s) < 50 or np.ptp(seen_s) < SHORTEST_S:
         raise InputError(f"{path} has less than {SHORTEST_S:g} s of samples with true positions")
-
-
-def _aligned(path: Path, samples: list[ImuSample], times: Floats, seen_s: Floats, seen_mm: Positions) -> Positions:
-    """A tablet has its own heading, scale and delay: find those under which its accelerations match the IMU's."""
-
-    def traced(at_s: Floats) -> Positions:
-        after = np.searchsorted(seen_s, at_s).clip(1, len(seen_s) - 1)
-        away = (seen_s[after] - seen_s[after - 1] > TRACE_GAP_S) | (at_s < seen_s[0]) | (at_s > seen_s[-1])
-        return np.where(away, np.nan, np.interp(at_s, seen_s, seen_mm))
-
-    def band(values: Positions) -> Positions:
-        return np.asarray(gaussian_filter1d(values, 4) - gaussian_filter1d(values, 15))
-
-    def fit(delay_s: float) -> tuple[float, complex, float]:
-        drawn = band(np.diff(traced(grid_s + delay_s), 2) * 10)  # mm per (10 ms)² in m/s²
-        both = np.isfinite(drawn)
-        product, power = np.vdot(drawn[both], felt[both]), np.vdot(drawn[both], drawn[both]).real + 1e-9
-        return abs(product) / np.sqrt(power * np.vdot(felt[both], felt[both]).real + 1e-9), product / power, delay_s
-
-    grid_s = np.arange(times[0], times[-1], 0.01)
-    felt = band(np.interp(grid_s[1:-1], times, world_acceleration(samples)))
-    agreement, turn, delay_s = max(map(fit, np.arange(-0.2, 0.3, 0.005).tolist()), key=lambda found: found[0])
-    if agreement < LEAST_AGREEMENT:
-        raise InputError(
-            f"{path}: the tablet's trace does not match what the IMU felt (correlation {agreement:.2f}; expected "
-            f"{LEAST_AGREEMENT} or more). Fix the IMU to the pen, and lay the tablet flat"
-        )
-    return turn * traced(times + delay_s)

@@ -11,9 +11,10 @@ from matplotlib.figure import Figure
 from inference.cursor.pipeline import CursorPipeline
 from inference.model import Model
 from training.cursor import filters
-from training.cursor.data import Positions, Take, read_takes
+from training.cursor.data import Take, read_takes
 from training.cursor.original import Gate, Original
 from training.cursor.scoring import errors, figures, track, with_fixes
+from training.cursor.world import Positions
 from training.options import Data, ModelFolder, Plots
 from training.report import emit
 

@@ -10,8 +10,9 @@ from rich.progress import track
 from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
-from training.cursor.data import Positions, Take, world_acceleration
+from training.cursor.data import Take
 from training.cursor.filters import tanh_gate
+from training.cursor.world import Positions, world_acceleration
 
 Gate = Literal["tanh", "lstm"]
 WINDOW, BATCH = 200, 32

@@ -10,7 +10,8 @@ from drivers.samples import ImuSample
 from inference.cursor.messages import CursorSettings
 from inference.cursor.pipeline import CursorPipeline
 from inference.model import Model
-from training.cursor.data import Floats, Positions, Take
+from training.cursor.data import Take
+from training.cursor.world import Floats, Positions
 
 WARM_UP_S = 2.0
 FIX_EVERY_S = 0.5

@@ -1,5 +1,6 @@
 """Takes as the network meets them: steps, in many parallel lanes that carry on from one batch to the next."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,11 @@ from torch import Tensor
 
 from drivers.samples import ImuSample
 from inference.cursor.inertia import LENGTHS, STEP_SIZE, Integrator
-from training.cursor.data import Floats, Take
+from training.cursor.data import Take
+from training.cursor.world import Floats
 
 REST_KEPT = 60  # steps kept at either end of a long rest; its middle teaches nothing new
+BACKWARD_SHARE = 0.3
 COLD_START_SHARE = 0.2  # of the takes, entered in the middle of their motion
 RESTART_SHARE = 0.1  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
 
@@ -27,15 +30,24 @@ class Batch(NamedTuple):
 
 
 def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
-    """A take played at another pace, by a worse sensor, over a link that loses samples. Truth follows each step."""
+    """A take played at another pace or backward, by a worse sensor, over a link that loses samples.
+
+    Each row is a step, and then the truth at its end.
+    """
+    if rng.random() < BACKWARD_SHARE:
+        backward = [replace(sample, gyro_rad_s=[-rate for rate in sample.gyro_rad_s]) for sample in take.samples[::-1]]
+        take = Take(take.name, backward, -take.times[::-1], take.truth[::-1])
     slowness, count = np.exp(rng.uniform(-0.22, 0.25)), len(take.samples)
     times = (take.times - take.times[0]) * slowness
     truth = take.truth * slowness**2 / 1000  # the accelerations stay as they were
     velocity = np.gradient(truth) / np.gradient(times).clip(1e-3)
     linear = np.array([sample.linear_m_s2 for sample in take.samples])
     gyro = np.array([sample.gyro_rad_s for sample in take.samples]) / slowness
+    for start in np.flatnonzero(rng.random(count - 10) < 0.0003):  # knocks on the table, which go nowhere
+        shaken = np.pad(rng.normal(0, rng.uniform(0, 0.08), (8, 3)), ((2, 2), (0, 0)))
+        linear[start : start + 10] += np.diff(shaken, 2, axis=0)
     if rng.random() < 0.5:
-        linear += rng.normal(0, 0.04, 3) + rng.normal(0, rng.uniform(0, 0.01), linear.shape)
+        linear += rng.normal(0, rng.choice([0.03, 0.15]), 3) + rng.normal(0, rng.uniform(0, 0.015), linear.shape)
         gyro += rng.normal(0, rng.uniform(0, 0.003), gyro.shape)
     stamps, arrived = _link(times, rng)
 

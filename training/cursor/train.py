@@ -26,7 +26,7 @@ from training.report import Steps, finish
 WEIGHTS_FILE = "weights.npz"  # the same weights as the ONNX file's, by name, for training to go on from
 LANES, LANE_STEPS = 64, 250
 FRESH_RATE, TUNING_RATE = 0.007, 0.001
-VARIANTS_PER_GROUP = 64
+VARIANTS_PER_GROUP = 96
 EVERY_NTH_HELD_OUT = 12
 HELD_OUT_PART = (0.5, 0.65)  # a take's end would be mostly rest
 

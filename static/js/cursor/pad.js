@@ -5,18 +5,21 @@ import { onConnection } from "../stream.js";
 import { action, isOperator, showError } from "../ui.js";
 
 const DWELL_S = 0.5;
-const TARGET_RADIUS = 0.045; // of the screen's width
+const TARGET_RADIUS = 0.08; // of the screen's shorter side
 
 export async function mountPad(page, find) {
   const [pad, arrow, marker, clutch] = ["pad", "arrow", "target", "clutch"].map(find);
   const [width, height] = [Number(pad.dataset.width), Number(pad.dataset.height)];
-  const radius = TARGET_RADIUS * Math.min(width, 2 * height);
+  const radius = TARGET_RADIUS * Math.min(width, height);
   let [open, result, target, score] = [false, null, null, null];
   pad.style.setProperty("--shape", width / height);
   marker.style.width = `${(200 * radius) / width}%`;
 
-  const place = (element, [x, y]) => Object.assign(element.style, { left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` });
   const distance = ([x, y]) => Math.hypot(x - result.screen_px[0], y - result.screen_px[1]);
+
+  function place({ style }, [x, y]) {
+    [style.left, style.top] = [`${(100 * x) / width}%`, `${(100 * y) / height}%`];
+  }
 
   function nextTarget() {
     const spot = () => [width, height].map((side) => 2 * radius + Math.random() * (side - 4 * radius));
@@ -73,7 +76,7 @@ export async function mountPad(page, find) {
     sent = sent.then(() => page.command("clutch", { held })).catch(showError);
   }
   addEventListener("keydown", (event) => {
-    if (!open || event.repeat || event.ctrlKey || event.metaKey || event.target.matches("input, select, textarea")) return;
+    if (!open || event.repeat || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
     if (event.code === "KeyC") holdKey(true);
     if (event.code === "Space" && target && !event.target.matches("button:focus-visible")) {
       event.preventDefault();

@@ -6,7 +6,7 @@ const TRAIL_S = 4;
 const TRAIL_STEP_S = 0.02;
 const FADES = 6;
 const FRESH_FIX_S = 2;
-const MARGIN = 1.25;
+const MARGIN = 1.3;
 const EASE = 0.15;
 
 export function mount(panel) {
@@ -17,14 +17,14 @@ export function mount(panel) {
 
   const view = canvas(panel.stage, (context, width, height) => {
     if (!result) return;
-    frame = eased(frame, wanted(frame, trail, area));
+    frame = holding(eased(frame, wanted(frame, trail, area)), result.position_mm);
     const scale = Math.min(width / frame.width, height / frame.height) / MARGIN;
     const at = ([x, y]) => [width / 2 + (x - frame.x) * scale, height / 2 - (y - frame.y) * scale];
     drawGrid(context, width, height, at([0, 0]), scale);
     const aided = result.fix_age_s !== null;
     if (aided) drawTrail(context, trail.map((past) => at(past.unaided_mm)), colours.warn, 0.12);
     drawTrail(context, trail.map((past) => at(past.position_mm)), colours.accent, 0.2);
-    if (aided) drawDot(context, inside(at(result.unaided_mm), width, height), 0.28 * rem, colours.warn);
+    if (aided) drawOrPointAt(context, at(result.unaided_mm), width, height);
     drawDot(context, at(result.position_mm), Math.min(result.uncertainty_mm * scale, width), colours.accent, 0.16);
     drawDot(context, at(result.position_mm), 0.4 * rem, colours.text);
     if (aided) {
@@ -71,12 +71,28 @@ function wanted(frame, trail, area) {
 }
 
 function eased(from, to) {
-  return Object.fromEntries(Object.entries(to).map(([key, value]) => [key, from ? from[key] + EASE * (value - from[key]) : value]));
+  if (!from) return to;
+  return Object.fromEntries(Object.entries(from).map(([key, value]) => [key, value + EASE * (to[key] - value)]));
 }
 
-function inside([x, y], width, height) {
-  const edge = 0.5 * rem;
-  return [Math.min(Math.max(x, edge), width - edge), Math.min(Math.max(y, edge), height - edge)];
+function holding(frame, [x, y]) {
+  return { ...frame, x: near(frame.x, x, frame.width / 2), y: near(frame.y, y, frame.height / 2) };
+}
+
+function near(value, centre, reach) {
+  return Math.min(Math.max(value, centre - reach), centre + reach);
+}
+
+/** A dot, or an arrowhead for a place that is out of the picture. It keeps clear of the labels. */
+function drawOrPointAt(context, [x, y], width, height) {
+  if (x > 0 && x < width && y > 0 && y < height) return drawDot(context, [x, y], 0.28 * rem, colours.warn);
+  context.save();
+  context.translate(near(x, width / 2, width / 2 - 0.8 * rem), near(y, height / 2 + 0.6 * rem, height / 2 - 2.8 * rem));
+  context.rotate(Math.atan2(y - height / 2, x - width / 2));
+  context.scale(0.5 * rem, 0.5 * rem);
+  context.fillStyle = colours.warn;
+  context.fill(new Path2D("M1 0 L-1 0.8 L-0.5 0 L-1 -0.8 Z"));
+  context.restore();
 }
 
 function drawGrid(context, width, height, [originX, originY], scale) {

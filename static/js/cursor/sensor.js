@@ -6,7 +6,8 @@ import { action, badge } from "../ui.js";
 export function mountSensor(page, find) {
   const show = whenChanged((steps, savedS) => {
     fill(find("levels"), steps?.map(describe) ?? h("p.empty", `${page.device} reports no calibration now.`));
-    setText(find("saved"), savedS ? `Saved ${dateTime(savedS)}, and given to the chip at every start.` : "None are saved yet.");
+    const saved = savedS && `Saved ${dateTime(savedS)}, and given to the chip at every start.`;
+    setText(find("saved"), saved ?? "None are saved yet.");
   });
   page.onHealth(({ workflow }) => show(workflow.calibration, workflow.offsets_saved_s));
   action(find("save"), () => page.command("save_offsets").then(() => "Offsets saved"));

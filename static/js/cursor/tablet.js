@@ -15,7 +15,7 @@ export function mountTablet(page, find) {
   const seconds = (pageMs) => (performance.timeOrigin + pageMs) / 1000;
 
   const view = canvas(sheet, (context) => {
-    Object.assign(context, { strokeStyle: timer ? colours.accent : colours.muted, lineWidth: 0.15 * rem, lineJoin: "round" });
+    Object.assign(context, { strokeStyle: timer ? colours.accent : colours.muted, lineWidth: 0.15 * rem });
     for (const point of ink) context.lineTo(...point);
     context.stroke();
   });

@@ -1,0 +1,115 @@
+"""A Kalman filter that integrates the IMU in the frame of the fixes, and is corrected by them.
+
+With vectors as complex numbers, the unknown heading between the two frames is a factor, `TURN`, and the filter
+stays linear, so it finds any heading. It also learns what is left of the difference between the two clocks (`LEAD`),
+and where the fixed point sits on the device (three more states, along the sensor's axes).
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from inference.cursor.inertia import Integrator, Step
+from inference.cursor.tracker import Estimate
+
+POSITION, VELOCITY, BIAS, TURN, LEAD = range(5)
+STATES = 8
+FIRST_VARIANCES = np.array([0, 0, 0.1, 0, 0.003, 0.01, 0.01, 0.01]) ** 2
+UNKNOWN_TURN = 2.0  # the mean square distance between 1 and any other point of the unit circle
+
+# The variance that position, velocity, bias and turn (rows) gain each second: always, and per square of the
+# acceleration, the spin and the roughness. Fitted on the training recordings and simulated strokes.
+NOISE = np.array(
+    [
+        [1e-6, 0.0, 0.0, 0.0],
+        [1e-5, 4e-7, 4e-6, 2e-5],
+        [1e-4, 2e-6, 2e-4, 4e-6],
+        [1e-7, 0.0, 2e-6, 0.0],
+    ]
+)
+GAP_NOISE = 10.0  # (m/s³)²: how the acceleration may have changed between two samples
+REPEATS = 40.0  # the tracker's error in velocity lasts for about this many steps, so each counts for that much less
+
+Complexes = NDArray[np.complex128]
+
+
+class AidedFilter:
+    def __init__(self) -> None:
+        self.mean = np.zeros(STATES, complex)
+        self.covariance = np.zeros((STATES, STATES), complex)
+        self._transition = np.eye(STATES, dtype=complex)
+
+    def begin(self, position_m: complex, variance_m2: float, turn: complex, estimate: Estimate) -> None:
+        """Start from the tracker's motion, with `turn` as no more than a guess."""
+        turned = np.array([0, estimate.velocity_m_s, estimate.bias_m_s2, 1, 0, 0, 0, 0], complex)
+        self.mean = turned * turn
+        self.mean[POSITION] = position_m
+        self.covariance = np.diag(FIRST_VARIANCES) + UNKNOWN_TURN * np.outer(turned, turned.conj())
+        self.covariance[POSITION, POSITION] += variance_m2
+        self.covariance[VELOCITY, VELOCITY] += 4 * estimate.velocity_variance
+
+    def advance(self, step: Step, estimate: Estimate) -> None:
+        duration_s, transition = step.duration_s, self._transition
+        transition[:3, 1:4] = (
+            (duration_s, -duration_s * duration_s / 2, step.travel_m),
+            (1, -duration_s, step.velocity_m_s),
+            (0, 1, step.tilt_m_s2 + step.turn_m_s2),
+        )
+        push = abs(step.velocity_m_s / duration_s) ** 2
+        noise = NOISE @ (1, push, step.spin_rad_s**2, step.roughness_m_s2**2) * duration_s
+        noise[VELOCITY] += GAP_NOISE * (1 + push) * step.gap_s**4
+        self.mean = transition @ self.mean
+        self.covariance = transition @ self.covariance @ transition.conj().T
+        self.covariance.ravel()[: 4 * (STATES + 1) : STATES + 1] += noise
+
+        # The tracker's velocity is a measurement too: a firm zero at rest, and otherwise a hint. It comes from the
+        # same IMU, so it says nothing of the turn, and is weighed as if that were known.
+        hint, repeats = (estimate.velocity_m_s, REPEATS) if estimate.moving or estimate.settling_s else (0j, 1.0)
+        with_turn = self.covariance[:, TURN]
+        shared = self.covariance[:, VELOCITY] - with_turn * (with_turn[VELOCITY].conjugate() / with_turn[TURN])
+        variance = repeats * estimate.velocity_variance + 1e-7
+        view = np.array([0, 1, 0, -hint, 0, 0, 0, 0])
+        self._correct(view, 0, variance, shared / (shared[VELOCITY].real + variance))
+
+    def update(self, view: Complexes, seen: complex, variance: float) -> None:
+        self._correct(view, seen, variance, self.covariance @ view.conj() / (self.variance(view) + variance))
+
+    def variance(self, view: Complexes) -> float:
+        return max(float((view @ self.covariance @ view.conj()).real), 0.0)
+
+    def position_variance_given_turn(self) -> float:
+        item = self.covariance.item
+        return item(POSITION, POSITION).real - abs(item(POSITION, TURN)) ** 2 / item(TURN, TURN).real
+
+    def position_m(self, integrator: Integrator) -> complex:
+        """At the newest sample."""
+        position: complex
+        position, velocity, bias, turn, lead, x, y, z = self.mean.tolist()
+        (across, along, up), since_s = integrator.axes, integrator.elapsed_s
+        position += (velocity - bias * (since_s / 2)) * since_s + turn * integrator.travel
+        position += lead * (velocity + turn * integrator.velocity) + x * across + y * along + z * up
+        return position
+
+    def view(self, history: Sequence[Sequence[complex]], step_s: float, t_s: float) -> tuple[Complexes, float]:
+        """How the position at `t_s` follows from the state at `step_s`, and the variance that the way there adds.
+
+        Each row of `history` is a sample's time, acceleration and three axes.
+        """
+        times, accelerations, *axes = np.array(history).T
+        times, span_s = times.real, t_s - step_s
+        between = times[(times - step_s) * (times - t_s) < 0]
+        way = np.concatenate([[step_s], between if span_s > 0 else between[::-1], [t_s]])
+        pushes = np.interp(way, times, accelerations)
+        gains = np.concatenate([[0], np.cumsum((pushes[1:] + pushes[:-1]) / 2 * np.diff(way))])
+        velocity = self.mean[VELOCITY] + self.mean[TURN] * gains[-1] - self.mean[BIAS] * span_s
+        lever = (np.interp(t_s, times, axis) for axis in axes)
+        view = np.array([1, span_s, -span_s * span_s / 2, np.trapezoid(gains, way), velocity, *lever])
+        return view, float(NOISE[VELOCITY, :2] @ (1, np.mean(abs(pushes) ** 2))) * abs(span_s) ** 3 / 3
+
+    def _correct(self, view: Complexes, seen: complex, variance: float, gain: Complexes) -> None:
+        """Right for any gain, and keeps the covariance Hermitian, without which rounding errors grow."""
+        shared = self.covariance @ view.conj()
+        self.mean = self.mean + gain * (seen - view @ self.mean)
+        half = self.covariance / 2 - gain[:, None] * (shared - gain * (((view @ shared).real + variance) / 2)).conj()
+        self.covariance = half + half.conj().T

@@ -1,0 +1,74 @@
+import asyncio
+import re
+
+import pytest
+from playwright.async_api import expect
+
+from drivers.recording.reader import read_messages
+from inference.model import Model
+from simulator.emulators.bno055 import Bno055Emulator
+from simulator.emulators.camera import CameraEmulator
+from simulator.points.scene import ArmScene
+from tests.browser.fixtures import visit
+from tests.cursor.rig import Hand, cell_toml, moves
+from tests.harness import in_background, wait_for
+
+WAY_TO_TARGET = """() => {
+  const at = (id) => ["left", "top"].map((side) => parseFloat(document.getElementById(id).style[side]) / 100);
+  const [[x, y], [toX, toY]] = [at("cursor-arrow"), at("cursor-target")];
+  return [(toX - x) * 128, (y - toY) * 72];
+}"""
+
+
+@pytest.fixture
+def rig(tmp_path, start_cell):
+    hand, picture = Hand(), ArmScene(0).picture(0)
+    point = Model.find("arm", "points").card.parameters["names"][0]
+    with (
+        in_background(Bno055Emulator(tmp_path / "imu", hand)) as chip,
+        in_background(CameraEmulator(lambda t_s: picture, fps=3)) as camera,
+    ):
+        points = f'[devices.eye]\ndriver = "camera"\nsource = "{camera.url}"\n[pipelines.points]\ndevice = "eye"\n'
+        yield start_cell(cell_toml(chip.path, f'fix_topic = "points"\nfix_point = "{point}"\n') + points), hand
+
+
+async def test_an_operator_points_calibrates_and_records(page, rig):
+    cell, hand = rig
+    hand.calibration = (0, 3, 2, 0)
+    await visit(page, f"{cell.url}/pipelines/cursor")
+    await expect(page.locator("#cursor-arrow")).to_have_attribute("style", re.compile("left"))
+    for _ in range(15):  # a busy machine garbles a stroke now and then
+        hand.queue.extend(moves(complex(*await page.evaluate(WAY_TO_TARGET)), rest_s=1.3)[0][200:])
+        await asyncio.to_thread(wait_for, lambda: not hand.queue)
+        if await page.locator("#cursor-hits").text_content() != "0":
+            break
+    await expect(page.locator("#cursor-hits")).to_have_text("1")
+    await page.keyboard.press("Space")
+    await expect(page.locator("#cursor-misses")).to_have_text("1")
+    await page.keyboard.down("c")
+    await expect(page.locator(".readout strong")).to_have_text("Clutched")
+    await page.keyboard.up("c")
+    await expect(page.locator("#cursor-clutch")).to_have_attribute("aria-pressed", "false")
+
+    await page.get_by_role("tab", name="Calibrate").click()
+    await expect(page.locator("#cursor-levels")).to_contain_text("six sides")
+    seen = cell.wait_for_result("points")["points"][0]
+    for place in ("near left", "near right", "far right", "far left", "middle"):
+        await page.get_by_role("button", name=f"It is on the {place}").click()
+    await expect(page.locator(".toast.bad")).to_contain_text("lie on a line")  # for the point never moved
+    corners = [(0, 0), (600, 0), (600, 400), (0, 400)]
+    mirrored = [{"pixel": [u, v], "x_mm": u / 2, "y_mm": v / 2} for u, v in corners]
+    assert "mirrored" in cell.post("pipelines/cursor/calibrate_camera", spots=mirrored).text
+    cell.call("pipelines/cursor/calibrate_camera", spots=[spot | {"y_mm": -spot["y_mm"]} for spot in mirrored])
+    await expect(page.locator("#cursor-camera-state")).to_have_text("Calibrated")
+    wait_for(lambda: cell.result("cursor")["position_mm"] == pytest.approx([seen["x"] / 2, -seen["y"] / 2], abs=2))
+
+    await page.get_by_role("tab", name="Tablet").click()
+    await page.locator("[data-tab=Tablet]").get_by_role("button", name="Start recording").click()
+    await expect(page.locator("#cursor-record")).to_have_text("Stop recording")
+    await page.locator("#cursor-sheet").hover()
+    await expect(page.locator("#cursor-traced")).to_contain_text("traced")
+    await page.locator("#cursor-record").click()
+    await expect(page.locator(".toast.good")).to_contain_text("Recording saved")
+    (_, trace), *_ = read_messages(*cell.state.glob("recordings/*/"), "cursor.truth")
+    assert trace["points"][0][1:] == pytest.approx([64, 36], abs=1)

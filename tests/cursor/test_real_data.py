@@ -1,0 +1,34 @@
+"""The shipped model holds its figures on recordings that it never saw."""
+
+import numpy as np
+import pytest
+
+from inference.cursor.pipeline import CursorPipeline
+from inference.model import Model
+from tests.cursor.rig import cursor, play
+from training.cursor.data import read_takes
+from training.cursor.scoring import errors, figures, track, with_fixes
+
+
+@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 45, 4), (18, 70, 7)])
+def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
+    (take,), model = read_takes(*real_data.glob(f"cursor/test/{trial}_*")), Model.find("handheld", "cursor")
+    found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])
+    frozen = figures([errors(take, np.zeros_like(take.truth))])
+    assert found["1s_mm"] <= after_1s_mm
+    assert found["10s_mm"] <= 0.8 * frozen["10s_mm"]
+    assert found["rest_10s_mm"] <= 1
+    assert found["with_fixes_mm"] <= with_fixes_mm
+
+
+def test_a_real_bno055_at_rest_moves_less_than_a_millimetre_in_all(real_data):
+    path = play(cursor(), CursorPipeline.read(real_data / "cursor/bno055/static_50hz.csv"))
+    assert abs(np.diff(path, prepend=0)).sum() < 1
+
+
+def test_a_real_log_with_empty_rows_and_a_clock_that_steps_back(real_data):
+    results = list(map(cursor().process, CursorPipeline.read(real_data / "cursor/bno055/rest_then_motion_100hz.csv")))
+    assert results[0]["status"] == "calibrating"
+    assert {result["status"] for result in results[200:]} == {"ok"}
+    assert np.hypot(*results[2500]["position_mm"]) < 3
+    assert np.mean([result["moving"] for result in results[8000:]]) > 0.9

@@ -1,0 +1,45 @@
+import json
+
+import numpy as np
+import pytest
+
+from drivers.errors import InputError
+from simulator.cursor.dataset import simulate
+from tests.cursor.rig import UNSEEN_SEEDS, moves, simulated
+from training.cursor.data import read_takes
+from training.cursor.evaluate import evaluate
+from training.cursor.tablet import aligned
+
+
+def test_evaluate_sets_every_baseline_beside_the_tracker_and_plots_them(tmp_path, capsys):
+    simulate(tmp_path / "strokes", count=1, seconds=20, seed=5)
+    evaluate([tmp_path / "strokes"], plots=tmp_path, steps=2)
+    lines = {line["method"]: line for line in map(json.loads, capsys.readouterr().out.splitlines())}
+    ours = lines.pop("cellsense")
+    assert list(lines) == [
+        *("frozen", "double integration", "DC filter", "Kalman filter"),
+        *("original, tanh gate", "original, lstm gate"),
+    ]
+    assert all(ours["1s_mm"] < line["1s_mm"] for line in lines.values())
+    assert ours["simulated"]
+    assert (tmp_path / "cursor_1_strokes.png").stat().st_size > 10_000
+
+
+def test_simulated_strokes_stay_within_the_working_area(tmp_path):
+    simulate(tmp_path, count=2, writing=1, seconds=20)
+    truth = np.concatenate([take.truth for take in read_takes(tmp_path)])
+    assert 30 < abs(truth.real).max() <= 64
+    assert 15 < abs(truth.imag).max() <= 36
+
+
+def test_a_tablets_heading_scale_and_delay_are_found():
+    samples, truth = simulated(UNSEEN_SEEDS[0], 40)
+    times = np.array([sample.t_s for sample in samples])
+    found = aligned("take", samples, times[::2] + 0.06, truth[::2] * (2 - 3j))
+    assert np.nanmean(abs(found - truth)) < 1
+
+
+def test_a_trace_of_other_motion_is_refused():
+    _, truth = simulated(UNSEEN_SEEDS[0], 40)
+    with pytest.raises(InputError, match="does not match what the IMU felt"):
+        aligned("take", moves(*[40, -40] * 10)[0], np.arange(len(truth)) / 100, truth)

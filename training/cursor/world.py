@@ -1,0 +1,16 @@
+"""Whole takes as arrays in the world's frame."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from drivers.samples import ImuSample
+
+Floats = NDArray[np.float64]
+Positions = NDArray[np.complex128]  # x + iy in mm, NaN where unseen
+
+
+def world_acceleration(samples: list[ImuSample]) -> Positions:
+    """Horizontal, in m/s²."""
+    rotations = Rotation.from_quat([sample.quaternion for sample in samples], scalar_first=True)
+    return np.asarray(rotations.apply([sample.linear_m_s2 for sample in samples]) @ np.array([1, 1j, 0]))
