@@ -2,8 +2,9 @@
 
 import argparse
 import json
+import sys
 import time
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -28,7 +29,7 @@ OPEN = LINKS | {"modbus": partial(LINKS["modbus"], scan_s=0.002)}
 
 
 def report(part, link, **figures):
-    print(json.dumps({"part": part, "link": link} | figures), flush=True)
+    print(json.dumps({"part": part, "link": link} | figures), file=sys.__stdout__, flush=True)
 
 
 def spread(seconds):
@@ -86,6 +87,7 @@ def main():
     parser.add_argument("--parts", type=int, default=FULL_BIN)
     options = parser.parse_args()
     with (
+        redirect_stdout(sys.stderr),  # the daemon's log
         TemporaryDirectory() as folder,
         in_background(BioTacEmulator(Path(folder) / "finger", touches(0))),
         pick_cell(Path(folder), FINGER) as cell,

@@ -15,6 +15,7 @@ import aiomqtt
 from pydantic import StringConstraints
 
 from app.cell import Cell
+from app.links.mqtt_client import Client
 from app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
 from app.links.publisher import Publisher
 from app.links.settings import MqttSettings
@@ -23,7 +24,6 @@ from drivers.errors import DeviceError, InputError
 
 KEEPALIVE_S = 5  # the broker sends the last will after one and a half of these
 ANSWER_S = 5.0
-CONNECT_S = 1.0  # it blocks a thread, which the daemon has to wait for when it ends
 TWIN = "Another cell uses this name on the broker; give each its own `name` in cell.toml."
 
 
@@ -45,7 +45,7 @@ class MqttLink(Publisher):
         self._settings = settings
         self._key = topic_level(cell.settings.name)
         self._plant = Plant()
-        self._client: aiomqtt.Client | None = None
+        self._client: Client | None = None
         self._twin_heard_s = -math.inf
         try:
             self._tls = ssl.create_default_context(cafile=settings.tls_authority) if settings.tls else None
@@ -104,9 +104,9 @@ class MqttLink(Publisher):
         self._plant.heard.pop(request.key, None)
         return Done()
 
-    def _connection(self) -> aiomqtt.Client:
+    def _connection(self) -> Client:
         settings = self._settings
-        client = aiomqtt.Client(
+        return Client(
             settings.host,
             self._port,
             username=settings.username,
@@ -118,10 +118,8 @@ class MqttLink(Publisher):
             max_queued_incoming_messages=10_000,
             tls_context=self._tls,
         )
-        client._client.connect_timeout = CONNECT_S  # aiomqtt has no argument for it
-        return client
 
-    async def _publish(self, client: aiomqtt.Client, listening: asyncio.Task[None]) -> None:
+    async def _publish(self, client: Client, listening: asyncio.Task[None]) -> None:
         """Results are not retained: an old one must never pass for a live one."""
         report_s = results_s = 0.0
         while not listening.done():
@@ -136,7 +134,7 @@ class MqttLink(Publisher):
             await asyncio.wait([listening], timeout=min(report_s, results_s) - time.monotonic())
         listening.result()
 
-    async def _listen(self, client: aiomqtt.Client) -> None:
+    async def _listen(self, client: Client) -> None:
         async for message in client.messages:
             key = message.topic.value.split("/")[-2]
             report = self._plant.hear(key, message.payload, message.retain)

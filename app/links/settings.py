@@ -28,9 +28,10 @@ class Table(BaseModel):
 
 class ListenerSettings(Table):
     host: IPvAnyAddress = IPv4Address("127.0.0.1")
+    """The address to listen on; "0.0.0.0" is every one."""
     port: Port
     allow: list[IPvAnyNetwork] = []
-    """The only addresses and networks that may connect."""
+    """The only addresses and networks that may connect. Required beyond loopback, since there is no sign-in."""
 
     @model_validator(mode="after")
     def _listed_beyond_loopback(self) -> Self:
@@ -44,8 +45,10 @@ class SocketSettings(ListenerSettings):
 
 
 class ModbusSettings(ListenerSettings):
-    port: Port = 5020  # the standard's 502 needs root
+    port: Port = 5020
+    """The standard's 502 needs root."""
     word_order: WordOrder = "high_first"
+    """Or "low_first". Registers 2 and 3 read 229.01 when it is right."""
     blocks: dict[str, Annotated[int, Field(ge=100, le=60000, multiple_of=100)]] = {}
     """Each pipeline's first register. The only pipeline of its kind needs no entry."""
 
@@ -59,14 +62,17 @@ class PublisherSettings(Table):
 
 class MqttSettings(PublisherSettings):
     host: str = Field(min_length=1, max_length=253)
+    """The broker."""
     port: Port | None = None
     """By default 1883, or 8883 with TLS."""
     username: str | None = None
     password: SecretStr | None = None
+    """It may come from CELLSENSE_LINKS__MQTT__PASSWORD instead."""
     tls: bool = False
     tls_authority: FilePath | None = None
     """The certificate that signed the broker's, if the system does not know it."""
     prefix: str = Field("cellsense", pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)
+    """Topics are PREFIX/CELL NAME/state and PREFIX/CELL NAME/results/TOPIC."""
     dashboard_url: WebAddress | None = None
     """Where the plant page sends someone who clicks on this cell."""
 
@@ -81,12 +87,18 @@ class MqttSettings(PublisherSettings):
 
 class RosSettings(PublisherSettings):
     url: BridgeUrl = "ws://127.0.0.1:9090"
+    """Where rosbridge listens."""
     namespace: str = Field("/cellsense", pattern=r"^(/[A-Za-z][A-Za-z0-9_]*)+$")
     rate_hz: float = Field(50, gt=0, le=500)
+    """How often the newest results are sent."""
 
 
 class LinkSettings(Table):
     modbus: ModbusSettings | None = None
+    """Modbus TCP, for a PLC."""
     socket: SocketSettings | None = None
+    """A line protocol, for URScript."""
     mqtt: MqttSettings | None = None
+    """Results and health on a broker, and the plant page."""
     ros: RosSettings | None = None
+    """Results as standard messages."""

@@ -137,15 +137,14 @@ def test_generated_emg_has_a_text_form(cell):
 
 
 async def test_the_cursor_takes_its_commands_from_both_ports(cell):
-    x_mm, y_mm = cell.wait_for_result("cursor")["position_mm"]
+    cell.wait_for_result("cursor")
     assert ask(SOCKET, "recenter") == [1]
-    status, verdict, miss_m = ask(SOCKET, f"fix {x_mm / 1000 + 5} {y_mm / 1000}")
     with closing(ModbusLink(MODBUS)) as link:
-        await link.write(252, "ffH", x_mm + 9000, y_mm, 1)
-        while (reply := await link.read(272, "HHHxxf"))[0] != 1:
+        await link.write(252, "ffH", 10_000, 20_000, 1)
+        while (reply := await link.read(272, "HHH"))[0] != 1:
             pass
-    assert (status, reply[1], reply[2]) == (1, 1, 2) and verdict in (1, 2)
-    assert reply[3] > 3000 and miss_m < 6
+    assert reply == (1, 1, 1)
+    assert ask(SOCKET, "fix 16 28") == [1, 2, pytest.approx(10, abs=1)]  # an outlier, by 10 m
 
 
 async def test_mqtt_carries_each_result_and_retains_only_the_state(cell):

@@ -61,7 +61,7 @@ async function follow(part) {
 
 function totals({ cells, connected }) {
   const count = (test) => (connected ? cells.filter(test).length : null);
-  const picks = connected ? cells.reduce((sum, cell) => sum + (cell.picks_per_hour ?? 0), 0) : null;
+  const picks = connected ? Math.round(cells.reduce((sum, cell) => sum + (cell.picks_per_hour ?? 0), 0)) : null;
   return [
     ["Cells", cells.length, ""],
     ["Running", count((cell) => cell.health === "ok"), "good"],
@@ -72,7 +72,7 @@ function totals({ cells, connected }) {
 }
 
 function stat([label, value, tone]) {
-  return h(".stat", h(`strong.${value ? tone : ""}`, fixed(value)), h("span", label));
+  return h(".stat", h(`strong.${value ? tone : ""}`, value?.toLocaleString() ?? fixed(null)), h("span", label));
 }
 
 function linkTable(links) {
