@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -26,7 +27,11 @@ def move_durably(source: Path, target: Path) -> None:
 
 
 def size_bytes(folder: Path) -> int:
-    return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # the quota may be deleting it
+            total += path.stat().st_size * path.is_file()
+    return total
 
 
 def _sync(path: Path) -> None:

@@ -47,6 +47,7 @@ class WorkerRunner(Runner):
         self._ready = asyncio.Event()
         self._turn = asyncio.Lock()
         self._newest: FrameNotice | None = None
+        self._taken: FrameNotice | None = None
         self._arrival = asyncio.Event()
         self._observing: asyncio.Task[None] | None = None
 
@@ -123,7 +124,10 @@ class WorkerRunner(Runner):
 
     async def _process_newest(self, function: Callable[..., Any] | None, args: tuple[Any, ...]) -> Processed | None:
         async with await self._worker_turn():
+            if function is None and (self._newest is self._taken or not self.running):
+                return None
             self._require_running()
+            self._taken = self._newest
             notice, view, recorded = self._newest, self._view, self.name in self.cell.recorder.pipelines
             assert self._worker and view and notice
             shown = view.wanted and time.monotonic() - view.published_s > VIEW_INTERVAL_S
