@@ -46,8 +46,8 @@ class GeneratedPipeline(Pipeline[Prompt, EmgSettings]):
     def __init__(self, model: Model, settings: EmgSettings) -> None:
         super().__init__(model, settings)
         self._generator = Generator(model)
-        probabilities = self._generator.start("relax").predict(np.full((1, PROMPT_ROWS, CHANNELS), 25))
-        if not np.allclose(probabilities.sum(axis=-1), 1, atol=0.01):
+        cumulative = self._generator.start("relax").predict(np.full((1, PROMPT_ROWS, CHANNELS), 25))
+        if not np.allclose(cumulative[..., -1], 1, atol=0.01):
             raise InputError(f"{model.name}: the generator's probabilities do not add up to 1")
 
     def process(self, sample: Prompt) -> Fields:

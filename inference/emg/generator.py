@@ -15,6 +15,7 @@ from inference.model import Model
 
 GENERATOR_FILE = "generator.onnx"
 CACHE_BYTES = 36 << 20  # bounds a batch: a larger one is no faster, as its cache no longer fits the processor's
+ROUNDING = 1e-6  # of float32 sums near 1, which a high temperature would blow up into wild spikes
 
 Floats = NDArray[np.float32]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
@@ -28,15 +29,15 @@ class Sampling(BaseModel, frozen=True):
     top_k: TopK | None = None
 
 
-def draw(probabilities: Floats, chances: Floats, sampling: Sampling) -> Rows:
-    """For each distribution, the level at which its running share passes its uniform `chance`."""
-    weights = probabilities
-    if sampling.temperature != 1:
-        weights = (weights / weights.max(axis=-1, keepdims=True)) ** (1 / sampling.temperature)
-    if sampling.top_k:
-        weights = weights * (weights >= np.partition(weights, -sampling.top_k)[..., -sampling.top_k, None])
-    running = weights.cumsum(axis=-1)
-    levels: Rows = (running > chances[..., None] * running[..., -1:]).argmax(axis=-1)
+def draw(cumulative: Floats, chances: Floats, sampling: Sampling) -> Rows:
+    """For each distribution, the level at which it passes its uniform `chance`."""
+    if sampling.temperature != 1 or sampling.top_k:
+        weights = np.diff(cumulative, prepend=np.float32(0))
+        weights[weights < ROUNDING] = 0
+        if sampling.top_k:
+            weights[weights < np.partition(weights, -sampling.top_k)[..., -sampling.top_k, None]] = 0
+        cumulative = ((weights / weights.max(axis=-1, keepdims=True)) ** (1 / sampling.temperature)).cumsum(axis=-1)
+    levels: Rows = (cumulative > chances[..., None] * cumulative[..., -1:]).argmax(axis=-1)
     return levels
 
 
@@ -46,7 +47,7 @@ class Generator:
         inputs = {"rows": (None, None, CHANNELS), "intent": (1,), "positions": (None,)}
         past = dict.fromkeys(size.cache_names("past"), (None, *size.cache_shape))
         present = dict.fromkeys(size.cache_names("present"), (None, *size.cache_shape))
-        self._session = model.open(GENERATOR_FILE, inputs | past, {"probabilities": (None, CHANNELS, LEVELS)} | present)
+        self._session = model.open(GENERATOR_FILE, inputs | past, {"cumulative": (None, CHANNELS, LEVELS)} | present)
         self._batch = max(1, CACHE_BYTES // (len(past) * CHANNELS * prod(size.cache_shape) * 4))
 
     def complete(self, prompt: Rows, intent: Intent, count: int, sampling: Sampling) -> Iterator[Rows]:
@@ -61,8 +62,8 @@ class Generator:
             windows[:, :PROMPT_ROWS] = prompt
             decoder = primed if count == 1 else primed.forked(len(numbers))
             for row, chance in enumerate(chances, PROMPT_ROWS):
-                probabilities = opening if row == PROMPT_ROWS else decoder.predict(windows[:, :row])
-                windows[:, row] = draw(probabilities, chance, sampling)
+                cumulative = opening if row == PROMPT_ROWS else decoder.predict(windows[:, :row])
+                windows[:, row] = draw(cumulative, chance, sampling)
             yield from windows
 
     def start(self, intent: Intent) -> "Decoder":
@@ -78,8 +79,8 @@ class Decoder:
         self._binding = generator._session.io_binding()
         self._intent_index = np.array([INTENTS.index(intent)])
         self._binding.bind_cpu_input("intent", self._intent_index)
-        self._probabilities = np.empty((cache.shape[1] // CHANNELS, CHANNELS, LEVELS), np.float32)
-        self._binding.bind_ortvalue_output("probabilities", OrtValue.ortvalue_from_numpy(self._probabilities))
+        self._cumulative = np.empty((cache.shape[1] // CHANNELS, CHANNELS, LEVELS), np.float32)
+        self._binding.bind_ortvalue_output("cumulative", OrtValue.ortvalue_from_numpy(self._cumulative))
         names = generator.size.cache_names
         for past, present, array in zip(names("past"), names("present"), cache, strict=True):
             value = OrtValue.ortvalue_from_numpy(array)
@@ -87,13 +88,13 @@ class Decoder:
             self._binding.bind_ortvalue_output(present, value)
 
     def predict(self, rows: Rows) -> Floats:
-        """The probabilities of the row after `rows` (completion, row, channel), which extend the last call's."""
+        """The distributions of the row after `rows` (completion, row, channel), which extend the last call's."""
         rows, positions = np.ascontiguousarray(rows), np.arange(self._cached_rows, rows.shape[1])
         self._binding.bind_cpu_input("rows", rows)
         self._binding.bind_cpu_input("positions", positions)
         self._generator._session.run_with_iobinding(self._binding)
         self._cached_rows = rows.shape[1]
-        return self._probabilities
+        return self._cumulative
 
     def forked(self, count: int) -> "Decoder":
         return Decoder(self._generator, self._intent, np.tile(self._cache, (1, count, 1, 1, 1)), self._cached_rows)

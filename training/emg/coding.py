@@ -9,7 +9,6 @@ from inference.emg.signal import CHANNELS, LEVELS, WINDOW_ROWS
 LAGS = (1, 2, 3, 5, 8)
 MEMORIES = (6, 20, 60, 400)  # time constants of running means, in rows
 COMPONENTS = 5
-ROUNDING = 3e-7  # of a float32 near 1; left in, it would now and then be drawn as a wild spike
 
 
 class Tables(nn.Module):
@@ -30,8 +29,8 @@ class Tables(nn.Module):
         values = described[..., 0]
         return self.own(values[..., 0]), self.context(values + torch.arange(CHANNELS) * LEVELS).sum(2)
 
-    def probabilities(self, hidden: Tensor, described: Tensor) -> Tensor:
-        return (hidden @ self.own.weight.T).softmax(-1)
+    def cumulative(self, hidden: Tensor, described: Tensor) -> Tensor:
+        return (hidden @ self.own.weight.T).softmax(-1).cumsum(-1)
 
     def loss(self, hidden: Tensor, described: Tensor, following: Tensor) -> Tensor:
         return functional.cross_entropy(hidden.flatten(0, 1) @ self.own.weight.T, following.flatten())
@@ -55,9 +54,9 @@ class Smooth(nn.Module):
 
     def __init__(self, width: int) -> None:
         super().__init__()
-        age = torch.arange(-WINDOW_ROWS, WINDOW_ROWS)
+        age = torch.arange(-WINDOW_ROWS, WINDOW_ROWS).roll(WINDOW_ROWS)  # so that an age is its own index
         kernels = [(age == lag) + 1e-9 for lag in LAGS] + [torch.exp(-age.abs() / rows) for rows in MEMORIES]
-        self.register_buffer("kernels", torch.stack(kernels) * (age >= 0))
+        self.register_buffer("kernels", torch.stack(kernels, 1) * (age >= 0)[:, None])
         inner_edges = log_level(torch.arange(1, LEVELS) - 0.5)
         edges = torch.cat([torch.tensor([-50.0]), inner_edges, torch.tensor([50.0])])
         self.register_buffer("edges", torch.stack([edges, torch.ones_like(edges)]))
@@ -68,13 +67,12 @@ class Smooth(nn.Module):
         self.head = nn.Linear(width, 3 * COMPONENTS)
 
     def describe(self, rows: Tensor, positions: Tensor) -> Tensor:
-        level = log_level(rows.float()).transpose(1, 2)
-        step = (level - torch.cat([level[..., :1], level[..., :-1]], -1)).abs()
-        weights = self.kernels[:, positions[:, None] + WINDOW_ROWS - torch.arange(rows.shape[1])]
-        weights = (weights / weights.sum(-1, keepdim=True)).flatten(0, 1).T
-        past = (torch.cat([level, level * level, step], 1) @ weights).unflatten(-1, (len(self.kernels), -1))
-        mean, square, roughness = past.permute(0, 3, 1, 2).split(CHANNELS, 2)
-        now = level.index_select(2, positions).transpose(1, 2).unsqueeze(-1)
+        level = log_level(rows.float())
+        step = (level - torch.cat([level[:, :1], level[:, :-1]], 1)).abs()
+        weights = self.kernels[positions - torch.arange(rows.shape[1])[:, None]].flatten(1)
+        past = torch.cat([level, level * level, step], 2).transpose(1, 2) @ weights / weights.sum(0)
+        mean, square, roughness = past.unflatten(2, (-1, self.kernels.shape[1])).transpose(1, 2).split(CHANNELS, 2)
+        now = level.index_select(1, positions).unsqueeze(-1)
         spread = torch.log((square - mean * mean)[..., len(LAGS) :] + 2e-3) / 2 + 2
         roughness = torch.log(roughness[..., len(LAGS) :] + 3e-3) + 4
         return torch.cat([now, 4 * (now - mean), torch.tanh(60 * (now - mean)), spread, roughness], -1)
@@ -82,9 +80,8 @@ class Smooth(nn.Module):
     def embed(self, described: Tensor) -> tuple[Tensor, Tensor]:
         return self.own(described[:, :, 0]), self.context(described.flatten(2))
 
-    def probabilities(self, hidden: Tensor, described: Tensor) -> Tensor:
-        below = self._share_below(self.edges, hidden, described)
-        return (below[..., 1:] - below[..., :-1] - ROUNDING).relu()
+    def cumulative(self, hidden: Tensor, described: Tensor) -> Tensor:
+        return self._share_below(self.edges[:, 1:], hidden, described)
 
     def loss(self, hidden: Tensor, described: Tensor, following: Tensor) -> Tensor:
         edges = self.edges[:, torch.stack([following, following + 1], -1)].movedim(0, -2)

@@ -31,7 +31,7 @@ INPUTS = {
     CLASSIFIER_FILE: "levels [batch, 8]: each channel's mean log envelope over 8 rows -> "
     "logits [batch, placement, 3] of relax, open and close",
     GENERATOR_FILE: "rows [count, n, 8], intent [1], positions [new] of the rows not yet cached, past_keys_L and "
-    "past_values_L -> probabilities [count, 8, 1000] of the next row, present_keys_L and present_values_L",
+    "past_values_L -> cumulative [count, 8, 1000] of the next row, present_keys_L and present_values_L",
 }
 PREPROCESSING = (
     "Raw counts: the sum of 16 rectified samples, at 100 Hz. Then clipped to 0..999, and a median of 9 rows."

@@ -119,10 +119,10 @@ class Transformer(nn.Module):
         return self.join(torch.cat(branches, -1))  # type: ignore[no-any-return]
 
     def forward(self, rows: Tensor, intent: Tensor) -> Tensor:
-        """The probabilities of channel 0 in the row after `rows`, computed from scratch."""
+        """The cumulative probabilities of channel 0 in the row after `rows`, computed from scratch."""
         positions = torch.arange(rows.shape[1])
         described = self.coding.describe(rows, positions)
-        return self.coding.probabilities(self.hidden(described, positions, intent)[:, -1], described[:, -1, 0])
+        return self.coding.cumulative(self.hidden(described, positions, intent)[:, -1], described[:, -1, 0])
 
     def loss(self, windows: Tensor, intent: Tensor) -> Tensor:
         positions = torch.arange(windows.shape[1] - 1)
@@ -131,7 +131,7 @@ class Transformer(nn.Module):
 
 
 class Stepper(nn.Module):
-    """What is exported: the probabilities of all eight channels, computing only the rows that the cache lacks."""
+    """What is exported: all eight channels' distributions, computing only the rows that the cache lacks."""
 
     def __init__(self, network: Transformer) -> None:
         super().__init__()
@@ -143,7 +143,7 @@ class Stepper(nn.Module):
         last = positions[-1].int()
         cache = Cache(list(past), [], last.repeat(past[0].shape[0]), last + 1)
         hidden = self.network.hidden(described, positions, intent, cache)
-        return coding.probabilities(hidden[:, -1], described[:, -1, 0]).reshape(-1, CHANNELS, LEVELS), *cache.present
+        return coding.cumulative(hidden[:, -1], described[:, -1, 0]).reshape(-1, CHANNELS, LEVELS), *cache.present
 
 
 def export_generator(network: Transformer, folder: Path, example: Tensor, int8: bool = False) -> None:
@@ -151,11 +151,9 @@ def export_generator(network: Transformer, folder: Path, example: Tensor, int8: 
     size = network.size
     inputs = {"rows": example[None], "intent": torch.tensor([1]), "positions": torch.arange(len(example))}
     inputs |= {name: torch.zeros(CHANNELS, *size.cache_shape) for name in size.cache_names("past")}
-    axes = {"rows": {0: "count", 1: "rows"}, "positions": {0: "new"}, "probabilities": {0: "count"}}
+    axes = {"rows": {0: "count", 1: "rows"}, "positions": {0: "new"}, "cumulative": {0: "count"}}
     axes |= {name: {0: "rotations"} for name in size.cache_names("past") + size.cache_names("present")}
-    export_onnx(
-        Stepper(network), folder / GENERATOR_FILE, inputs, ["probabilities", *size.cache_names("present")], axes
-    )
+    export_onnx(Stepper(network), folder / GENERATOR_FILE, inputs, ["cumulative", *size.cache_names("present")], axes)
     if int8:
         # A step of a large network waits for its weights to come from memory, and these are a quarter the size.
         graph = onnx.load(folder / GENERATOR_FILE)
