@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from inference.tables import Table, read_text
 
 DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
 HAND_TYPES = ("biotac_sensors/msg/BioTacHand", "sr_robot_msgs/msg/BiotacAll")
-TEXT_LINE = re.compile(r"\s*[\d.]+(?:[ \t]+\d+){5,}\s*")
+TEXT_LINE = re.compile(r"^[ \t]*[\d.]+(?:[ \t]+\d+){5,}[ \t]*$", re.MULTILINE)
 LOG_ENTRY = re.compile(r"^\[[\w.]+\]\[[A-Z]+\] (\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}):", re.MULTILINE)
 LOG_FRAME = re.compile(
     r"\s*pdc:\s*(\d+)\s+electrode:\s*[(\[]([\d,\s]+)[)\]]\s*(?:z_dir:\s*\[(.*)\]\s*\]\s*)?", re.DOTALL
@@ -41,8 +42,8 @@ def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
         frames = _read_pipe(path)
     elif LOG_ENTRY.search(text := read_text(path), endpos=4096):
         frames = _read_log(path, text)
-    elif TEXT_LINE.fullmatch(text.lstrip().partition("\n")[0]):
-        frames = _read_text(path, text.splitlines())
+    elif TEXT_LINE.search(text, endpos=4096) and "pdc" not in text[:4096].lower():
+        frames = _read_text(path, text.splitlines(keepends=True))
     else:
         frames = _read_table(Table.read(path), labels)
     frame = None
@@ -51,7 +52,9 @@ def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
             raise InputError(f"{path} has no true directions; expected a CSV with dir_x, dir_y, dir_z, or a ROS log")
         yield frame
     if frame is None:
-        raise InputError(f"{path} holds no complete BioTac frame")
+        raise InputError(
+            f"{path} holds no complete BioTac frame" + "; a pipe must carry SynTouch's text" * path.is_fifo()
+        )
 
 
 def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
@@ -111,12 +114,13 @@ def _read_pipe(path: Path) -> Iterator[TactileFrame]:
 
 def _read_text(path: Path, lines: Iterable[str]) -> Iterator[TactileFrame]:
     parser, several = TextParser(), False
-    for row, line in enumerate(lines, 1):
+    for row, line in dropwhile(lambda numbered: not TEXT_LINE.match(numbered[1]), enumerate(lines, 1)):  # banners
         several = several or len(line.split()) > 6
         try:
             yield from _numbered(parser.feed(line), several)
         except DeviceError as error:
-            raise InputError(f"{path}, row {row}: {error}") from None
+            if line.endswith("\n"):  # the last line may have been cut off
+                raise InputError(f"{path}, row {row}: {error}") from None
     yield from _numbered(parser.flush(), several)
 
 

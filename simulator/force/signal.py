@@ -27,7 +27,8 @@ def terms(directions: Array, pressure: Array) -> Array:
     """The model's inputs: a patch for each part of the skin, alone and times the log of the pressure."""
     patches = np.exp(-((directions[:, None, :2] - CENTRES) ** 2).sum(2) / (2 * REACH**2))
     load = np.log(np.maximum(pressure[:, None], 50) / 250)
-    return np.hstack([patches, patches * load]) / patches.sum(1, keepdims=True)
+    patches /= patches.sum(1, keepdims=True)
+    return np.hstack([patches, patches * load])
 
 
 def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> Iterator[LabelledFrame]:
@@ -74,4 +75,4 @@ def _press(random: np.random.Generator, aim: Array, rest_s: float) -> tuple[Arra
 
 
 def _glide(start: Array, end: Array, rows: int) -> Array:
-    return start + (end - start) * np.sin(np.linspace(0, np.pi / 2, rows))[:, None] ** 2
+    return start + np.outer(np.sin(np.linspace(0, np.pi / 2, rows)) ** 2, end - start)

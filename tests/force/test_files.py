@@ -64,9 +64,9 @@ def test_a_damaged_entry_in_a_ros_log_is_located(read):
         read(LOG.replace("3002, ", "", 1))
 
 
-def test_syntouch_text_gives_each_sensors_channels_in_their_places(read):
+def test_syntouch_text_gives_each_sensors_channels_past_a_banner_and_a_cut_off_end(read):
     sent = [FRAMES[:3], FRAMES[300:303]]
-    frames = read(syntouch_text(*sent))
+    frames = read(f"Number of BioTacs: 2\n{syntouch_text(*sent)}3.03 1 4")
     for finger, expected in enumerate(sent, 1):
         found = [(f.pdc, f.electrodes, f.pac, f.tac, f.tdc) for f in frames if f.finger == finger]
         assert found == [(f.pdc, f.electrodes, f.pac, f.tac, f.tdc) for f in expected]
@@ -113,7 +113,7 @@ def test_a_shadow_hand_bag_gives_each_finger(tmp_path):
     [
         ("#ROSBAG V2.0\nnonsense", "a.bag", "is not a usable ROS bag"),
         (LOG.splitlines()[0], "a.log", "holds no complete BioTac frame"),
-        ("0.0 1 1 17 2602 0\n0.0 1 1 oops", "a.txt", "row 2: expected time, batch, frame"),
+        ("0.0 1 1 17 2602 0\n0.0 1 1 oops\n", "a.txt", "row 2: expected time, batch, frame"),
         (syntouch_text(FRAMES[:1]), "a.txt", "has no true directions"),
     ],
     ids=["bag", "log", "text", "unlabelled"],

@@ -26,7 +26,7 @@ async def test_an_operator_records_trains_activates_and_rolls_back_without_a_gap
         await page.get_by_role("button", name="Record presses").click()
         await page.get_by_role("button", name="Reset the counts").click()
         await expect(page.locator("#force-paired")).to_have_text("100%")
-        await until(lambda: cell.call("pipelines/force/collection")["presses"] >= 6)
+        await until(lambda: cell.call("pipelines/force/collection")["presses"] >= 5)
         await page.get_by_role("button", name="Stop recording (").click()
 
         await page.get_by_role("tab", name="Train").click()

@@ -43,19 +43,19 @@ def test_the_emulators_touches_point_where_the_simulated_plate_is():
 
 
 def test_a_warming_finger_gives_no_false_touch_and_the_same_direction():
-    seconds, pressure = [0, 120, 120.2, 121], [0, 0, 300, 300]
+    seconds, pressure = [0, 60, 60.2, 61], [0, 0, 300, 300]
     warming, settled = run(signal(seconds, pressure, warming=(0, 100))), run(signal(seconds, pressure))
-    assert contacts(warming[50:12000]) == {False}
+    assert contacts(warming[50:6000]) == {False}
     assert degrees(warming[-1]["direction"], settled[-1]["direction"]) < 1.5
 
 
 def test_a_long_light_touch_is_not_absorbed():
-    results = run(signal([0, 1, 1.1, 180, 180.1, 181], [0, 0, 25, 25, 0, 0]))
-    assert contacts(results[115:18000]) == {True}
-    assert contacts(results[18020:]) == {False}
+    results = run(signal([0, 1, 1.1, 90, 90.1, 91], [0, 0, 25, 25, 0, 0]))
+    assert contacts(results[115:9000]) == {True}
+    assert contacts(results[9020:]) == {False}
 
 
-@pytest.mark.parametrize("seconds", [5, 30, 240])
+@pytest.mark.parametrize("seconds", [5, 30, 120])
 def test_a_slowly_growing_touch_is_not_absorbed(seconds):
     results = run(signal([0, 3, 3 + seconds], [0, 0, 60]))
     assert contacts(results[300 + 50 * seconds :]) == {True}

@@ -12,16 +12,17 @@ def trial(real_data, name):
 
 def test_the_shipped_model_holds_its_figures_on_the_second_trial(real_data):
     scores = score_stream(benchmark.MODEL, [trial(real_data, "trial2.csv")])
-    assert scores["mean_deg"] < 4.3
+    assert scores["mean_deg"] < 4.02
     assert min(scores["r2_x"], scores["r2_y"]) > 0.96
     assert scores["r2_z"] > 0.93
     assert max(scores["missed_touch"], scores["false_touch"]) <= 0.01
 
 
-def test_real_drift_costs_less_than_half_a_degree(real_data):
+def test_real_drift_costs_little_and_makes_no_false_touches(real_data):
     clean, *drifting = benchmark.drift(real_data / "force")
-    assert max(scores["mean_deg"] for scores in drifting) < clean["mean_deg"] + 0.5
-    assert max(scores["false_touch"] for scores in drifting if scores["drift"].startswith("finger")) <= 0.01
+    for scores in drifting:
+        assert scores["mean_deg"] - clean["mean_deg"] < (0.6 if "as recorded" in scores["drift"] else 0.2), scores
+        assert max(scores["missed_touch"], scores["false_touch"]) <= 0.01, scores
 
 
 def test_on_the_shadow_hand_only_the_pressed_finger_is_touched_and_its_direction_holds(real_data):

@@ -22,7 +22,7 @@ from inference.force.presses import Presses
 from training.force.scores import Vectors
 
 MAX_ROWS = 600  # neighbouring rows are near copies, and the kernel methods' cost grows with the cube
-RESTARTS = 4  # deep narrow networks often start dead
+RESTARTS = 8  # deep narrow networks often start dead
 
 Predict = Callable[[Vectors], Vectors]
 Baseline = Callable[[Vectors, Presses], Predict]
@@ -60,7 +60,7 @@ def _two_axes(inputs: Vectors, train: Presses) -> Predict:
     rule = LogisticRegression().fit(x_and_z, left) if 0 < left.mean() < 1 else None
 
     def predict(inputs: Vectors) -> Vectors:
-        found = network.predict(inputs)
+        found: Vectors = network.predict(inputs)
         sign = np.where(rule.predict(found) if rule else left[0], 1, -1)
         return np.insert(found, 1, sign * np.sqrt(np.maximum(1 - (found**2).sum(1), 0)), axis=1)
 

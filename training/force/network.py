@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.onnx.utils import register_custom_op_symbolic
 
 from inference.force.presses import MIRRORED, Presses
 from inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
@@ -24,12 +25,12 @@ GAIN_SPREAD = 0.07
 ELECTRODE_GAIN_SPREAD = 0.02
 
 # ONNX has the operator, but the exporter does not know it.
-torch.onnx.register_custom_op_symbolic("aten::asinh", lambda graph, values: graph.op("Asinh", values), 17)
+register_custom_op_symbolic("aten::asinh", lambda graph, values: graph.op("Asinh", values), 17)
 
 
 @dataclass(frozen=True, slots=True)
 class Recipe:
-    depth: int = 3
+    depth: int = 2
     width: int = 48
     rate: float = 0.015
     steps: int = 1500
@@ -38,7 +39,7 @@ class Recipe:
 def changes(counts: Tensor) -> tuple[Tensor, Tensor]:
     """The pressure above rest, and `rest.deformation` less its mean, which is all that warming changes."""
     count = int(counts.shape[-1]) - 1
-    pressure, electrodes = counts.split([1, count], -1)
+    pressure, electrodes = torch.split(counts, [1, count], -1)
     frame_minus_rest, centred = torch.tensor([1.0, -1.0]), (torch.eye(count) - 1 / count) * LOG_TO_COUNTS
     return frame_minus_rest @ pressure, frame_minus_rest @ (electrodes / (FULL_SCALE - electrodes)).log() @ centred
 
@@ -111,7 +112,7 @@ def fit(presses: Presses, subsets: Sequence[NDArray[np.bool_]], recipe: Recipe, 
     members = Members(len(subsets), 2 * presses.electrodes + 1, recipe)
     optimiser = torch.optim.AdamW(members.parameters(), recipe.rate, weight_decay=WEIGHT_DECAY, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, total_steps=recipe.steps, pct_start=0.15)
-    batches = torch.multinomial(odds, BATCH * recipe.steps, replacement=True).split(BATCH, dim=1)
+    batches = torch.split(torch.multinomial(odds, BATCH * recipe.steps, replacement=True), BATCH, dim=1)
     for step in (steps := Steps(stage, recipe.steps)):
         rows = batches[step]
         found = members(features(*_disturb(pressure[rows], deformation[rows])), flip[rows])

@@ -77,7 +77,7 @@ def from_turns(degrees: Sequence[float]) -> Array:
     """Turns about the fixed x, y and z axes, in that order."""
     halves = np.radians(degrees) / 2
     x, y, z = (rotation([np.cos(half), *axis * np.sin(half)]) for half, axis in zip(halves, np.eye(3), strict=True))
-    return z @ y @ x
+    return np.asarray(z @ y @ x)
 
 
 def to_turns(matrix: Array) -> list[float]:

@@ -1,4 +1,4 @@
-// Draws a BioTac: from above its pad with the tip to the right, and beneath that from its side. Lengths are in mm.
+// Draws a BioTac: from above its pad, and where there is room from its side too. Lengths are in mm.
 import { colours, label, rem } from "../canvas.js";
 
 // Along the finger toward the tip, and across it. Electrodes 11-16 mirror 1-6; the sides are unrolled a little.
@@ -9,7 +9,7 @@ const PLACES = [...SIDE.map(([x, y]) => [x, -y]), ...TIP, ...SIDE, ...MIDDLE];
 // An SP's layout is not published, so its electrodes are shown in numbered order.
 const SP_PLACES = Array.from({ length: 24 }, (_, at) => [-13.5 + (at % 6) * 3.4, Math.floor(at / 6) * 3.4 - 5.1]);
 const [WRIST, CENTRE, RADIUS, DOT] = [-17, 1.4, 7.8, 1.3];
-const FULL_COUNTS = 450;
+const FULL_COUNTS = 300;
 const FULL_KPA = 22;
 
 function outline(context, trace, touched) {
@@ -38,11 +38,14 @@ function arrow(context, [x, y], [dx, dy], width) {
   context.restore();
 }
 
-function electrodes(context, changes, scale) {
+function electrodes(context, changes, scale, turn) {
   (changes?.length === SP_PLACES.length ? SP_PLACES : PLACES).forEach(([along, across], index) => {
-    const [x, y, change] = [along * scale, across * scale, changes?.[index] ?? 0];
+    const change = changes?.[index] ?? 0;
+    context.save();
+    context.translate(along * scale, across * scale);
+    context.rotate(-turn);
     context.beginPath();
-    context.arc(x, y, DOT * scale, 0, 2 * Math.PI);
+    context.arc(0, 0, DOT * scale, 0, 2 * Math.PI);
     context.fillStyle = colours.line;
     context.fill();
     context.globalAlpha = Math.min(Math.abs(change) / FULL_COUNTS, 1) ** 0.6;
@@ -50,21 +53,27 @@ function electrodes(context, changes, scale) {
     context.fill();
     context.globalAlpha = 1;
     const size = (1.15 * scale) / rem;
-    if (size > 0.55) label(context, index + 1, x, y, { size: Math.min(size, 0.9), align: "center" });
+    if (size > 0.55) label(context, index + 1, 0, 0, { size: Math.min(size, 0.9), align: "center" });
+    context.restore();
   });
 }
 
-function fromAbove(context, scale, changes, touch) {
+function fromAbove(context, scale, turn, changes, touch) {
+  context.rotate(turn);
   outline(context, () => {
     context.moveTo(WRIST * scale, -RADIUS * scale);
     context.arc(CENTRE * scale, 0, RADIUS * scale, -Math.PI / 2, Math.PI / 2);
     context.lineTo(WRIST * scale, RADIUS * scale);
   }, touch);
-  electrodes(context, changes, scale);
+  electrodes(context, changes, scale, turn);
   if (!touch) return;
   const [dx, dy] = [-touch.direction[0], touch.direction[1]];
   const at = [(-1 + dx * 6) * scale, dy * 5 * scale];
-  if (Math.hypot(dx, dy) > 0.05) arrow(context, at, [dx * 9 * scale, dy * 9 * scale], thickness(touch) * scale);
+  context.beginPath();
+  context.arc(...at, 1.6 * thickness(touch) * scale, 0, 2 * Math.PI); // all that shows of a touch from straight above
+  context.strokeStyle = colours.good;
+  context.stroke();
+  arrow(context, at, [dx * 9 * scale, dy * 9 * scale], thickness(touch) * scale * Math.min(4 * Math.hypot(dx, dy), 1));
 }
 
 function fromTheSide(context, scale, touch) {
@@ -74,6 +83,7 @@ function fromTheSide(context, scale, touch) {
     context.arc(0, 0, radius, -Math.PI / 2, 0.25);
     context.lineTo(-11 * scale, radius * Math.sin(0.25));
   }, touch);
+  label(context, "Side", -3 * scale, -2.3 * scale, { colour: colours.muted, size: 0.8, align: "center" });
   if (!touch) return;
   const [dx, dy] = [-touch.direction[0], -touch.direction[2]];
   const angle = Math.atan2(-Math.abs(dy), Math.max(dx, 0));
@@ -85,20 +95,23 @@ function thickness(touch) {
   return 0.7 + 0.7 * Math.min(touch.pressure_kpa / FULL_KPA, 1);
 }
 
+/** Where each view's origin lies, in mm from the middle of the stage, for a wide, a tall and a small stage. */
+function arrange(width, height) {
+  if (width > 1.5 * height) return { size: [56, 21], pad: [-9.5, 0], side: [14, 6] };
+  if (height > 1.5 * width) return { size: [26, 52], pad: [0, -11], side: [0.5, 22], upright: true };
+  return { size: [33, 21], pad: [2.5, 0] };
+}
+
 /** `changes` are the electrodes' counts from rest, and `touch` is a result with contact, or null. */
 export function drawFinger(context, width, height, changes, touch) {
-  const both = width > 1.55 * height;
-  const scale = Math.min(width / (both ? 57 : 33), (height - 1.6 * rem) / 22);
-  const [middle, level] = [width / 2, (height - 1.2 * rem) / 2];
-  const caption = (text, x) => label(context, text, x, height - rem, { colour: colours.muted, size: 0.75, align: "center" });
+  const { size, pad, side, upright } = arrange(width, height);
+  const scale = Math.min(width / size[0], height / size[1]);
+  const moveTo = ([x, y]) => context.translate(width / 2 + x * scale, height / 2 + y * scale);
   context.save();
-  context.translate(middle + (both ? -9.5 : 2.5) * scale, level);
-  fromAbove(context, scale, changes, touch);
-  if (both) {
-    context.translate(23.5 * scale, 6 * scale);
-    fromTheSide(context, scale, touch);
-  }
+  moveTo(pad);
+  fromAbove(context, scale, upright ? -Math.PI / 2 : 0, changes, touch);
   context.restore();
-  caption("Pad", middle - (both ? 13.5 : 1.5) * scale);
-  if (both) caption("Side", middle + 12 * scale);
+  if (!side) return;
+  moveTo(side);
+  fromTheSide(context, scale, touch);
 }

@@ -10,7 +10,7 @@ const HEAD_ON_DEG = 10;
 function describe([x, y, z]) {
   const tilt = (Math.atan2(Math.hypot(x, y), z) * 180) / Math.PI;
   const side = SIDES.at(Math.round(Math.atan2(y, x) / (Math.PI / 4)));
-  return tilt < HEAD_ON_DEG ? "straight onto the pad" : `${fixed(tilt)}° toward the ${side}`;
+  return tilt < HEAD_ON_DEG ? "straight onto the pad" : `${fixed(tilt)}° to ${side}`;
 }
 
 export function mount(panel) {
@@ -27,7 +27,7 @@ export function mount(panel) {
     result = newest;
     if (!unchanged) view.redraw();
     if (newest.contact) panel.readout(fixed(newest.pressure_kpa, 1, "kPa"), describe(newest.direction), "good");
-    else if (newest.status === "ok") panel.readout("No touch", "following the rest level", "muted");
+    else if (newest.status === "ok") panel.readout("No touch", "", "muted");
   });
   panel.onHealth((health) => {
     rest = health.workflow?.rest?.slice(1);
