@@ -12,8 +12,10 @@ import cv2
 
 from drivers.errors import InputError
 from drivers.samples import EmgSample, Image, ImuSample, TactileFrame
+from inference.cursor.files import read_imu, read_positions
+from inference.emg.files import read_signal
 from inference.force.files import read_frames
-from inference.pictures import image_files, read_image
+from inference.pictures import read_image
 from inference.tables import Table
 from simulator.cursor.fixes import send_fixes
 from simulator.cursor.signal import strokes
@@ -87,12 +89,12 @@ def synthetic(seed: int = 0) -> Stage:
 def recorded(folder: Path) -> Stage:
     """Test recordings, which no shipped model has seen."""
     pointer = Pointer(cycle(_read_trail(_find(folder, "cursor/test/*.csv")[0])))
-    _find(folder, "pick/bins/*")
-    bins = [read_image(path) for path in image_files(folder / "pick/bins")]
+    rounds = _find(folder, "emg/armband/test/*.csv")
+    bins = [read_image(path) for path in _find(folder, "pick/bins/*.png")]
     return Stage(
         cycle(list(read_frames(folder / "force/trial2.csv", labels=True))),
         pointer.samples(),
-        (sample for path in cycle(_find(folder, "emg/armband/test/*.csv")[:12]) for sample in _read_emg(path)),
+        (sample for path in cycle(rounds) for sample in read_signal(path).samples()),
         lambda t_s: bins[int(t_s / BIN_PICTURE_S) % len(bins)],
         Film(folder / "points/openfield/video.mp4").picture,
         models={"pick": "cylinders", "points": "openfield"},
@@ -110,14 +112,5 @@ def _find(folder: Path, pattern: str) -> list[Path]:
 
 def _read_trail(path: Path) -> list[tuple[ImuSample, Position]]:
     table = Table.read(path)
-    motion = table.numbers(["t_s", "lax", "lay", "laz", "gx", "gy", "gz", "qw", "qx", "qy", "qz"]).tolist()
-    positions = table.numbers(["x_mm", "y_mm"], blanks=True).tolist()
-    return [
-        (ImuSample(row[0], row[1:4], row[4:7], row[7:]), None if isnan(x_mm + y_mm) else (x_mm, y_mm))
-        for row, (x_mm, y_mm) in zip(motion, positions, strict=True)
-    ]
-
-
-def _read_emg(path: Path) -> list[EmgSample]:
-    table = Table.read(path)
-    return [EmgSample(0, row) for row in table.counts([f"emg{i}" for i in range(8)], -128, 127).tolist()]
+    positions = [None if isnan(x) else (x, y) for x, y in read_positions(table, ["x_mm", "y_mm"]).tolist()]
+    return list(zip(read_imu(table), positions, strict=True))

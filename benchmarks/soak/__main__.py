@@ -38,15 +38,15 @@ class Soak:
 
     async def run(self, seconds):
         start_s = time.monotonic()
-        for decks in count():
-            for fault, *device in faults.deck(self.random):
-                if decks and time.monotonic() - start_s > ONE_DAEMON_SHARE * seconds:
-                    self._check_flatness()
-                    await self.episode(faults.kill_daemon)
-                    while time.monotonic() - start_s < seconds:
-                        await self.episode(faults.kill_daemon)
-                    return
-                await self.episode(fault, *device)
+        for fault in faults.deck(self.random):
+            await self.episode(*fault)
+        more = (fault for _ in count() for fault in faults.deck(self.random))
+        while time.monotonic() - start_s < ONE_DAEMON_SHARE * seconds:
+            await self.episode(*next(more))
+        await self._check_growth()
+        await self.episode(faults.kill_daemon)
+        while time.monotonic() - start_s < seconds:
+            await self.episode(faults.kill_daemon)
 
     async def episode(self, fault, *device):
         cell = self.cell
@@ -67,12 +67,16 @@ class Soak:
     async def _connections(self):
         return {name: device["connections"] for name, device in (await self.cell.get("status"))["devices"].items()}
 
-    def _check_flatness(self):
-        """The least of the last third against the least of the first, since helper processes come and go."""
-        self.cell.doing, third = "over the run", len(self.censuses) // 3
+    async def _check_growth(self):
+        """Against the least of the first third. Learning from picks takes a process, which is left time to end."""
+        cell, early = self.cell, self.censuses[: len(self.censuses) // 3]
+        cell.doing, least = "over the run", {key: min(census[key] for census in early) for key in GROWTH_LIMITS}
+        self.ledger.picking.clear()
+        await cell.until(lambda: len(cell.processes()) <= least["processes"], "the end of surplus processes", 0.5)
+        census = await asyncio.to_thread(cell.census)
+        self.ledger.picking.set()
         for key, limit in GROWTH_LIMITS.items():
-            values = [census[key] for census in self.censuses]
-            self.cell.measure(f"growth in {key}", min(values[-third:]) - min(values[:third]), limit)
+            cell.measure(f"growth in {key}", census[key] - least[key], limit)
 
 
 async def soak(folder, seconds, seed):
@@ -98,7 +102,10 @@ async def soak(folder, seconds, seed):
             cell.require(False, broken.exceptions[0])
         finally:
             await _stop(cell)
-    return {"seed": seed, "faults": trial.episodes, "acknowledged": trial.ledger.checked} | {
+    return {
+        "seed": seed,
+        "faults": trial.episodes,
+        "acknowledged": trial.ledger.checked,
         "worst": dict(sorted(cell.worst.items())),
         "violations": cell.violations,
     }

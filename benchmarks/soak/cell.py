@@ -18,6 +18,7 @@ from simulator.cell import PIPELINE_DEVICES
 
 PATIENCE_S = 45
 STALE_LIMIT_S = 1.0
+TOPICS = ",".join([*PIPELINE_DEVICES, "emg.generated"])
 WORKER_NICENESS = "10"
 
 
@@ -36,13 +37,13 @@ class Cell:
         self.killed_s = None
 
     def require(self, holds, complaint):
-        if not holds:
+        if not holds and f"{self.doing}: {complaint}" not in self.violations:
             self.violations.append(f"{self.doing}: {complaint}")
             print(json.dumps({"violation": self.violations[-1]}), flush=True)
 
     def measure(self, name, value, limit=None):
         self.worst[name] = max(self.worst[name], round(value, 2))
-        self.require(limit is None or value <= limit, f"{name} is {value:.2f}; the limit is {limit}")
+        self.require(limit is None or value <= limit, f"{name} is over its limit of {limit}")
 
     async def post(self, path, /, **request):
         """The reply, or None if the command was not acknowledged."""
@@ -56,14 +57,14 @@ class Cell:
     async def get(self, path, /, **query):
         return (await self.http.get(path, params=query)).raise_for_status().json()
 
-    async def until(self, condition, what):
+    async def until(self, condition, what, every_s=0.01):
         """How long it took."""
         start_s = time.monotonic()
         while not condition():
             if time.monotonic() - start_s > PATIENCE_S:
                 states = {topic: result.get("detail") or result["status"] for topic, result in self.latest.items()}
                 raise Broken(f"{what} did not happen within {PATIENCE_S} s; {states}")
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(every_s)
         return time.monotonic() - start_s
 
     async def answering(self, topics=PIPELINE_DEVICES, statuses=("ok",)):
@@ -78,7 +79,7 @@ class Cell:
         return await self.until(answered, f"an answer from {', '.join(topics)}")
 
     async def follow_stream(self):
-        url = f"{self.daemon.url.replace('http', 'ws')}/api/v1/stream?topics={','.join(PIPELINE_DEVICES)}"
+        url = f"{self.daemon.url.replace('http', 'ws')}/api/v1/stream?topics={TOPICS}"
         while True:
             with suppress(OSError, WebSocketException):
                 async with connect(url, proxy=None, max_size=None) as stream:

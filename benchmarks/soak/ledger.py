@@ -30,12 +30,15 @@ class NotingLink(RestLink):
 class Ledger:
     def __init__(self, cell):
         self.cell, self.checked = cell, Counter()
+        self.picking = asyncio.Event()
+        self.picking.set()
         self._link = NotingLink(cell.daemon.url)
         self._gains = (1 + step / 100_000 for step in count(1))
 
     async def pick(self, scene):
         cobot = Cobot(scene, self._link, PICK_PACE_S)
         while True:
+            await self.picking.wait()
             try:
                 await cobot.cycle()
             except httpx.HTTPStatusError as error:
