@@ -75,4 +75,5 @@ def _press(random: np.random.Generator, aim: Array, rest_s: float) -> tuple[Arra
 
 
 def _glide(start: Array, end: Array, rows: int) -> Array:
-    return start + np.outer(np.sin(np.linspace(0, np.pi / 2, rows)) ** 2, end - start)
+    path: Array = start + np.outer(np.sin(np.linspace(0, np.pi / 2, rows)) ** 2, end - start)
+    return path

@@ -70,7 +70,8 @@ def train(
             NETWORK_FILE: f"counts [n, 2, {presses.electrodes + 1}]: a frame and its rest level, each as PDC then the "
             "electrodes, in raw counts -> direction [n, 3], of any length"
         },
-        preprocessing="Inside the graph: the change of log impedance from rest, less its mean, for each count of pressure.",
+        preprocessing="Inside the graph: the change of log impedance from rest, less its mean, "
+        "for each count of pressure.",
         parameters=_fingerprint(presses).model_dump(),
         data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
         scores=score(held_out_directions(members, presses), presses.directions),

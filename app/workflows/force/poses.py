@@ -70,7 +70,7 @@ def rotation(quaternion: Sequence[float]) -> Array:
         [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
         [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
     ]
-    return np.array(rows) / (w * w + x * x + y * y + z * z)
+    return np.array(np.divide(rows, w * w + x * x + y * y + z * z))
 
 
 def from_turns(degrees: Sequence[float]) -> Array:

@@ -16,7 +16,7 @@ function outline(context, trace, touched) {
   context.beginPath();
   trace();
   context.closePath();
-  Object.assign(context, { fillStyle: colours.card, strokeStyle: touched ? colours.muted : colours.line });
+  Object.assign(context, { fillStyle: colours.card, strokeStyle: touched ? colours.text : colours.muted });
   context.lineWidth = 0.18 * rem;
   context.fill();
   context.stroke();
@@ -46,7 +46,7 @@ function electrodes(context, changes, scale, turn) {
     context.rotate(-turn);
     context.beginPath();
     context.arc(0, 0, DOT * scale, 0, 2 * Math.PI);
-    context.fillStyle = colours.line;
+    Object.assign(context, { fillStyle: colours.muted, globalAlpha: 0.35 });
     context.fill();
     context.globalAlpha = Math.min(Math.abs(change) / FULL_COUNTS, 1) ** 0.6;
     context.fillStyle = change < 0 ? colours.warn : colours.accent;
@@ -97,14 +97,14 @@ function thickness(touch) {
 
 /** Where each view's origin lies, in mm from the middle of the stage, for a wide, a tall and a small stage. */
 function arrange(width, height) {
-  if (width > 1.5 * height) return { size: [56, 21], pad: [-9.5, 0], side: [14, 6] };
-  if (height > 1.5 * width) return { size: [26, 52], pad: [0, -11], side: [0.5, 22], upright: true };
+  if (width > 1.5 * height) return { size: [48, 20], pad: [-5, 0], side: [13.5, 5], sideScale: 0.65 };
+  if (height > 1.5 * width) return { size: [26, 52], pad: [0, -11], side: [0.5, 22], sideScale: 1, upright: true };
   return { size: [33, 21], pad: [2.5, 0] };
 }
 
 /** `changes` are the electrodes' counts from rest, and `touch` is a result with contact, or null. */
 export function drawFinger(context, width, height, changes, touch) {
-  const { size, pad, side, upright } = arrange(width, height);
+  const { size, pad, side, sideScale, upright } = arrange(width, height);
   const scale = Math.min(width / size[0], height / size[1]);
   const moveTo = ([x, y]) => context.translate(width / 2 + x * scale, height / 2 + y * scale);
   context.save();
@@ -113,5 +113,5 @@ export function drawFinger(context, width, height, changes, touch) {
   context.restore();
   if (!side) return;
   moveTo(side);
-  fromTheSide(context, scale, touch);
+  fromTheSide(context, scale * sideScale, touch);
 }
