@@ -10,6 +10,7 @@ from starlette.staticfiles import StaticFiles
 
 from app.cell import Cell
 from app.workflows.base import Workflow
+from drivers.encoding import to_json
 from inference.assets import STATIC, TEMPLATES
 
 POLICY = [
@@ -62,6 +63,7 @@ class Pages:
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
         self._templates = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+        self._templates.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
 
     async def plain(self, request: Request) -> Response:
         return self._render(request, PAGES[request.scope["path"]])

@@ -52,6 +52,11 @@ export function table(headings, rows, whenEmpty = "Nothing yet.") {
   return h(".scroll", h("table", h("thead", head), h("tbody", body)));
 }
 
+/** What is between backticks becomes code. */
+export function prose(text = "") {
+  return text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
+}
+
 /** Labels with their values. */
 export function facts(values) {
   const present = Object.entries(values).filter(([, value]) => value != null && value !== "");

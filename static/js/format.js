@@ -18,7 +18,8 @@ export function percent(share, digits = 0) {
 
 /** Three significant digits, for a value of any size. */
 export function rounded(value) {
-  return value == null ? DASH : String(Math.abs(value) >= 1000 ? Math.round(value) : Number(value.toPrecision(3)));
+  if (value == null) return DASH;
+  return Number.isInteger(value) || Math.abs(value) >= 100 ? value.toFixed(0) : value.toPrecision(3);
 }
 
 export function bytes(count) {

@@ -4,8 +4,9 @@ import { colours, font, nextFrame, palette, rem } from "./canvas.js";
 import { h } from "./dom.js";
 
 /**
- * Fills `parent`. `series` are uPlot's, such as `{ label: "Loss" }`; `x` and `y` name the axes; `range` fixes y;
- * `time` reads x as Unix time. Gives the function that takes new columns: `[xs, ys, ...]`.
+ * Fills `parent`. `series` are uPlot's, such as `{ label: "Loss" }`; `x` and `y` name the axes, and
+ * `x: false` hides that one; `range` fixes y; `time` reads x as Unix time.
+ * Gives the function that takes new columns: `[xs, ys, ...]`.
  */
 export function plot(parent, { series, x, y, range, time = false }) {
   const lines = series.map((line, index) => ({ stroke: palette[index], width: 2, points: { show: false }, ...line }));
@@ -23,8 +24,9 @@ export function plot(parent, { series, x, y, range, time = false }) {
     width: 0,
     height: 0,
     series: [{}, ...lines],
-    axes: [{ ...axis(x, (time ? 3 : 1.8) * rem), space: 5 * rem }, axis(y, 3.4 * rem)],
+    axes: [{ ...axis(x, (time ? 3 : 1.8) * rem), space: 5 * rem, show: x !== false }, axis(y, 3.4 * rem)],
     scales: { x: { time }, y: range ? { range } : {} },
+    padding: [0.8 * rem, 1.2 * rem, x === false ? 0.8 * rem : 0, 0],
     legend: { show: false },
     cursor: { show: false },
   };

@@ -68,7 +68,7 @@ const STATES = {
   stale: ["No data", "warn"],
   stopped: ["Paused", ""],
   fault: ["Fault", "bad"],
-  offline: ["No connection", "bad"],
+  offline: ["Offline", "bad"],
 };
 
 /** The words and the tone for the state of a device or a pipeline. */

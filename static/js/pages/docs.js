@@ -1,8 +1,8 @@
 // The API's reference, drawn from the cell's own OpenAPI description.
 import { request } from "../api.js";
-import { fill, h } from "../dom.js";
+import { fill, h, prose } from "../dom.js";
 import { button } from "../ui.js";
-import { prose, Schemas } from "./schema.js";
+import { Schemas } from "./schema.js";
 
 const JSON_TYPE = "application/json";
 const SHOWN_CHARACTERS = 6000;
@@ -56,7 +56,7 @@ function explanation(operation, api) {
   const curl = [
     "curl",
     api.security.length > 0 && '-H "Authorization: Bearer $TOKEN"',
-    body && `--json '${example}'`,
+    body && `-d '${example}'`,
     takesFile && "--data-binary @FILE",
     `'${location.origin}${target}'`,
   ];

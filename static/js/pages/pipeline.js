@@ -11,7 +11,7 @@ export async function mount(main) {
   const root = frame.querySelector("#tab-pages");
   const pipeline = pipelineHandle(frame.dataset.name);
   const onTab = mountTabs(frame);
-  const workflow = import(`../${pipeline.kind}/page.js`).catch(() => ({ mount() {} })); // CRUTCH
+  const workflow = import(`../${pipeline.kind}/page.js`);
   const page = { ...pipeline, root, onTab };
   pipeline.onHealth((health, device) => {
     fill(frame.querySelector("#health-pipeline"), pipelineFacts(health));

@@ -1,5 +1,5 @@
 // JSON Schema as tables and examples.
-import { h, table } from "../dom.js";
+import { h, prose, table } from "../dom.js";
 
 const MAX_DEPTH = 3;
 const LIMITS = {
@@ -10,11 +10,6 @@ const LIMITS = {
   maxLength: "at most # characters",
   maxItems: "at most # items",
 };
-
-/** What is between backticks becomes code. */
-export function prose(text = "") {
-  return text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
-}
 
 export class Schemas {
   constructor(definitions) {

@@ -47,7 +47,8 @@ function errorsOf({ recording, job }) {
 function showActivity({ recording, job }) {
   byId("recording-badge").hidden = !recording.name;
   setText(byId("recording-badge"), `Recording ${duration(recording.seconds)}`);
-  if (job?.state === "done" && !byId("job-badge").hidden) toast(`${job.name} is trained, and waits for your choice.`);
+  if (job?.state === "done" && !byId("job-badge").hidden)
+    toast(`Training is done. The Train tab of ${job.pipeline} compares the models.`);
   byId("job-badge").hidden = job?.state !== "running";
   if (!job) return;
   byId("job-badge").href = `/pipelines/${job.pipeline}#train`;

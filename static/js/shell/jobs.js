@@ -14,7 +14,7 @@ const HIGHER_IS_BETTER = /(^|_)(auc|r2|accuracy|best|success|seen|flagged|plausi
 /** Gives the function that looks for news at once. `showAdvice` is told why no job can start, or null. */
 export function mountJobs(page, showAdvice) {
   const part = (name) => page.root.querySelector(`#train-${name}`);
-  const showLosses = plot(part("losses"), { series: [{ label: "Loss" }], x: "Progress reports", y: "Loss" });
+  const showLosses = plot(part("losses"), { series: [{ label: "Loss" }], x: false, y: "Loss" });
   let jobs = [];
   let chosen = null;
 

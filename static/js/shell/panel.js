@@ -1,6 +1,6 @@
 // The frame round a pipeline's live view: its state, its readout and its buttons. The kind's own script draws in it.
 import { nextFrame } from "../canvas.js";
-import { fill, h, setText, whenChanged } from "../dom.js";
+import { fill, h, prose, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, rounded } from "../format.js";
 import { onConnection } from "../stream.js";
 import { badge, button, describeState } from "../ui.js";
@@ -34,18 +34,18 @@ export async function mountPanel(parent, name) {
     const [words, tone] = describeState(now);
     element.dataset.state = now;
     fill(state, badge(words, tone));
-    fill(veil, h(`strong.${tone}`, words), detail && h("span", capitalised(detail)));
+    fill(veil, h(`strong.${tone}`, words), detail && h("span", prose(capitalised(detail))));
     nextFrame(drawReadout);
   });
 
   pipeline.onResult((result) => showState(result.status, result.detail));
-  onConnection((connected) => connected || showState("offline", "this is the last that was seen"));
+  onConnection((connected) => connected || showState("offline", "this picture is old"));
   pipeline.onHealth((health) => {
     if (health.state !== "ok" || !element.dataset.state) showState(health.state, health.detail);
     setText(pace, `${fixed(health.rate_hz, 0, "Hz")} · ${rounded(health.latency_ms)} ms`);
   });
 
-  const { mount } = await import(`../${pipeline.kind}/panel.js`).catch(() => ({ mount() {} })); // CRUTCH
+  const { mount } = await import(`../${pipeline.kind}/panel.js`);
   await mount({
     ...pipeline,
     stage,

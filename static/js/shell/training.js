@@ -1,6 +1,6 @@
 // The Train tab: record, choose the data, and start a job.
 import { command, upload } from "../api.js";
-import { fill, h, setText, whenChanged } from "../dom.js";
+import { fill, h, prose, whenChanged } from "../dom.js";
 import { bytes, capitalised, dateTime } from "../format.js";
 import { action, isOperator } from "../ui.js";
 import { mountJobs } from "./jobs.js";
@@ -9,7 +9,9 @@ import { mountRecorder } from "./record.js";
 export function mountTraining(page) {
   const form = page.root.querySelector("#train-form");
   const showRecordings = recordingChoices(form.querySelector("#train-recordings"));
-  const refreshJobs = mountJobs(page, (advice) => setText(form.querySelector(".notice"), capitalised(advice ?? "")));
+  const refreshJobs = mountJobs(page, (advice) =>
+    fill(form.querySelector(".notice"), advice && prose(capitalised(advice))),
+  );
 
   async function refreshRecordings() {
     const { recordings } = await command("recordings/list");
