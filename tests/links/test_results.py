@@ -37,7 +37,7 @@ def cell(tmp_path_factory):
             cell = stack.enter_context(Daemon.demo(folder, "--no-cobot", "--modbus-port", MODBUS))
         cell.broker = broker
         yield cell
-    assert "Traceback" not in cell.log
+        assert "Traceback" not in cell.log
 
 
 def expected(result):
