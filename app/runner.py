@@ -51,7 +51,7 @@ class Runner(ABC):
         self._state: Fields = {}  # what a new pipeline starts from
         self._rate = RateMeter()
         self._latencies_s: deque[float] = deque(maxlen=200)
-        self._fed_s = self._answered_s = float("-inf")
+        self._fed_s = self._answered_s = self._answered_sample_s = float("-inf")
 
     @abstractmethod
     def feed(self, sample: Sample) -> None:
@@ -184,6 +184,7 @@ class Runner(ABC):
     def _publish(self, result: Fields, arrived_s: float) -> None:
         self.topic.publish(result)
         self._answered_s = now_s = self.topic.published_s
+        self._answered_sample_s = arrived_s
         self._rate.tick(now_s)
         self._latencies_s.append(now_s - arrived_s)
 

@@ -3,6 +3,7 @@
 import asyncio
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from drivers.process import Child
 T = TypeVar("T")
 
 MAX_OFFLOADS = 3
+PING_TIMEOUT_S = 2.0
 IDLE_FOR_S = 20.0  # long enough to serve a run of requests from one process, short enough to give its memory back
 
 
@@ -74,9 +76,9 @@ class Offload:
         while self._idle:
             worker, retirement = self._idle.popitem()
             retirement.cancel()
-            if worker.child.process.returncode is None:
+            with suppress(WorkerLost):  # it may have died or hung while it waited
+                await worker.ask(bool, timeout_s=PING_TIMEOUT_S)
                 return worker
-            await worker.child.kill()
         return await Worker.start(None)
 
     async def _retire(self, worker: Worker) -> None:

@@ -179,11 +179,11 @@ class WorkerRunner(Runner):
         await self._ask(Stage.load, model, state)
 
     def _problem(self, now_s: float) -> tuple[str, str] | None:
-        silent_s = now_s - self._answered_s
         if not self._takes_frames and self.running and not self.fault:
-            return ("stale", "nothing was asked for lately") if silent_s > COMPANION_STALE_AFTER_S else None
-        late = ("stale", "the worker is starting or overloaded")
-        return super()._problem(now_s) or (late if silent_s > STALE_AFTER_S + self._interval_s else None)
+            idle = now_s - self._answered_s > COMPANION_STALE_AFTER_S
+            return ("stale", "nothing was asked for lately") if idle else None
+        late = now_s - self._answered_sample_s > max(STALE_AFTER_S, 1.5 * self._interval_s)
+        return super()._problem(now_s) or (("stale", "the worker is starting or overloaded") if late else None)
 
 
 def _process_frame(

@@ -46,7 +46,7 @@ class Command:
 def command(access: Access = "operator", *, logged: bool = True) -> Callable[[MethodT], MethodT]:
     """Mark `method(self, request: SomeMessage) -> Reply` as a command.
 
-    `viewer` commands only read. `controller` commands are open to listed controller addresses as well as to
+    `viewer` commands only read. `controller` commands are open to the Modbus and cobot links as well as to
     operators. `internal` ones are how a workflow steers its pipeline: recorded and replayed, but not served.
     Commands that come many times a second are not `logged`, or they would bury the log of who changed what.
     """

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from drivers.errors import InputError
 
 MAX_BYTES = 512 << 20
+SEPARATOR_HINT = re.compile(r'\A"?sep=."?(?=\n)')  # a first line that only Excel reads
 GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -38,7 +39,7 @@ class Table:
 
     @classmethod
     def read(cls, path: Path) -> "Table":
-        text = read_text(path)
+        text = SEPARATOR_HINT.sub("", read_text(path), count=1)
         delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
         reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
@@ -109,6 +110,6 @@ class Table:
 
 def _number(cell: str) -> float:
     try:
-        return float(cell.replace(",", "."))
+        return float(cell.replace(",", ".").replace("−", "-"))
     except ValueError:
         return np.nan

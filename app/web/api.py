@@ -26,6 +26,7 @@ from app.web.openapi import describe_api
 from app.web.replies import FRESH, command_reply, error_reply, json_reply
 from app.web.results import Results
 from app.web.stream import Streams
+from drivers.commands import Refused
 from drivers.errors import InputError
 
 MAX_REQUEST_BYTES = 1 << 20
@@ -107,8 +108,6 @@ class Api:
     async def command(self, request: Request) -> Response:
         path, caller = request.path_params["command"], request.scope["caller"]
         command = self._cell.commands.find(path).command
-        if caller.role == "controller" and command.access != "controller":
-            raise Unauthorised(f"{path} needs a token, from a controller too")
         if request.method != "POST" and command.access != "viewer":
             raise HTTPException(405, f"{path} changes something, so it takes POST", {"allow": "POST"})
         arguments = _from_query(request, command.request) | await _from_body(request)
@@ -123,6 +122,8 @@ def _with_errors(endpoint: Endpoint) -> Endpoint:
             raise
         except ClientDisconnect:
             return Response(status_code=400)
+        except asyncio.CancelledError:
+            return error_reply(request.scope, Refused("the daemon is shutting down"))
         except Exception as error:
             return error_reply(request.scope, error)
 

@@ -1,5 +1,6 @@
 """Decides who a request is from, before anything else sees it."""
 
+import re
 from functools import lru_cache
 from ipaddress import ip_address
 from urllib.parse import quote, urlsplit
@@ -15,7 +16,7 @@ from app.web.replies import error_reply
 
 PUBLIC = ("/healthz", "/signin", "/api/v1/session", "/favicon.ico")
 RESULTS = "/api/v1/results/"
-PIPELINE_COMMANDS = "/api/v1/pipelines/"
+FOR_CONTROLLERS = re.compile(rf"{RESULTS}.+|/api/v1/pipelines/[^/]+/(next|outcome)")
 
 
 def cookie_name(settings: HttpSettings) -> str:
@@ -53,7 +54,7 @@ class Guard:
             return Caller(address, "operator")
         if path in PUBLIC or path.startswith("/static/"):
             return None
-        if not origin and path.startswith((RESULTS, PIPELINE_COMMANDS)) and self._is_controller(address):
+        if not origin and FOR_CONTROLLERS.fullmatch(path) and self._is_controller(address):
             return Caller(address, "controller")
         raise Unauthorised("expected `Authorization: Bearer TOKEN`, with a token that `cellsense token` shows")
 

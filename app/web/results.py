@@ -6,6 +6,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from app.cell import Cell
+from app.dispatch import Unauthorised
 from app.links.flat import flat_result
 from app.web.guard import RESULTS
 from app.web.replies import FRESH, error_reply, wants_text
@@ -26,13 +27,13 @@ class Results:
         try:
             topic = self._cell.hub.find(scope["path"][len(RESULTS) :])
             if scope["caller"].role == "controller" and topic.name.partition(".")[0] not in self._cell.runners:
-                raise InputError(f"{topic.name} is not a result; other topics need a token")
+                raise Unauthorised(f"{topic.name} is not a result; other topics need a token")
             topic.polled_s = time.monotonic()
             if topic.latest is None:
                 raise Refused(f"{topic.name} has carried nothing yet")
             if wants_text(scope):
                 return await PlainTextResponse(flat_result(self._cell, topic), headers=FRESH)(scope, receive, send)
-        except (Refused, InputError) as error:
+        except (Refused, InputError, Unauthorised) as error:
             return await error_reply(scope, error)(scope, receive, send)
         body = b'%b,"age_ms":%.1f}' % (topic.json()[:-1], topic.age_ms())
         headers = [*HEADERS, (b"content-length", b"%d" % len(body))]

@@ -21,6 +21,7 @@ def read(tmp_path, content):
     "content",
     [
         CLEAN,
+        "sep=,\n" + CLEAN,
         "t_s;pdc\n0,5;2400\n1,25;2500\n",
         "t_s\tpdc\n0,5\t2400\n1,25\t2500",
         "\ufeff" + CLEAN.replace("\n", "\r\n"),

@@ -88,12 +88,13 @@ def plc(cell, method, path, source="127.0.0.1"):
         return client.request(method, f"{cell.url}/api/v1/{path}")
 
 
-def test_a_listed_controller_reads_and_commands_in_text_without_a_token(cell):
+def test_a_listed_controller_reads_and_picks_in_text_without_a_token(cell):
     reply = plc(cell, "GET", "results/index?format=text")
     assert reply.headers["content-length"] == str(len(reply.content)) and "transfer-encoding" not in reply.headers
     status, _, _, *values = reply.text.split(",")
     assert (status, values) == ("3", ["0", "0.0000", "0.0000", "0.0000", "0.000\n"])
-    assert plc(cell, "POST", "pipelines/index/tare?format=text").text == "1\n"
+    assert plc(cell, "POST", "pipelines/index/next?format=text").status_code == 404  # let in; a finger has no `next`
+    assert cell.http.post("/api/v1/pipelines/index/tare?format=text").text == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -103,9 +104,10 @@ def test_a_listed_controller_reads_and_commands_in_text_without_a_token(cell):
         ("POST", "pipelines/thumb/tare?", STRANGER, 401, 23),
         ("POST", "pipelines/thumb/stop?", "127.0.0.1", 401, 23),
         ("GET", "status?", "127.0.0.1", 401, 23),
-        ("GET", "results/left?", "127.0.0.1", 422, 20),
+        ("GET", "results/left?", "127.0.0.1", 401, 23),
         ("GET", "results/toe?", "127.0.0.1", 404, 21),
-        ("POST", "pipelines/thumb/tare?a%0Ab%22=1&", "127.0.0.1", 422, 20),
+        ("POST", "pipelines/thumb/tare?", "127.0.0.1", 401, 23),
+        ("POST", "pipelines/a%0Ab%22/next?", "127.0.0.1", 404, 21),
     ],
 )
 def test_a_refusal_in_text_is_one_short_line_with_its_code_first(cell, method, path, source, http_code, status):
