@@ -82,7 +82,12 @@ class Cell:
             raise NotFound(f"there is no camera {camera[:80]!r}")
         arrived: asyncio.Future[FrameNotice] = asyncio.get_running_loop().create_future()
         asked_s = time.monotonic()
-        end = self.hub.topic(camera).listen(lambda new: new.t_s < asked_s or arrived.done() or arrived.set_result(new))
+
+        def take(notice: FrameNotice) -> None:
+            if notice.t_s >= asked_s and not arrived.done():
+                arrived.set_result(notice)
+
+        end = self.hub.topic(camera).listen(take)
         try:
             return await asyncio.wait_for(arrived, FRAME_WAIT_S)
         except TimeoutError:

@@ -14,7 +14,7 @@ COMMON: dict[str, Any] = {"topic": (str, ...), "seq": (int, ...), "t_s": (float,
 def result_model(cls: PipelineClass) -> Any:
     """A pipeline's own fields are null unless `status` is `ok`."""
     own = {name: (field.annotation | None, None) for name, field in cls.Result.model_fields.items()}  # type: ignore[operator]
-    fields = COMMON | {"status": (str, ...), "model": (str, ...), "detail": (str | None, None)} | own
+    fields: dict[str, Any] = COMMON | {"status": (str, ...), "model": (str, ...), "detail": (str | None, None)} | own
     return create_model(cls.__name__.removesuffix("Pipeline") + "Message", **fields)
 
 

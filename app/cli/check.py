@@ -51,12 +51,17 @@ def _attempt(part: str, action: Callable[[], object], detail: str) -> Finding:
 
 async def _try_cell(settings: Settings, seconds: float) -> list[Finding]:
     cell, deadline_s = Cell(settings), time.monotonic() + seconds
-    http = _attempt("http", lambda: (listen(settings.http).close(), configure(cell)), settings.http.url)
+    http = _attempt("http", lambda: _try_http(cell), settings.http.url)
     async with cell.running():
         while time.monotonic() < deadline_s and not all(works for _, works, _ in _findings(cell)):
             await asyncio.sleep(0.2)
         await asyncio.sleep(MEASURE_RATES_S)
         return [http, *_findings(cell)]
+
+
+def _try_http(cell: Cell) -> None:
+    with listen(cell.settings.http):
+        configure(cell)
 
 
 def _findings(cell: Cell) -> Iterator[Finding]:

@@ -46,7 +46,7 @@ def init(
         raise InputError(f"{config} exists already; move it away, or name another with --config")
     found = [device for device in asyncio.run(examine(ports) if ports else discover(probe)) if device.driver]
     tables = [HEADER, *_device_tables(found)]
-    tables += [_table(name, cls, {}) for name, cls in [("http", HttpSettings), ("onnx", Runtime)]]
+    tables += [_table("http", HttpSettings, {}), _table("onnx", Runtime, {})]
     tables += [_table("recording", RecorderSettings, {}), *_subtables("links", LinkSettings)]
     config.write_text("\n".join(tables), encoding="utf-8")
     emit({"config": str(config), "devices": [device.path for device in found]})

@@ -83,22 +83,21 @@ class Recording:
         self._other_bytes = size_bytes(plan.folder.parent)  # everything under the quota but the open part
 
     def write(self, topic: str, time_ns: int, content: Any) -> None:
-        if content is None:
-            return self._rotate()
-        if isinstance(content, Path):
-            self.part.writer.flush()  # an attachment is written at once, and must not overtake earlier messages
-            archive = pack(content)
-            self._make_room(len(archive))
-            return self.part.writer.add_attachment(time_ns, time_ns, topic, "application/zip", archive)
-        if isinstance(content, FrameNotice):
-            content = (content, self._picture(content))
-        if isinstance(content, tuple):
-            notice, jpeg = content
-            if jpeg is None:
+        match content:
+            case bytes():
+                self.part.writer.add_message(self.part.channels[topic], time_ns, content, time_ns)
+            case FrameNotice():
+                self.write(topic, time_ns, (content, self._picture(content)))
+            case (_, None):
                 self.missed_frames += 1
-                return None
-            content = image_message(topic, notice.t_s, notice.index, jpeg, time_ns)
-        return self.part.writer.add_message(self.part.channels[topic], time_ns, content, time_ns)
+            case (notice, jpeg):
+                self.write(topic, time_ns, image_message(topic, notice.t_s, notice.index, jpeg, time_ns))
+            case Path():
+                self.part.writer.flush()  # an attachment is written at once, and must not overtake earlier messages
+                self._make_room(len(archive := pack(content)))
+                self.part.writer.add_attachment(time_ns, time_ns, topic, "application/zip", archive)
+            case None:
+                self._rotate()
 
     def flush(self) -> Progress:
         before = self.part.file.tell()

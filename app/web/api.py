@@ -118,8 +118,6 @@ def _with_errors(endpoint: Endpoint) -> Endpoint:
     async def guarded(request: Request) -> Response:
         try:
             return await endpoint(request)
-        except HTTPException:
-            raise
         except ClientDisconnect:
             return Response(status_code=400)
         except asyncio.CancelledError:
@@ -131,10 +129,7 @@ def _with_errors(endpoint: Endpoint) -> Endpoint:
 
 
 async def _http_error(request: Request, error: Exception) -> Response:
-    assert isinstance(error, HTTPException)
-    reply = json_reply({"error": error.detail}, error.status_code)
-    reply.headers.update(error.headers or {})
-    return reply
+    return error_reply(request.scope, error)
 
 
 async def _limited(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:

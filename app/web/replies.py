@@ -6,6 +6,7 @@ from urllib.parse import parse_qs, quote
 
 from pydantic import BaseModel
 from starlette.background import BackgroundTask
+from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.types import Scope
 
@@ -27,11 +28,13 @@ def json_reply(value: object, code: int = 200) -> Response:
 
 
 def error_reply(scope: Scope, error: Exception) -> Response:
-    code, message = describe(error)
+    code, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else describe(error)
     text = wants_text(scope)
     reply = PlainTextResponse(flat_error(code, message), code) if text else json_reply({"error": message}, code)
     if code == 401:
         reply.headers["www-authenticate"] = "Bearer"
+    if isinstance(error, HTTPException):
+        reply.headers.update(error.headers or {})
     return reply
 
 

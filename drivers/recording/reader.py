@@ -3,8 +3,6 @@
 import struct
 from base64 import b64decode
 from collections.abc import Iterator
-from dataclasses import fields
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -123,9 +121,5 @@ def to_sample(entry: Entry, sample_type: type[SampleT]) -> SampleT:
         from drivers.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
 
         message["image"] = from_jpeg(b64decode(message["data"]))
-    return sample_type(**{name: message[name] for name in _field_names(sample_type) if name in message})
-
-
-@cache
-def _field_names(sample_type: type[Sample]) -> list[str]:
-    return [field.name for field in fields(sample_type)]
+    names = sample_type.__dataclass_fields__
+    return sample_type(**{name: value for name, value in message.items() if name in names})
