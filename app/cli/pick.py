@@ -10,7 +10,7 @@ import typer
 from app.cli.output import emit
 from app.files import write_atomically
 from drivers.errors import InputError
-from inference.calibration.lens import coverage, find_board, fit_lens, parse_board
+from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
 from inference.model import Model
 from inference.pick.pipeline import PickPipeline
 from inference.pick.scorer import Scorer, probability
@@ -30,7 +30,7 @@ def calibrate(
     files = [file for path in images for file in (image_files(path) if path.is_dir() else [path])]
     if len(files) > MAX_PHOTOS:
         raise InputError(f"there are {len(files)} photos; expected at most {MAX_PHOTOS}")
-    views, skipped, size = [], [], (0, 0)
+    views, skipped, size = list[Points](), [], (0, 0)
     for file in files:
         try:
             image = read_image(file)

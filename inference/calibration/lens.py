@@ -91,8 +91,8 @@ def find_board(image: Image, board: Board) -> Points | None:
 
 def coverage(views: Sequence[ArrayLike], size: tuple[int, int]) -> float:
     """The share of the picture in which some corner was seen, on a coarse grid."""
-    corners = np.reshape(views, (-1, 2))
-    return float((np.histogram2d(*corners.T, COVERAGE_GRID, [(0, size[0]), (0, size[1])])[0] > 0).mean())
+    cells = np.asarray(views, float).reshape(-1, 2).clip(0, np.subtract(size, 1)) * COVERAGE_GRID // size
+    return len(np.unique(cells, axis=0)) / (COVERAGE_GRID[0] * COVERAGE_GRID[1])
 
 
 def fit_lens(views: Sequence[ArrayLike], board: Board, size: tuple[int, int]) -> tuple[Lens, list[float]]:

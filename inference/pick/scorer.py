@@ -58,21 +58,26 @@ class HeatMap:
     def cells(self, pixels: Points) -> Points:
         return (pixels - self.origin_px) / self.step_px
 
-    def peaks(self, allowed: NDArray[np.bool_], count: int) -> tuple[Points, Points]:
+    def nearest(self, pixels: Points) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """The rows and columns of these pixels."""
+        columns, rows = self.cells(pixels).round().astype(np.intp).clip(0, np.subtract(self.logits.shape[::-1], 1)).T
+        return rows, columns
+
+    def peaks(self, allowed: NDArray[np.bool_], count: int, bonus: Floats | float = 0) -> tuple[Points, Points]:
         """The pixels and logits of the highest peaks among the allowed cells, each refined below the grid step."""
         logits = np.where(allowed, self.logits, np.float32(-1e9))
         rows, columns = np.nonzero(allowed & (logits >= cv2.dilate(logits, np.ones((5, 5), np.uint8))))
-        best = np.argsort(-logits[rows, columns], kind="stable")[:count]
-        cells = np.c_[columns[best], rows[best]]
+        best = np.argsort(-(logits + bonus)[rows, columns], kind="stable")[:count]
+        cells = np.stack([columns[best], rows[best]], axis=1)
         return self.pixels(refine(self.logits, cells)), logits[rows[best], columns[best]].astype(float)
 
 
 def refine(values: NDArray[np.floating], cells: NDArray[np.intp]) -> Points:
     """The top of a parabola through each cell and its neighbours, along x and along y."""
     padded = np.pad(values, 1, mode="reflect")
-    x, y = cells.T + 1
-    before, after = np.c_[padded[y, x - 1], padded[y - 1, x]], np.c_[padded[y, x + 1], padded[y + 1, x]]
-    bend = np.maximum(2 * padded[y, x][:, None] - before - after, 1e-6)
+    x, y = cells.T[..., None] + 1
+    before, after = padded[y - (0, 1), x - (1, 0)], padded[y + (0, 1), x + (1, 0)]
+    bend = np.maximum(2 * padded[y, x] - before - after, 1e-6)
     return np.asarray(cells + np.clip((after - before) / (2 * bend), -0.5, 0.5), float)
 
 

@@ -87,7 +87,7 @@ class Watch:
         x, y, width, height = cv2.boundingRect(self._floor.view(np.uint8))
         box = np.s_[y : y + height, x : x + width]
         now, empty = (cv2.LUT(picture, LOG) for picture in (cv2.blur(_small(image)[box], (3, 3)), self._empty[box]))
-        now -= cv2.blur(now - empty, (61, 61))
+        now = now - cv2.blur(now - empty, (61, 61))
         slack = np.ones((5, 5), np.uint8)  # a scratch may shift by a pixel or two
         beyond = np.maximum(now - cv2.dilate(empty, slack), cv2.erode(empty, slack) - now)
         occupied = np.zeros_like(self._floor)
@@ -95,7 +95,7 @@ class Watch:
         return occupied & self._floor
 
     def _scaled(self, pixels: Points) -> Points:
-        return (pixels + 0.5) * self.scale - 0.5
+        return np.asarray((pixels + 0.5) * self.scale - 0.5, float)
 
     def _stretches(self, bin: Bin, px_per_mm: float) -> tuple[Floats, Points]:
         """For each stretch of rim: four lines of pixels that cross it, and which way it faces."""

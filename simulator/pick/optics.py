@@ -42,8 +42,8 @@ class Optics:
         """The picture with a chessboard held at this place, turned by this rotation vector."""
         cell_px = 32
         squares = np.indices((BOARD[1] + 1, BOARD[0] + 1)).sum(0) % 2 * 205 + 25
-        sheet = np.kron(np.pad(squares, 1, constant_values=230), np.ones((cell_px, cell_px))).astype(np.uint8)
-        sheet = cv2.cvtColor(cv2.GaussianBlur(sheet, (0, 0), 0.8), cv2.COLOR_GRAY2BGR)
+        grey = np.kron(np.pad(squares, 1, constant_values=230), np.ones((cell_px, cell_px))).astype(np.uint8)
+        sheet = cv2.cvtColor(cv2.GaussianBlur(grey, (0, 0), 0.8), cv2.COLOR_GRAY2BGR)
         axes = cv2.Rodrigues(np.asarray(turn, np.float64))[0]
         eye = ((self.position_mm - centre_mm) @ axes).tolist()
         rays = [self.run_x * x + self.run_y * y - z for x, y, z in axes.T.tolist()]

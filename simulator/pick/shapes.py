@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-Field = NDArray[np.float32]
+Field = NDArray[np.floating]
 CELLS_PER_MM = 3
 REACH_MM = 30  # no part reaches further from its centre
 
@@ -58,10 +58,10 @@ def solids(shape: Shape, size: float = 1.0, width: float = 1.0) -> list[Solid]:
         return np.minimum(along_mm - abs(u - u0), across_mm - abs(v - v0))
 
     def turned(profile_mm: Field) -> Field:
-        return np.sqrt(np.clip(np.where(abs(u) < 21, profile_mm, 0) ** 2 - v**2, 0, None))
+        return np.asarray(np.sqrt(np.clip(np.where(abs(u) < 21, profile_mm, 0) ** 2 - v**2, 0, None)))
 
     def hexagon() -> Field:
-        return np.min([17 - abs(u * np.cos(a) + v * np.sin(a)) for a in np.radians([0, 60, 120])], axis=0)
+        return np.asarray(17 - np.max([abs(u * np.cos(a) + v * np.sin(a)) for a in np.radians([0, 60, 120])], axis=0))
 
     makers: dict[Shape, Callable[[], Field]] = {
         Shape.CYLINDER: lambda: turned(10 * width - np.clip(abs(u) - 19.5, 0, None)),

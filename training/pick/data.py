@@ -65,7 +65,7 @@ class SceneBatches:
     def _crop(self) -> tuple[NDArray[np.generic], NDArray[np.generic]]:
         scene = self.scenes[self.rng.integers(len(self.scenes))]
         y, x = (self.rng.integers(side - CROP_PX + 1) for side in scene.shape[:2])
-        crop = np.rot90(scene[y : y + CROP_PX, x : x + CROP_PX][:: self.rng.choice([-1, 1])], self.rng.integers(4))
+        crop = np.rot90(scene[y : y + CROP_PX, x : x + CROP_PX][:: self.rng.choice([-1, 1])], int(self.rng.integers(4)))
         border = (WINDOW - STRIDE) // 2
         truth = crop[border:-border, border:-border, 3:]
         picture = cv2.GaussianBlur(crop[..., self.rng.permutation(3)], (3, 3), self.rng.uniform(0.1, 0.6))

@@ -31,9 +31,10 @@ def evaluate(
     """Rank attempts by the model's score beside the baselines, and find how far from its aim the cup landed."""
     attempts, scorer = Attempts.read(data), Scorer(Model.find(model or PickPipeline.default_model, "pick"))
     landing_px = scorer.parameters.landing_px
-    methods = {
+    windows = scorer.windows(attempts.tiles, landing_px, scorer.parameters.window)
+    methods: dict[str, NDArray[np.float64]] = {
         "ours": scorer.score_tiles(attempts.tiles, landing_px),
-        "ours, one view": scorer.logits(scorer.windows(attempts.tiles, landing_px, scorer.parameters.window)).ravel(),
+        "ours, one view": scorer.logits(windows).ravel().astype(float),
         "brightness": np.array([cut_tile(tile, middle(tile), scorer.tile_px // 10).mean() for tile in attempts.tiles]),
     }
     ranking(methods["ours"], attempts.success)  # refuses a set with one outcome, before any long work

@@ -71,7 +71,7 @@ def original_scores(training: Attempts, test: Attempts, epochs: int) -> NDArray[
     network, tiles, success = original_network(), tensor(training), torch.tensor(training.success).float()
     optimiser = torch.optim.NAdam(network.parameters(), 1e-4)
     for _ in (steps := Steps("training the original network", epochs)):
-        for batch in torch.randperm(len(tiles)).split(16):
+        for batch in torch.split(torch.randperm(len(tiles)), 16):
             warps = torch.eye(2, 3) + (2 * torch.rand(len(batch), 2, 3) - 1) * torch.tensor(
                 [[0.2, 0.2, 0], [0, 0.2, 0]]
             )
@@ -85,4 +85,6 @@ def original_scores(training: Attempts, test: Attempts, epochs: int) -> NDArray[
             optimiser.step()
             steps.loss = loss.item()
     with torch.no_grad():
-        return np.concatenate([network.eval()(batch).flatten().double().numpy() for batch in tensor(test).split(64)])
+        return np.concatenate(
+            [network.eval()(batch).flatten().double().numpy() for batch in torch.split(tensor(test), 64)]
+        )

@@ -83,7 +83,7 @@ def train(
 
     network, landing_px = fitted("training", training)
     scores = ranking(_scorer(network, tile_px).score_tiles(test.tiles, landing_px), test.success)
-    current_scores = current and ranking(current.score_tiles(test.tiles, landing_px), test.success)
+    current_scores = ranking(current.score_tiles(test.tiles, landing_px), test.success) if current else None
     if refit:
         network, landing_px = fitted("training on all attempts", attempts)
     network.export(out)

@@ -51,7 +51,7 @@ class Station:
         self.stored = Stored(parts={FIRST_PART: Part(name=FIRST_PART, new=False, model=runner.model.name)})
         self.turn = asyncio.Lock()  # no pick is chosen while the set-up changes
         self._key = f"pick/{runner.name}/station"
-        self._told: dict[str, object] = dict(Setup())
+        self._told: dict[str, object] = Setup().model_dump()
 
     async def load(self) -> None:
         if stored := await self.cell.state.get(self._key):
@@ -74,20 +74,25 @@ class Station:
     async def changing(self) -> AsyncIterator[Stored]:
         """Edit a copy, which counts once it is on the disk. Replace its parts and bin; do not edit those."""
         async with self.turn:
+            await self._adopt_live_model()
             draft = self.stored.model_copy(update={"parts": dict(self.stored.parts)})
             yield draft
             await self._store(draft)
 
     async def tell_pipeline(self) -> None:
-        """Call this holding `turn`. A model that was activated meanwhile becomes the current part's."""
-        if (model := self.runner.model.name) != self.part.model:
-            part = self.part.model_copy(update={"model": model, "head": None})
-            await self._store(self.stored.model_copy(update={"parts": self.stored.parts | {part.name: part}}))
+        """Call this holding `turn`."""
+        await self._adopt_live_model()
         part = self.part
         setup = Setup(bin=self.bin, part_length_mm=part.length_mm, part_height_mm=part.height_mm, head=part.head)
         if setup.model_dump() != self._told:
             await self.runner.call("configure", setup)
             self._told = setup.model_dump()
+
+    async def _adopt_live_model(self) -> None:
+        """A model that an operator has activated becomes the current part's."""
+        if (model := self.runner.model.name) != self.part.model:
+            part = self.part.model_copy(update={"model": model, "head": None})
+            await self._store(self.stored.model_copy(update={"parts": self.stored.parts | {part.name: part}}))
 
     async def _store(self, stored: Stored) -> None:
         await self.cell.state.put(self._key, stored.model_dump(mode="json"))

@@ -133,7 +133,7 @@ class Teacher:
             head, landing = await station.cell.offload(study, station.runner.model, part.head, lessons, latest)
         self._studied = subject
         if subject == self._subject():
-            self.drift = landing and _in_millimetres(landing, bin, latest)
+            self.drift = _in_millimetres(landing, bin, latest) if landing else None
         if head != part.head:
             async with station.changing() as stored:
                 if subject == self._subject():

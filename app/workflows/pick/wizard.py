@@ -144,7 +144,9 @@ class Wizard:
             place_mm = bin.mapping.to_mm(request.pixel, bin.floor_z_mm)[0]
             if not bin.wall_distances_mm(place_mm).min() >= bin.margin_mm:
                 raise InputError("the spot lies outside the bin's margin")
-            x_mm, y_mm = place_mm.round(2).tolist()
+            if (live := self._station.bin) and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
+                draft.bin = bin = bin.model_copy(update={"correction_mm": live.correction_mm})
+            x_mm, y_mm = bin.within_margin(place_mm + bin.correction_mm).round(2).tolist()
             draft.hover = Hover(pixel=request.pixel, x_mm=x_mm, y_mm=y_mm, z_mm=bin.descent.z_start_mm)
         return self._shown()
 
