@@ -47,9 +47,11 @@ def measure(run, data, test, options, out):
 def main(labelled, test, unlabelled, chosen):
     with tempfile.TemporaryDirectory() as scratch:
         fit, check = split(labelled, Path(scratch))
-        runs = {"split": ([fit], check, {}), "split-adversarial": ([fit], check, {"adversarial": True})}
-        runs |= {str(count): ([labelled], test, {"frames": count}) for count in (10, 20, 40, 80)}
+        runs = {str(count): ([labelled], test, {"frames": count}) for count in (10, 20, 40, 80)}
         runs["10-self-labelled"] = [labelled, unlabelled], test, {"frames": 10}
+        for seed in range(3):
+            runs[f"plain-{seed}"] = [fit], check, {"seed": seed, "adversarial": False}
+            runs[f"adversarial-{seed}"] = [fit], check, {"seed": seed, "adversarial": True}
         for run in chosen or runs:
             measure(run, *runs[run], Path(scratch, run))
 

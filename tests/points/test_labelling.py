@@ -123,6 +123,7 @@ async def test_an_operator_corrects_the_models_guess_and_loses_nothing(page, cel
 
     await visit(page, cell.url)
     await expect(page.locator(".readout strong")).to_have_text("8 of 8 points")
+    await expect(page.locator(".readout span")).to_have_text("Model of the simulated arm only")
     await visit(page, f"{cell.url}/pipelines/points#label")
     await page.get_by_role("button", name="From camera").click()
     await expect(page.locator("#points-list small")).to_have_text(["guessed"] * 8)

@@ -4,14 +4,13 @@ import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
 import { colourOf, ring } from "./marks.js";
 
+const SIMULATED = "Model of the simulated arm only";
+
 export function mount(panel) {
   let named = false;
   let simulated = false;
 
-  const view = picture(panel.stage, (context, result, { at, left, top }) => {
-    if (simulated) {
-      label(context, "Model of the simulated arm only", left + 0.6 * rem, top + rem, { colour: colours.warn, size: 0.8 });
-    }
+  const view = picture(panel.stage, (context, result, { at }) => {
     if (!result.points?.some((point) => point.visible)) return; // with nothing seen, the guesses mean nothing
     result.points.forEach((point, index) => {
       const [x, y] = at(point.x, point.y);
@@ -26,9 +25,10 @@ export function mount(panel) {
     if (status !== "ok") return;
     const seen = points.filter((point) => point.visible).length;
     const count = `${seen} of ${points.length} points`;
-    if (!seen) panel.readout("Not in view", "No point is visible", "muted");
-    else if (!plausible) panel.readout("Implausible", `${count}, placed as in no labelled frame`, "bad");
-    else panel.readout(count, seen < points.length ? "Dashed rings are guesses" : "The placement is plausible", "good");
+    const say = (text, caption, tone) => panel.readout(text, simulated ? SIMULATED : caption, tone);
+    if (!seen) say("Not in view", "No point is visible", "muted");
+    else if (!plausible) say("Implausible", `${count}, placed as in no labelled frame`, "bad");
+    else say(count, seen < points.length ? "Dashed rings are guesses" : "The placement is plausible", "good");
   });
 
   const names = panel.button("Names", () => void (names.ariaPressed = named = !named), { viewer: true });
