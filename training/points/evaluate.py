@@ -47,7 +47,7 @@ def _plot_errors(errors: dict[str, Floats]) -> Figure:
     for method, values in errors.items():
         axes.ecdf(values.clip(0.01), label=f"{method}: mean {values.mean():.2f} px")
     axes.set(xscale="log", xlabel="distance from the label (px)", ylabel="share of visible points within it")
-    axes.legend()
+    figure.legend(loc="outside upper center", ncols=2)
     return figure
 
 
