@@ -15,6 +15,7 @@ from rich.progress import track
 from app.cli.output import emit
 from app.files import move_durably
 from drivers.errors import InputError
+from drivers.validation import explain
 from inference.emg import adaptation
 from inference.emg.cues import csv_lines, load_holds
 from inference.emg.extension import Extension, completions, prompts_of
@@ -22,7 +23,7 @@ from inference.emg.files import Hold, Signal, read_prompt
 from inference.emg.generator import Generator, Sampling
 from inference.emg.pipeline import EmgPipeline
 from inference.emg.signal import INTENTS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
-from inference.model import Model, explain
+from inference.model import Model
 
 MAX_COUNT = 100_000
 ModelFolder = Annotated[Path, typer.Option("--model", help="A model folder or a shipped model's name.")]

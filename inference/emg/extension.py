@@ -44,6 +44,6 @@ def noisy_copies(holds: Sequence[Hold], intent: Intent, count: int, seed: int) -
 
 
 def _cut(sources: Sequence[Rows], random: np.random.Generator) -> Rows:
-    rows = sources[random.integers(len(sources))]
+    rows = sources[int(random.integers(len(sources)))]
     start = random.integers(len(rows) - PROMPT_ROWS + 1)
     return rows[start : start + PROMPT_ROWS]

@@ -76,14 +76,12 @@ def split_holds(signal: Signal, intents: list[Intent | None]) -> list[Hold]:
 
 def _signal(table: Table) -> Signal:
     times = table.times("time_elapsed" if table.has("time_elapsed") and not table.has("t_s") else "t_s")
-    steps = np.diff(times)
-    steps = steps[steps <= GAP_S]
-    # The mean, not the median: a logger may stamp the two samples of one notification alike.
-    step_s = steps.mean() if len(steps) else 0.0
+    apart = 2 if len(times) > 2 else 1  # a logger may stamp the two samples of one notification alike
+    step_s = np.median(times[apart:] - times[:-apart]) / apart if len(times) > 1 else 0.0
     envelope = bool(abs(step_s / ENVELOPE_STEP_S - 1) < STEP_TOLERANCE)
     if not envelope and abs(step_s / RAW_STEP_S - 1) >= STEP_TOLERANCE:
-        found = f"its rows are {step_s if len(steps) else np.ptp(times) / max(len(times) - 1, 1):.3g} s apart"
-        raise InputError(f"{table.path}: {found}; expected 0.005 s (raw counts) or 0.01 s (an envelope)")
+        expected = "expected 0.005 s (raw counts) or 0.01 s (an envelope)"
+        raise InputError(f"{table.path}: its rows are {step_s:.3g} s apart; {expected}")
     return Signal(times, table.counts(COLUMNS, *((0, 65535) if envelope else (-128, 127))), envelope)
 
 

@@ -5,9 +5,10 @@ from typing import Self
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from drivers.errors import InputError
+from drivers.validation import explain
 from inference.emg.profile import PerChannel, Profile
 from inference.emg.signal import WINDOW_ROWS
-from inference.model import CARD_FILE, Model, explain
+from inference.model import CARD_FILE, Model
 
 
 class Size(BaseModel, frozen=True):

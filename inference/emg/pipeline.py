@@ -59,6 +59,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if not np.isfinite(logits).all():
             raise InputError(f"{model.name}: the classifier's logits are not finite")
         self._habits = Habits(Parameters.of(model).variation, placements=logits.shape[1])
+        self._fingerprint = logits.ravel().astype(float).round(2).tolist()
         self._window = np.zeros((LEVEL_ROWS, CHANNELS), np.float32)
         self._last_s: float | None = None
         self._begin(EmgSample(0.0, [0] * CHANNELS))
@@ -110,7 +111,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
 
     def snapshot(self) -> Fields:
         return {
-            "model": self.model.name,
+            "classifier": self._fingerprint,
             "last_s": self._last_s,
             "conditioner": self._conditioner.snapshot(),
             "contact": self._contact.snapshot(),
@@ -126,7 +127,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     def restore(self, snapshot: Fields) -> None:
         self._conditioner = Conditioner.restored(snapshot["conditioner"])
         self._contact.restore(snapshot["contact"])
-        if snapshot["model"] == self.model.name:  # another model may be another wearer's
+        if snapshot["classifier"] == self._fingerprint:  # habits are made of one classifier's votes
             self._habits.restore(snapshot["habits"])
         self._decision = Decision(**snapshot["decision"])
         self._window[:] = snapshot["window"]

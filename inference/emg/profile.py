@@ -30,7 +30,7 @@ class Profile(BaseModel, allow_inf_nan=False):
         return cls(wearer=wearer, centres=centres.round(4).tolist(), covariance=covariance.round(5).tolist())
 
     def classifier(self) -> Classifier:
-        weights, biases = discriminants(np.array(self.centres), np.linalg.inv(self.covariance))
+        weights, biases = discriminants(np.array(self.centres), np.linalg.inv(np.array(self.covariance, np.float64)))
         return lambda levels: (levels.dot(weights) + biases)[:, None]
 
 

@@ -58,7 +58,8 @@ class Conditioner:
         self._rows[index % MEDIAN_ROWS] = self._level(channels)
         ordered = self._rows.copy()
         ordered.sort(axis=0)
-        return np.minimum(ordered[MEDIAN_ROWS // 2], LEVELS - 1)
+        row: Rows = np.minimum(ordered[MEDIAN_ROWS // 2], LEVELS - 1)
+        return row
 
     def _level(self, channels: Sequence[int]) -> Rows:
         return np.maximum(channels, 0) if self.envelope else np.add.reduce(np.abs(self._raw))

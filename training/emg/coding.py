@@ -92,7 +92,7 @@ class Smooth(nn.Module):
         weight, step, width = self.head(hidden).split(COMPONENTS, -1)
         usual_step = torch.exp(described[..., -1:] - 4) * self.moves
         centre = described[..., :1] + 2 * step * usual_step
-        sharpness = 1 / (width.exp() * usual_step + 3e-5)
+        sharpness = (width.exp() * usual_step + 3e-5).reciprocal()
         # One product gives (edge - centre) x sharpness for every pair, in a third of the time that broadcasting takes.
         below = torch.sigmoid(torch.stack([sharpness, -centre * sharpness], -1) @ edges)
-        return (weight.softmax(-1).unsqueeze(-2) @ below).squeeze(-2)
+        return torch.matmul(weight.softmax(-1).unsqueeze(-2), below).squeeze(-2)

@@ -15,7 +15,7 @@ def descend(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, 
         optimiser.param_groups[0]["lr"] = rate * min((step + 1) / warm_up, 1 - step / steps.total)
         loss = batch_loss()
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 1.0)
         optimiser.step()
         steps.loss = loss.item() if steps.loss is None else 0.95 * steps.loss + 0.05 * loss.item()

@@ -9,13 +9,14 @@ import typer
 from pydantic import ValidationError
 
 from drivers.errors import InputError
+from drivers.validation import explain
 from inference.emg.files import Hold
 from inference.emg.generator import GENERATOR_FILE, Generator
 from inference.emg.parameters import Parameters, Size
 from inference.emg.pipeline import CLASSIFIER_FILE, EmgPipeline
 from inference.emg.scoring import score_holds
 from inference.emg.settings import EmgSettings
-from inference.model import Card, DataCredit, Model, explain
+from inference.model import Card, DataCredit, Model
 from training.emg.classifier import fit_classifier, measure_variation
 from training.emg.descent import descend
 from training.emg.forecasts import generated, real_windows, score_forecast

@@ -21,7 +21,7 @@ ORIGINAL_SIZE = Size(layers=12, heads=8, width=256)
 
 
 def _split_heads(packed: Tensor, heads: int) -> tuple[Tensor, ...]:
-    return packed.unflatten(-1, (3, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
+    return torch.unflatten(packed, -1, (3, heads, -1)).permute(2, 0, 3, 1, 4).unbind()
 
 
 def _attend(query: Tensor, keys: Tensor, values: Tensor, visible: Tensor | None = None) -> Tensor:

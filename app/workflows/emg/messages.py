@@ -21,7 +21,7 @@ class Generate(Message):
     """150 rows of a clipped and filtered envelope; by default the newest."""
     intent: Intent | None = None
     """By default the live one."""
-    count: int = Field(1, ge=1, le=32)
+    count: int = Field(1, ge=1, le=16)
     seed: Seed | None = None
     """By default a new one."""
     temperature: Temperature = 1.0

@@ -75,9 +75,10 @@ class Workflow(base.Workflow):
             raise
 
     async def training_data(self, folder: Path) -> list[Path]:
-        return [
-            await asyncio.to_thread(shutil.copy, path, folder / path.name) for path in sorted(self.folder.glob("*.csv"))
-        ]
+        """The cues of each saved profile."""
+        for path in self.folder.glob("*.csv"):
+            (folder / path.name).hardlink_to(path)
+        return sorted(folder.iterdir())
 
     @command("controller", logged=False)
     async def generate(self, request: Generate) -> Generated:

@@ -14,7 +14,8 @@ function confusionTable({ matrix }) {
   element.querySelectorAll("tbody tr").forEach((row, cued) =>
     shares[cued].forEach((share, answered) => {
       const colour = cued === answered ? "--good" : "--bad";
-      row.cells[answered + 1].style.background = `color-mix(in srgb, var(${colour}) ${45 * Math.sqrt(share)}%, var(--well))`;
+      const shade = `color-mix(in srgb, var(${colour}) ${45 * Math.sqrt(share)}%, var(--well))`;
+      row.cells[answered + 1].style.background = shade;
     }),
   );
   return element;
@@ -37,5 +38,6 @@ export function describeOutcome({ fitted, checked, error }) {
     return [h("p.notice.warn", caution), confusionTable(fitted.fitted)];
   }
   const score = `${saved} ${percent(fitted.checked.accuracy)} right on the last round, which it was not fitted on.`;
-  return verdict(fitted.checked, score, `${score} That is too few for a gripper: make the gestures more distinct, and try again.`);
+  const advice = "That is too few for a gripper: make the gestures more distinct, and try again.";
+  return verdict(fitted.checked, score, `${score} ${advice}`);
 }

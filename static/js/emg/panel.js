@@ -31,7 +31,8 @@ export function mount(panel) {
     const timed = samples.map((envelope, row) => ({ envelope, t_s: t_s + (row + 1 - PROMPT_ROWS) * ROW_S }));
     // Each completion gives way to the next.
     const earlier = completions.map((old) => old.filter((row) => row.t_s < t_s && row.t_s > t_s - PAST_S));
-    completions = [...earlier.filter((old) => old.length), timed.slice(PROMPT_ROWS - 1).filter((_, row) => row % EVERY_ROWS === 0)];
+    const newest = timed.slice(PROMPT_ROWS - 1).filter((_, row) => row % EVERY_ROWS === 0);
+    completions = [...earlier.filter((old) => old.length), newest];
   });
   panel.onHealth(({ workflow }) => {
     note = workflow.wearer ? `${workflow.wearer}'s profile` : "any wearer";
@@ -50,12 +51,12 @@ function draw(context, width, height, rows, completions) {
 
   function trace(runs, colour, thickness) {
     context.beginPath();
-    for (const run of runs) {
+    for (const run of runs.map((all) => all.filter((row) => row.t_s >= now_s - PAST_S))) {
       for (let channel = 0; channel < CHANNELS; channel++) {
         run.forEach(({ t_s, envelope }, index) => {
           const joined = index && t_s - run[index - 1].t_s < 0.25;
-          const y = top + lane * (channel + 1 - 1.15 * loudness(envelope[channel]));
-          context[joined ? "lineTo" : "moveTo"](Math.max(x(t_s), left), y);
+          const y = top + lane * (channel + 1 - loudness(envelope[channel]));
+          context[joined ? "lineTo" : "moveTo"](x(t_s), y);
         });
       }
     }
@@ -67,6 +68,7 @@ function draw(context, width, height, rows, completions) {
   context.fillRect(x(now_s), 0, width, height);
   context.fillStyle = colours.line;
   context.fillRect(x(now_s), 0, 1, height);
+  for (let channel = 1; channel <= CHANNELS; channel++) context.fillRect(left, top + lane * channel, width, 1);
   trace([rows], colours.text, 0.08);
   trace(completions, colours.warn, 0.08);
   let since = rows[0];
@@ -81,5 +83,6 @@ function draw(context, width, height, rows, completions) {
     label(context, channel, left / 2, top + lane * (channel + 0.6), style);
   }
   label(context, "Real", x(now_s) - 0.5 * rem, top / 2, { size: 0.8, align: "right" });
-  label(context, "Generated", x(now_s) + 0.4 * rem, top / 2, { size: Math.min(0.8, width / rem / 34), colour: colours.warn });
+  const fitting = { size: Math.min(0.8, width / rem / 34), colour: colours.warn };
+  label(context, "Generated", x(now_s) + 0.4 * rem, top / 2, fitting);
 }

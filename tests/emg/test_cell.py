@@ -1,0 +1,135 @@
+import asyncio
+import json
+
+import numpy as np
+import pytest
+from playwright.async_api import expect
+
+from drivers.recording.reader import read_messages
+from simulator.emg.cues import follow_cues
+from simulator.emg.signal import Wearer
+from tests.browser.fixtures import visit
+from tests.emg.rig import armband, rounds, write_cues
+from tests.harness import PATIENCE_S, cellsense, receive, wait_for
+
+NAME = "<b>Ada & 'co'"
+
+
+@pytest.fixture
+def wearer():
+    return Wearer(0)
+
+
+@pytest.mark.parametrize("mode", ["raw", "envelope"])
+def test_intent_streams_at_100_hz_and_completions_only_while_they_are_wanted(start_cell, tmp_path, wearer, mode):
+    wearer.cue = "close"
+    with armband(tmp_path, wearer, mode) as (_, toml):
+        cell = start_cell(toml)
+        wait_for(lambda: cell.result("emg")["intent"] == "close")
+        with cell.stream("emg") as results:
+            assert np.median(np.diff([result["t_s"] for result in receive(results, 200)])) == pytest.approx(
+                0.01, rel=0.2
+            )
+        assert cell.status()["pipelines"]["emg.generated"]["results"] == 0
+
+        with cell.stream("emg", "emg.generated") as both:
+            rows = {}
+            while True:
+                message = json.loads(both.recv(PATIENCE_S))
+                if message.get("envelope"):
+                    rows[message["t_s"]] = message["envelope"]
+                elif message.get("samples") and message["t_s"] in rows:
+                    break
+        assert (message["intent"], np.shape(message["samples"])) == ("close", (256, 8))
+        assert message["samples"][149] == rows[message["t_s"]]
+
+
+async def test_a_recording_of_cues_replays_alike_and_fits_a_profile(start_cell, tmp_path, wearer):
+    with armband(tmp_path, wearer) as (band, toml):
+        cell = start_cell(toml)
+        following = asyncio.create_task(follow_cues(wearer, cell.url, None))
+        cell.wait_for_result("emg")
+        cell.call("recordings/start", topics=["emg"], name="cues")
+        made = await asyncio.to_thread(
+            wait_for, lambda: (reply := cell.post("pipelines/emg/generate")).is_success and reply.json()
+        )
+        cell.call("pipelines/emg/cue", wearer="Ada", rounds=2, hold_s=1.7)
+        assert cell.post("pipelines/emg/check").status_code == 409
+        ended = await asyncio.to_thread(
+            wait_for, lambda: (now := cell.call("pipelines/emg/cues"))["phase"] in ("done", "failed") and now
+        )
+        cell.call("recordings/stop")
+        following.cancel()
+        assert ended["fitted"]["checked"]["accuracy"] > 0.9
+
+        cell.call("models/activate", pipeline="emg", name="Ada")
+        cell.kill()
+        cell.start()
+        cell.wait_for_result("emg")
+        wait_for(
+            lambda: (
+                cell.status()["pipelines"]["emg"]["workflow"]
+                == {"wearer": "Ada", "check_offered": True, "cues": "idle"}
+            )
+        )
+
+        cell.call("pipelines/emg/check")
+        band.unplug()
+        assert "no samples" in wait_for(lambda: cell.call("pipelines/emg/cues")["error"])
+        assert "no live signal" in cell.post("pipelines/emg/generate").json()["error"]
+        given = cell.call(
+            "pipelines/emg/generate", prompt=made["samples"][:150], intent=made["intent"], seed=made["seed"]
+        )
+        assert given["samples"] == made["samples"]
+
+    recording = cell.state / "recordings" / "cues"
+    replayed = cellsense("infer", "emg", recording, "--name", "emg.generated").lines
+    assert [line["samples"] for line in replayed] == [made["samples"]]
+    live = {message["t_s"]: message["probabilities"] for _, message in read_messages(recording, "emg")}
+    again = {line["t_s"]: line["probabilities"] for line in cellsense("infer", "emg", recording).lines}
+    assert len(again) > 1000
+    assert again.items() <= live.items()
+    assert cellsense("adapt", recording, "--out", tmp_path / "again").lines[0]["checked"]["accuracy"] > 0.9
+
+
+async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, tmp_path, wearer):
+    with armband(tmp_path, wearer) as (band, toml):
+        cell = start_cell(toml)
+        following = asyncio.create_task(follow_cues(wearer, cell.url, None))
+        await visit(page, f"{cell.url}/pipelines/emg#wearer")
+        await expect(page.locator("#emg-live")).to_have_text("Live: the model for any wearer")
+        await expect(page.locator(".panel")).to_have_attribute("data-state", "ok")
+        await page.get_by_label("Name", exact=True).first.fill(NAME)
+        await page.get_by_role("button", name="Start the cues").click()
+        await expect(page.locator("#emg-step")).to_have_text("Cue 1 of 9")
+        await page.locator("#emg-cancel").click()
+
+        await page.get_by_text("Use a file instead of cues").click()
+        await page.locator("#emg-new [name=file]").set_input_files(write_cues(tmp_path / "ada.csv", rounds(2)))
+        await page.get_by_role("button", name="Fit the file").click()
+        await expect(page.locator("#emg-outcome .notice.good")).to_contain_text(f"Saved as {NAME}.")
+        await expect(page.locator(".emg-matrix tbody tr").nth(1).locator("td").nth(2)).to_have_text("100%")
+        await page.get_by_role("button", name="Put it live").click()
+        await expect(page.locator("#emg-live")).to_have_text(f"Live: {NAME}'s profile")
+
+        band.unplug()
+        await expect(page.locator(".panel")).to_have_attribute("data-state", "stale")
+        band.plug()
+        await expect(page.locator("#emg-offer")).to_be_visible()
+        await expect(page.locator(".panel")).to_have_attribute("data-state", "ok")
+        await page.get_by_role("button", name="Quick check").click()
+        await expect(page.locator("#emg-word")).to_have_text("Open")
+        await expect(page.locator("#emg-outcome")).to_contain_text("The live model fits")
+        await expect(page.locator("#emg-offer")).to_be_hidden()
+        following.cancel()
+
+        await page.get_by_role("button", name="Switch to it").click()
+        await page.get_by_role("button", name="Forget").click()
+        await page.locator("dialog").get_by_role("button", name="Forget").click()
+        await expect(page.locator("#emg-profiles tbody tr")).to_have_count(1)
+        assert not list(cell.state.glob("pipelines/emg/*.csv"))
+
+        await page.get_by_role("tab", name="Generate").click()
+        await page.get_by_label("Seed").fill("5")
+        await page.get_by_role("button", name="Generate").click()
+        await expect(page.locator("#emg-made")).to_contain_text("with seed 5")

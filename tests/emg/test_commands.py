@@ -1,0 +1,113 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from drivers.errors import InputError
+from inference.emg.adaptation import adapt
+from inference.emg.files import read_holds, read_prompt, read_signal
+from inference.emg.scoring import score_holds
+from inference.emg.signal import INTENTS
+from inference.model import Model
+from simulator.emg.dataset import simulate
+from tests.emg.rig import SHIPPED, changed, pipeline, rounds, write_cues, write_prompt
+from tests.harness import cellsense
+from training.emg.evaluate import evaluate
+from training.emg.train import train
+
+HOLDS = rounds(2)
+PROMPT = HOLDS[1].steady_rows()[:150]
+WITHOUT_TRAINING = "import sys; sys.modules.update(torch=None, sklearn=None, onnx=None); import app.cli; app.cli.main()"
+
+
+def backwards(holds):
+    """A wearer whom the model for anyone gets wrong: their open looks like others' close."""
+    swapped = {"relax": "relax", "open": "close", "close": "open"}
+    return [type(hold)(swapped[hold.intent], hold.signal) for hold in holds]
+
+
+@pytest.mark.parametrize("extension", ["none", "generated"])
+def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path, extension):
+    cues = write_cues(tmp_path / "cues.csv", backwards(rounds(1, 1.5)))
+    arguments = ["adapt", cues, "--out", tmp_path / "ada", "--extend", extension]
+    subprocess.run([sys.executable, "-c", WITHOUT_TRAINING, *arguments], check=True, capture_output=True)
+    assert score_holds(pipeline(), backwards(HOLDS)).accuracy < 0.4
+    assert score_holds(pipeline(Model.load(tmp_path / "ada", "emg")), backwards(HOLDS)).accuracy > 0.98
+    assert {path.name for path in (tmp_path / "ada").iterdir()} == {path.name for path in SHIPPED.folder.iterdir()}
+
+
+def test_the_confusion_matrix_is_of_cues_that_were_not_fitted(tmp_path):
+    adapted = adapt(HOLDS[:3] + backwards(HOLDS[3:]), SHIPPED, tmp_path, "Ada", "none", "")
+    assert adapted.fitted.accuracy > 0.98
+    assert np.argmax(adapted.checked.matrix, axis=1).tolist() == [0, 2, 1]
+
+
+@pytest.mark.parametrize(
+    ("holds", "cause"),
+    [(HOLDS[:2], "no hold of 'close'"), (changed(HOLDS, lambda counts: counts * (np.arange(8) != 6)), "emg6")],
+)
+def test_unusable_cues_are_refused_and_nothing_is_written(tmp_path, holds, cause):
+    with pytest.raises(InputError, match=cause):
+        adapt(holds, SHIPPED, tmp_path / "ada", "Ada", "none", "")
+    assert not (tmp_path / "ada").exists()
+
+
+def test_generate_completes_a_prompt_and_writes_data_sets(tmp_path):
+    lines = cellsense("generate", write_prompt(tmp_path / "p.csv", PROMPT), "--intent", "open", "--count", 2).lines
+    samples = np.array([line["samples"] for line in lines])
+    assert samples.shape == (2, 256, 8)
+    assert (samples[:, :150] == PROMPT).all()
+
+    done = cellsense(
+        "generate", write_cues(tmp_path / "c.csv", HOLDS), "--cued", "--count", 2, "--out", tmp_path / "s.csv"
+    )
+    assert "100%" in done.stderr
+    made = read_holds(tmp_path / "s.csv")
+    assert [(hold.intent, len(hold.signal.counts)) for hold in made] == [(i, 256) for i in INTENTS for _ in range(2)]
+    assert [result["intent"] for result in cellsense("infer", "emg", tmp_path / "s.csv").lines[255::256]] == [
+        hold.intent for hold in made
+    ]
+
+
+def test_chatemgs_files_open_as_they_are(tmp_path):
+    header = ",gt,time_elapsed,current_time,current_task," + ",".join(f"emg{channel}" for channel in range(8))
+    rows = [f"{row},{row // 4},{2.03 + row / 100},20240101,None,30,1200,40,41,42,43,44,{row}" for row in range(12)]
+    (tmp_path / "p1.csv").write_text("\n".join([header, *rows]))
+    holds = read_holds(tmp_path / "p1.csv")
+    assert [(hold.intent, hold.signal.envelope) for hold in holds] == [(intent, True) for intent in INTENTS]
+    assert holds[0].signal.rows()[0].tolist() == [30, 999, 40, 41, 42, 43, 44, 0]
+
+
+@pytest.mark.parametrize(
+    ("reader", "step_s", "last", "message"),
+    [
+        (read_signal, 0.02, "1,open", "0.02 s apart; expected 0.005 s"),
+        (read_signal, 0.005, "300,open", "row 4: emg7 is 300; expected a whole number in -128..127"),
+        (read_signal, 0.01, "-3,open", "row 4: emg7 is -3"),
+        (read_holds, 0.01, "1,wave", "row 4: intent is 'wave'"),
+        (read_prompt, 0.01, "1,open", "3 rows; a prompt has 150"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_row_and_cause(tmp_path, reader, step_s, last, message):
+    rows = [f"{row * step_s},1,2,3,4,5,6,7,{end}" for row, end in enumerate(["1,open", "1,open", last])]
+    (tmp_path / "bad.csv").write_text("\n".join(["t_s,emg0,emg1,emg2,emg3,emg4,emg5,emg6,emg7,intent", *rows]))
+    with pytest.raises(InputError, match=f"bad.csv.*{message}"):
+        reader(tmp_path / "bad.csv")
+
+
+def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys):
+    data, model = tmp_path / "data", tmp_path / "model"
+    simulate(data, wearers=2, rounds=2, hold_s=3)
+    train([data], model, against=SHIPPED.folder, steps=4, classifier_steps=100, layers=1, heads=1, width=8)
+    report = json.loads(capsys.readouterr().out.splitlines()[-1])
+    assert report["scores"]["accuracy"] > 0.9
+    assert report["scores"].keys() == report["current_scores"].keys() == {"accuracy", "crps_ratio", "roughness_ratio"}
+
+    evaluate(sorted(data.glob("subject02*")), model, tmp_path, windows=1)
+    lines = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    tried = {(line["classifier"], line["real"], line["extension"]) for line in lines if "classifier" in line}
+    assert len(tried) == 4 * 2 * 3 + 1
+    assert {line["method"] for line in lines if "method" in line} == {"ours", "smoothed noise", "replayed prompt"}
+    assert {path.name for path in tmp_path.glob("*.png")} == {"emg_completions.png", "emg_adaptation.png"}

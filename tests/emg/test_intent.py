@@ -1,0 +1,100 @@
+import json
+from itertools import groupby
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+
+from inference.emg.pipeline import EmgPipeline
+from inference.emg.scoring import answers, score_holds
+from inference.emg.settings import EmgSettings
+from inference.emg.signal import INTENTS, PLACEMENTS, Conditioner, condition, levels_of
+from tests.emg.rig import SHIPPED, changed, pipeline, rounds, stream
+
+HOLDS = rounds(2)
+GRIP = HOLDS[2].signal.counts
+RANDOM = np.random.default_rng(0)
+HUM = 60 * np.sin(2 * np.pi * 50 * np.arange(len(GRIP)) / 200 + 0.4)[:, None]
+
+
+@given(st.data(), st.booleans())
+def test_raw_and_envelope_input_are_preprocessed_the_same_live_as_in_training(data, envelope):
+    values = st.integers(0, 3000) if envelope else st.integers(-128, 127)
+    counts = data.draw(arrays(np.int64, st.tuples(st.integers(1, 60), st.just(8)), elements=values))
+    conditioner = Conditioner(counts[0].tolist(), envelope)
+    live = [row for row in map(conditioner.push, counts.tolist()) if row is not None]
+    np.testing.assert_array_equal(live, condition(counts, envelope))
+
+
+@pytest.mark.parametrize("envelope", [False, True])
+def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope):
+    counts, seen = condition(GRIP, False) if envelope else GRIP, []
+    emg = EmgPipeline(SHIPPED, EmgSettings(), lambda levels: seen.append(levels[0]) or np.zeros((1, 1, 3)))
+    for sample in stream(counts, envelope):
+        emg.process(sample)
+    trained_on = levels_of(condition(counts, envelope))
+    np.testing.assert_allclose(seen[-len(trained_on) :], trained_on, atol=1e-5)
+
+
+def test_the_envelope_looks_like_the_bands_own():
+    assert 18 < np.median(HOLDS[0].signal.rows()) < 30
+    assert 200 < HOLDS[2].signal.rows().mean(axis=0).max() < 700
+
+
+@pytest.mark.parametrize(("placement", "strength"), [(0, 1), (3, 1), (13, 1), (6, 0.5), (9, 2)])
+def test_intent_is_right_for_any_turn_arm_and_strength(placement, strength):
+    worn = changed(
+        HOLDS, lambda x: np.rint((x[:, PLACEMENTS[placement]] + 1) * strength - 1).clip(-128, 127).astype(int)
+    )
+    assert score_holds(pipeline(), worn).accuracy > 0.95
+
+
+def test_intent_changes_once_a_gesture_and_probabilities_add_up():
+    results = [result for _, _, result in answers(pipeline(), HOLDS) if result["status"] == "ok"]
+    assert [intent for intent, _ in groupby(result["intent"] for result in results)] == [*INTENTS, *INTENTS]
+    assert all(sum(result["probabilities"].values()) == pytest.approx(1, abs=1e-3) for result in results)
+
+
+def test_a_long_rest_does_not_grow_into_a_gesture():
+    rest = np.concatenate([hold.signal.counts for hold in rounds(12, 4, seed=3)[::3]])
+    assert {result.get("intent") for result in map(pipeline().process, stream(rest))} == {None, "relax"}
+
+
+@pytest.mark.parametrize(
+    ("counts", "cause"),
+    [
+        (0 * GRIP, "on the arm"),
+        (RANDOM.integers(-1, 2, GRIP.shape), "on the arm"),
+        (RANDOM.choice([-128, 127], GRIP.shape), "saturated"),
+        (np.rint(HUM + RANDOM.normal(0, 3, GRIP.shape)).astype(int), "on the arm"),
+        (np.where(np.arange(8) == 5, 0, GRIP), "emg5"),
+        (np.where(np.arange(8) == 2, 127, GRIP), "emg2"),
+        (np.where(np.arange(8) == 7, np.rint(HUM).astype(int), GRIP), "emg7"),
+        (np.where(np.arange(8) == 4, RANDOM.integers(-2, 2, GRIP.shape), (3 * GRIP).clip(-128, 127)), "emg4"),
+    ],
+)
+def test_a_band_off_the_arm_or_a_dead_channel_gives_a_status_and_then_recovers(counts, cause):
+    results = list(map(pipeline().process, stream(np.concatenate([GRIP, counts, GRIP]))))
+    broken = results[len(GRIP) + 120 : 2 * len(GRIP)]
+    assert all(result["status"] == "fault" and cause in result["detail"] for result in broken)
+    assert results[-1]["intent"] == "close"
+
+
+def test_a_dead_channel_is_found_in_an_envelope_too():
+    rows = np.where(np.arange(8) == 3, 21, condition(GRIP, False))
+    assert "emg3" in list(map(pipeline().process, stream(rows, envelope=True)))[-1]["detail"]
+
+
+def test_there_is_no_answer_until_the_signal_has_settled_after_a_gap():
+    results = list(map(pipeline().process, stream(GRIP) + stream(GRIP, start_s=10)))
+    assert [status for status, _ in groupby(result["status"] for result in results)] == ["calibrating", "ok"] * 2
+
+
+def test_a_restored_pipeline_carries_on_exactly():
+    samples, first, second = stream(np.concatenate([hold.signal.counts for hold in HOLDS])), pipeline(), pipeline()
+    for sample in samples[:2001]:
+        first.process(sample)
+    second.restore(json.loads(json.dumps(first.snapshot())))
+    assert list(map(second.process, samples[2001:])) == list(map(first.process, samples[2001:]))
