@@ -35,7 +35,7 @@ export async function mountPanel(parent, name) {
     element.dataset.state = now;
     fill(state, badge(words, tone));
     fill(veil, h(`strong.${tone}`, words), detail && h("span", prose(capitalised(detail))));
-    nextFrame(drawReadout);
+    drawReadout();
   });
 
   pipeline.onResult((result) => showState(result.status, result.detail));
