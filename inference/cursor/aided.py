@@ -80,16 +80,15 @@ class AidedFilter:
 
     def position_variance_given_turn(self) -> float:
         item = self.covariance.item
-        return item(POSITION, POSITION).real - abs(item(POSITION, TURN)) ** 2 / item(TURN, TURN).real
+        return float(item(POSITION, POSITION).real - abs(item(POSITION, TURN)) ** 2 / item(TURN, TURN).real)
 
     def position_m(self, integrator: Integrator) -> complex:
         """At the newest sample."""
-        position: complex
         position, velocity, bias, turn, lead, x, y, z = self.mean.tolist()
         (across, along, up), since_s = integrator.axes, integrator.elapsed_s
         position += (velocity - bias * (since_s / 2)) * since_s + turn * integrator.travel
         position += lead * (velocity + turn * integrator.velocity) + x * across + y * along + z * up
-        return position
+        return complex(position)
 
     def view(self, history: Sequence[Sequence[complex]], step_s: float, t_s: float) -> tuple[Complexes, float]:
         """How the position at `t_s` follows from the state at `step_s`, and the variance that the way there adds.

@@ -13,14 +13,13 @@ from pydantic import TypeAdapter
 
 from inference.cursor.aided import STATES, TURN, VELOCITY, AidedFilter
 from inference.cursor.inertia import Step
-from inference.cursor.tracker import Tracker
+from inference.cursor.tracker import BREAK_M2, Tracker
 from inference.pipeline import Fields
 
 MAX_DELAY_S = 1.0
 MAX_AHEAD_S = 0.1
 HISTORY = 210  # samples: the longest delay at 200 Hz
 ANYWHERE_M2 = 100.0
-AFTER_A_BREAK_M2 = 0.1**2
 KNOWN_TURN = 0.1
 OUTLIER = 30.0  # squared miss over its variance; real motion has longer tails than a normal distribution
 FIRST_DOUBT = 4.0  # one outlier widens the variances by this, in case the filter was merely too sure
@@ -87,7 +86,7 @@ class Fixes:
         self._history.clear()
         if anchor := self.anchor:
             position_m, variance_m2 = self.locate(anchor, self._tracker.position_m())
-            self._filter.begin(position_m, variance_m2 + AFTER_A_BREAK_M2, anchor.turn, self._tracker.estimate)
+            self._filter.begin(position_m, variance_m2 + BREAK_M2, anchor.turn, self._tracker.estimate)
             self._drop_anchor(anchor.t_s)
 
     def fix(self, position_m: complex, t_s: float, noise_m: float) -> tuple[Verdict, float | None]:

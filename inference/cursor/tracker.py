@@ -16,6 +16,7 @@ NETWORK_FILE = "tracker.onnx"
 MOTION_SIZE = 9
 MAX_STATE_SIZE = 4096
 SETTLING_S = 1.0  # the position is held until the first rest, or for this long, while the bias is found
+BREAK_M2 = 0.05**2  # a guess at what is missed while the samples break off
 RESTING_STEP = [0.0] * 13 + [0.03, 0.0, 0.0, 0.0, 0.05, 0.01, 0.0]
 
 INTEGRATOR = TypeAdapter(Integrator)
@@ -58,7 +59,8 @@ class Tracker:
 
     def restart(self) -> None:
         """Forget the motion, and carry on from where the position is."""
-        self.estimate = Estimate(self.position_m(), variance_m2=self.estimate.variance_m2)
+        missed_m2 = 0.0 if self.integrator.t_s is None else BREAK_M2
+        self.estimate = Estimate(self.position_m(), variance_m2=self.estimate.variance_m2 + missed_m2)
         self.integrator.restart()
         self._state = np.zeros_like(self._state)
 

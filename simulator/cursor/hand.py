@@ -32,14 +32,15 @@ def _movement(at: complex, rng: np.random.Generator) -> Trail:
         return _reach(way / abs(way) * min(abs(way), rng.uniform(2, 12)), rng.uniform(0.2, 0.6), rng)
     if kind == "drag":  # a steady speed feels like rest, which makes this the hard case
         speed = np.convolve(np.ones(rng.integers(50, 150)), np.hanning(rng.integers(15, 40)))
-        return way * np.cumsum(speed) / speed.sum()
+        return np.asarray(way * np.cumsum(speed) / speed.sum())
     if kind == "slow":
         return _reach(way, rng.uniform(1, 2), rng)
     if kind == "jerky":  # full acceleration from the first instant
-        return way * (1 - np.cos(np.linspace(0, np.pi, round(_duration_s(way, rng) * RATE_HZ), dtype=complex))) / 2
+        phase = np.linspace(0, np.pi, round(_duration_s(way, rng) * RATE_HZ))
+        return np.asarray(way * (1 - np.cos(phase)) / 2)
     if kind == "circle":
         radius = -at / max(abs(at), 1) * rng.uniform(5, 18) + 1
-        return radius * (1 - np.exp(rng.choice([-2j, 2j]) * np.pi * _minimum_jerk(rng.uniform(0.9, 2))))
+        return np.asarray(radius * (1 - np.exp(rng.choice([-2j, 2j]) * np.pi * _minimum_jerk(rng.uniform(0.9, 2)))))
     if kind == "chain":
         ways = np.diff([at, *(_somewhere(rng) for _ in range(rng.integers(2, 5)))])
         return _overlap([_reach(leg, _duration_s(leg, rng), rng) for leg in ways], rng)
@@ -70,7 +71,7 @@ def _minimum_jerk(duration_s: float, skew: float = 1.0) -> NDArray[np.float64]:
 
 def _reach(way: complex, duration_s: float, rng: np.random.Generator) -> Trail:
     along = _minimum_jerk(duration_s, rng.uniform(0.8, 1.15))
-    return way * (along + 1j * rng.normal(0, 0.25) * along * (1 - along))
+    return np.asarray(way * (along + 1j * rng.normal(0, 0.25) * along * (1 - along)), complex)
 
 
 def _overlap(reaches: list[Trail], rng: np.random.Generator) -> Trail:

@@ -50,6 +50,7 @@ def test_a_long_silence_or_a_restarted_heading_moves_nothing():
     end = play(pipeline, samples)[-1]
     assert (play(pipeline, later(turned, samples[-1].t_s + 0.15)) == end).all()
     assert abs(play(pipeline, later(samples, 100))[-1] - end - 50) < 3
+    assert pipeline.process(later(samples, 100.01)[-1])["uncertainty_mm"] > 50
 
 
 def test_a_quaternion_of_zeros_gives_a_status_unless_it_is_brief():

@@ -35,8 +35,8 @@ def dc_filter(samples: list[ImuSample]) -> Positions:
         mean += (acceleration - mean) * np.minimum(dt / mean_s, 1)
         size += (abs(acceleration - mean) - size) * 0.1
         velocity = (velocity * np.exp(-dt / leak_s) + (acceleration - mean) * dt) * tanh_gate(size, half_m_s2)
-        shifts.append(velocity * dt)
-    return np.cumsum(shifts, axis=0) * 1000
+        shifts.append(velocity * dt * 1000)
+    return np.asarray(np.cumsum(shifts, axis=0))
 
 
 def kalman_filter(samples: list[ImuSample]) -> Positions:

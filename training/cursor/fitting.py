@@ -25,7 +25,7 @@ def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool)
         batch = lanes.next()
         memory = Memory(*(_carried(part, start, batch.fresh) for part, start in zip(memory, first, strict=True)))
         past[:, batch.fresh] = torch.tensor([0, 0, torch.nan, torch.nan, 0])
-        prepared = (part.split(count) for part in tracker.prepare(batch.steps.flatten(0, 1)))
+        prepared = (torch.split(part, count) for part in tracker.prepare(batch.steps.flatten(0, 1)))
         motions = []
         for parts in zip(*prepared, strict=True):
             motion, memory = advance(Prepared(*parts), memory)
@@ -46,10 +46,10 @@ def _carried(part: Tensor, first: Tensor, fresh: Tensor) -> Tensor:
 
 
 def _loss(motions: Tensor, batch: Batch, past: Tensor) -> tuple[Tensor, Tensor]:
-    shift, velocity, _, still, log_drift, log_doubt = motions.split([2, 2, 2, 1, 1, 1], 2)
+    shift, velocity, _, still, log_drift, log_doubt = motions.split_with_sizes([2, 2, 2, 1, 1, 1], 2)
     moving = still.detach() < 0
     gathered = torch.cat([shift, torch.exp(log_drift.clamp(-20, 5))], 2).mul(moving).cumsum(0)
-    position, variance = (gathered + past[-1][:, [0, 1, 4]]).split([2, 1], 2)
+    position, variance = (gathered + past[-1][:, [0, 1, 4]]).split_with_sizes([2, 1], 2)
     history = torch.cat([past, torch.cat([position, batch.position_m, variance], 2)])
 
     labelled = batch.still.isfinite()
@@ -60,7 +60,7 @@ def _loss(motions: Tensor, batch: Batch, past: Tensor) -> tuple[Tensor, Tensor]:
     loss = loss + 0.3 * torch.log(_lane_means(error, seen) + 0.001).mean()
     loss = loss + 0.05 * _misjudged(error, torch.exp(log_doubt[..., 0].clamp(-20, 5)) + 1e-7, seen)
     for span, weight, floor_m in SPANS:
-        moved, truly, spread = (history[LONGEST:] - history[LONGEST - span : -span]).split([2, 2, 1], 2)
+        moved, truly, spread = (history[LONGEST:] - history[LONGEST - span : -span]).split_with_sizes([2, 2, 1], 2)
         error, seen = _errors(moved, truly)
         # The logarithm weighs a millimetre on the desk like a decimetre of a swinging arm.
         loss = loss + weight * torch.log(_lane_means(error, seen) + floor_m).mean()

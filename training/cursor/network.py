@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.onnx.utils import register_custom_op_symbolic
 
 HIDDEN = 64
 POSITION, OFFSET, VELOCITY, BIAS, DRIFT = range(5)
@@ -17,9 +18,20 @@ DRIFT_MEMORY_S = 100.0
 SWING_SHARE = 0.03  # of the running spread of velocities, renewed each step
 
 FEATURES = 9 + 6 * 6 + 2
-OUTPUTS = (6, 3 * 6, 1, 1, 3)  # variances, hints, the share of the tilt, the share of a correction, and the report
-FIRST_LOG_VARIANCES = (-8.0, -9.5, -9.0, -14.0, -1.5, 1.0)  # four of the process, then two of the assumptions
-FIRST_REPORT = (-1.0, -11.0, -8.0)
+# The GRU's outputs: for each its scale, and its value before training.
+OUTPUTS: dict[str, list[tuple[float, float]]] = {
+    "log variances": [(4, first) for first in (-8, -9.5, -9, -14, -1.5, 1)],  # of the process, then the assumptions
+    "hints": [
+        (scale, 0)
+        for scales in ((0.15, 0.05, 0.3, 0.3, 0.3, 0.5), (0.03, 0.05, 0.3, 0.3, 0.3, 0.3), [1e-3] * 2 + [3e-3] * 4)
+        for scale in scales
+    ],
+    "shares": [(3, 1), (2, -0.5)],  # of the tilt to undo, and of a correction to show
+    "report": [(4, -1), (4, -11), (4, -8)],
+}
+
+# ONNX has asinh (linear near zero, a logarithm beyond), but the exporter does not know that.
+register_custom_op_symbolic("aten::asinh", lambda graph, values: graph.op("Asinh", values), 9)
 
 
 class Prepared(NamedTuple):
@@ -30,7 +42,7 @@ class Prepared(NamedTuple):
     transition: Tensor
     push: Tensor
     tilt: Tensor
-    duration: Tensor
+    noise: Tensor
 
 
 class Memory(NamedTuple):
@@ -47,7 +59,7 @@ class Tracker(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.sense, self.recall = nn.Linear(FEATURES, 3 * HIDDEN), nn.Linear(HIDDEN, 3 * HIDDEN)
-        self.head = nn.Linear(HIDDEN, sum(OUTPUTS))
+        self.head = nn.Linear(HIDDEN, sum(map(len, OUTPUTS.values())))
         with torch.no_grad():
             self.recall.bias[HIDDEN : 2 * HIDDEN] = torch.linspace(-2, 4, HIDDEN)  # memories from one step to seconds
             self.head.weight.normal_(std=0.01)
@@ -55,7 +67,8 @@ class Tracker(nn.Module):
 
         self.unit = torch.eye(5)
         self.first_belief = torch.cat([torch.zeros(5, 2), torch.diag(torch.tensor([0, 0.1, 0.2, 0.15, 0.01]) ** 2)], 1)
-        self.first_log_variances, self.first_report = torch.tensor(FIRST_LOG_VARIANCES), torch.tensor(FIRST_REPORT)
+        self.output_scales, self.first_outputs = torch.tensor([pair for part in OUTPUTS.values() for pair in part]).T
+        self.share_limits = torch.tensor([1.2, 2.0])[:, None]
         # The transition is a polynomial in the step's duration.
         self.powers = torch.stack([self.unit, 0 * self.unit, 0 * self.unit])
         self.powers[1, [POSITION, OFFSET, BIAS], [VELOCITY, VELOCITY, DRIFT]] = 1
@@ -67,80 +80,74 @@ class Tracker(nn.Module):
         # About the size of each input on a sensor at rest, below which differences mean nothing.
         self.scalar_scales = torch.tensor([0.02, 0.02, 0.02, 0.004, 0.004, 0.05, 0.02, 1.0])
         self.vector_scales = torch.tensor([0.03, 0.03, 0.03, 0.004, 0.01, 0.004])[:, None]
-        self.hint_scales = torch.tensor(
-            [[0.15, 0.05, 0.3, 0.3, 0.3, 0.5], [0.03, 0.05, 0.3, 0.3, 0.3, 0.3], [1e-3, 1e-3, 3e-3, 3e-3, 3e-3, 3e-3]]
-        )
 
     def first_memory(self, lanes: int) -> Memory:
         return Memory(torch.zeros(lanes, HIDDEN), self.first_belief.repeat(lanes, 1, 1), torch.zeros(lanes, 2, 2))
 
     def forward(self, step: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """One step, as exported. A state of zeros starts afresh."""
-        hidden, belief, swing, started = state.split([*MEMORY_SIZES, 1], 1)
+        hidden, belief, swing, started = state.split_with_sizes([*MEMORY_SIZES, 1], 1)
         belief = belief.reshape(-1, 5, 7) + (1 - started[:, None]) * self.first_belief
         motion, memory = self.advance(self.prepare(step), Memory(hidden, belief, swing.reshape(-1, 2, 2)))
         return motion, torch.cat([*(part.flatten(1) for part in memory), torch.ones_like(started)], 1)
 
     def prepare(self, steps: Tensor) -> Prepared:
-        mean, travel, last, jerk, tilt, turn = steps[:, :12].reshape(-1, 6, 2).split(1, 1)
-        duration = steps[:, 17:18]
+        mean, travel, last, jerk, tilt, turn = torch.split(steps[:, :12].reshape(-1, 6, 2), 1, 1)
+        duration = steps[:, None, 17:18]
         sizes = torch.cat([steps[:, 12:] / self.scalar_scales, torch.linalg.vector_norm(tilt, dim=2) * 500], 1)
-        terms = torch.cat([torch.ones_like(duration), duration, duration * duration], 1)
+        terms = torch.cat([torch.ones_like(duration), duration, duration * duration], 2)
         return Prepared(
-            sensed=_squashed(sizes) * 0.5 - 0.5,
+            sensed=torch.asinh(sizes) * 0.5 - 0.5,
             vectors=torch.cat([mean, last, jerk], 1),
             transition=(terms @ self.powers.flatten(1)).reshape(-1, 5, 5),
-            push=torch.cat([travel, travel, mean * duration[:, None], turn, torch.zeros_like(turn)], 1),
+            push=torch.cat([travel, travel, mean * duration, turn, torch.zeros_like(turn)], 1),
             tilt=self.unit[:, BIAS, None] * tilt,
-            duration=duration,
+            noise=self.unit * duration,
         )
 
     def advance(self, step: Prepared, memory: Memory) -> tuple[Tensor, Memory]:
-        _, offset, velocity, bias, _ = memory.belief[:, :, :2].split(1, 1)
-        swing = torch.lerp(memory.swing, velocity.transpose(1, 2) * velocity, SWING_SHARE)
-        along = _product(offset, swing) / (swing[:, :1, :1] + swing[:, 1:, 1:] + 1e-6)
+        _, offset, velocity, bias, _ = torch.split(memory.belief[:, :, :2], 1, 1)
+        swing = memory.swing + SWING_SHARE * (velocity.transpose(1, 2) * velocity - memory.swing)
+        along = _product(offset, swing) / ((swing * self.unit[:2, :2]).sum((1, 2), keepdim=True) + 1e-6)
         vectors = torch.cat([step.vectors - self.biased * bias, velocity, offset, along], 1)
 
         hidden = self._recur(self._features(step, vectors, memory.belief).detach(), memory.hidden)
-        logs, hints, tilt, correction, report = self.head(hidden).split(OUTPUTS, 1)
-        noises, doubts = torch.exp((4 * logs + self.first_log_variances).clamp(-19, 8)).split([4, 2], 1)
+        outputs = torch.addcmul(self.first_outputs, self.head(hidden), self.output_scales)
+        logs, hints, shares, report = outputs.split_with_sizes([len(part) for part in OUTPUTS.values()], 1)
+        noises, *doubts = torch.exp(logs.clamp(-19, 8))[:, None].split_with_sizes([4, 1, 1], 2)
+        tilt_share, correction_share = torch.split(self.share_limits * torch.sigmoid(shares)[..., None], 1, 1)
         # A swinging hand is off centre by so much of its acceleration, so "about zero" may lean on the vectors.
-        *expected, lean = _product(hints.reshape(-1, 3, 6) * self.hint_scales, vectors).split(1, 1)
+        *expected, lean = torch.split(_product(hints.reshape(-1, 3, 6), vectors), 1, 1)
 
-        means, covariance = _product(step.transition, memory.belief).split([2, 5], 2)
-        means = means + step.push + 1.2 * torch.sigmoid(3 * tilt + 1)[:, None] * step.tilt
-        noise = nn.functional.pad(noises * step.duration, (1, 0))[:, None] * self.unit
+        means, covariance = _product(step.transition, memory.belief).split_with_sizes([2, 5], 2)
+        means = means + step.push + tilt_share * step.tilt
+        noise = nn.functional.pad(noises, (1, 0)) * step.noise
         belief = torch.cat([means, _product(covariance, step.transition.transpose(1, 2)) + noise], 2)
-        for row, value, doubt in zip((OFFSET, VELOCITY), expected, doubts[:, None].split(1, 2), strict=True):
+        for row, value, doubt in zip((OFFSET, VELOCITY), expected, doubts, strict=True):
             column = belief[:, :, 2 + row : 3 + row]
             gain = column / (column[:, row : row + 1] + doubt + 1e-7)
             belief = belief - gain * (belief[:, row : row + 1] - nn.functional.pad(value, (0, 5)))
 
-        position, _, velocity, bias, _ = belief[:, :, :2].split(1, 1)
-        shift = torch.lerp(means[:, :1], position, 2 * torch.sigmoid(2 * correction - 0.5)[:, None]) + lean
-        motion = torch.cat([torch.cat([shift, velocity, bias], 1).flatten(1), 4 * report + self.first_report], 1)
+        coasted = means[:, :1]
+        shift = coasted + correction_share * (belief[:, :1, :2] - coasted) + lean
+        motion = torch.cat([torch.cat([shift, belief[:, VELOCITY:DRIFT, :2]], 1).flatten(1), report], 1)
         return motion, Memory(hidden, belief * self.kept, swing)
 
     def _features(self, step: Prepared, vectors: Tensor, belief: Tensor) -> Tensor:
         scaled = vectors / self.vector_scales
         products = _product(scaled, scaled.transpose(1, 2)).flatten(1)
         variances = belief.flatten(1)[:, 2 + 8 * VELOCITY : 3 + 8 * BIAS : 8] * 1e6
-        return torch.cat([step.sensed, _squashed(torch.cat([products, variances], 1)) * 0.15], 1)
+        return torch.cat([step.sensed, torch.asinh(torch.cat([products, variances], 1)) * 0.15], 1)
 
     def _recur(self, features: Tensor, hidden: Tensor) -> Tensor:
         """A GRU cell."""
-        gates, sensed = self.sense(features).split([2 * HIDDEN, HIDDEN], 1)
-        more_gates, recalled = self.recall(hidden).split([2 * HIDDEN, HIDDEN], 1)
-        reset, keep = torch.sigmoid(gates + more_gates).split(HIDDEN, 1)
-        new = torch.tanh(sensed + reset * recalled)
+        gates, sensed = self.sense(features).split_with_sizes([2 * HIDDEN, HIDDEN], 1)
+        more_gates, recalled = self.recall(hidden).split_with_sizes([2 * HIDDEN, HIDDEN], 1)
+        reset, keep = torch.split(torch.sigmoid(gates + more_gates), HIDDEN, 1)
+        new: Tensor = torch.tanh(sensed + reset * recalled)
         return new + keep * (hidden - new)
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
     """Of batches of tiny matrices. Spelt out, the compiler fuses it with its neighbours."""
     return (left[..., None] * right[:, None]).sum(2) if torch.compiler.is_compiling() else left @ right
-
-
-def _squashed(values: Tensor) -> Tensor:
-    """asinh, which the exporter lacks: linear near zero, and a logarithm beyond."""
-    return values.sign() * torch.log(values.abs() + torch.sqrt(values * values + 1))

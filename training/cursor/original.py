@@ -49,7 +49,7 @@ class Original:
     def track(self, take: Take) -> Positions:
         with torch.no_grad():
             shifts = self._grus(self._inputs(take)).double().numpy() @ np.array([1, 1j])
-        return np.cumsum(shifts)[:, None] * self._shift_mm
+        return np.cumsum(shifts * self._shift_mm)[:, None]
 
     def _linear(self, take: Take) -> Tensor:
         return torch.asinh(torch.tensor([sample.linear_m_s2 for sample in take.samples]) / 0.1)
@@ -81,17 +81,17 @@ class Original:
 
     @staticmethod
     def _gate_loss(lstm: Recurrent, rows: Tensor) -> Tensor:
-        linear, moving = rows.split([3, 1], 2)
+        linear, moving = rows.split_with_sizes([3, 1], 2)
         return nn.functional.binary_cross_entropy_with_logits(
             lstm(linear), moving.nan_to_num(), moving.isfinite().float()
         )
 
     @staticmethod
     def _motion_loss(grus: Recurrent, rows: Tensor) -> Tensor:
-        acceleration, rest, shift = rows.split(2, 2)
+        acceleration, rest, shift = torch.split(rows, 2, 2)
         turn = torch.polar(torch.ones(BATCH), torch.rand(BATCH) * 2 * torch.pi)
         acceleration, shift = (
             torch.view_as_real(torch.view_as_complex(pair.contiguous()) * turn) for pair in (acceleration, shift)
         )
-        error = grus(torch.cat([acceleration, rest], 2)) - shift.nan_to_num()
+        error: Tensor = grus(torch.cat([acceleration, rest], 2)) - shift.nan_to_num()
         return (error * shift.isfinite())[WINDOW // 4 :].square().mean()

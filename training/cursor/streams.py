@@ -89,7 +89,7 @@ class Lanes:
         self.left = [self._draw(lane) if fresh[lane] else left for lane, left in enumerate(self.left)]
         rows = torch.stack([left[: self.length] for left in self.left], 1)
         self.left = [left[self.length :] for left in self.left]
-        steps, position, velocity, still = rows.split([STEP_SIZE, 2, 2, 1], 2)
+        steps, position, velocity, still = rows.split_with_sizes([STEP_SIZE, 2, 2, 1], 2)
         return Batch(steps, position, velocity, still[..., 0], torch.tensor(fresh))
 
     def _draw(self, lane: int) -> Tensor:

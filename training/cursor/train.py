@@ -74,7 +74,7 @@ def train(
         data=list({credit.name: credit for credit in credits}.values()),
     )
     card.scores = _scores(Model(out, out.name, card), held_out)
-    finish(out, card, current and _scores(current, held_out))
+    finish(out, card, _scores(current, held_out) if current else None)
 
 
 def _resume(tracker: Tracker, model: Model) -> Card:
@@ -100,7 +100,7 @@ def _split(takes: list[Take]) -> tuple[list[Take], list[Take]]:
 
 
 def _scores(model: Model, takes: list[Take]) -> dict[str, float]:
-    scores = {}
+    scores: dict[str, float] = {}
     for prefix, simulated in (("", False), ("simulated_", True)):
         if chosen := [take for take in takes if take.credit.simulated == simulated]:
             found = figures([errors(take, track(model, take.samples)) for take in chosen])
