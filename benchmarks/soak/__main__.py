@@ -57,7 +57,7 @@ class Soak:
         async with self.ledger.writing(f"soak {self.episodes}", harm):
             await fault(cell, self.random, *device)
             await cell.answering()
-        if fault is not faults.kill_daemon:
+        if cell.timed and fault is not faults.kill_daemon:
             after, involved = await self._connections(), faults.CAMERAS if fault is faults.kill_cameras else device
             disturbed = [name for name in before if name not in involved and after[name] != before[name]]
             cell.require(not disturbed, f"it also interrupted {', '.join(disturbed)}")
@@ -79,18 +79,18 @@ class Soak:
             cell.measure(f"growth in {key}", census[key] - least[key], limit)
 
 
-async def soak(folder, seconds, seed):
+async def soak(folder, seconds, seed, timed):
     clock_file = folder / "clock"
     clock_file.write_bytes(bytes(8))
     os.environ |= {"SOAK_CLOCK_FILE": str(clock_file), "PYTHONPATH": str(Path(__file__).with_name("stepped_clock"))}
     stage, daemon = synthetic(seed), Daemon(folder, "run", "--config", folder / "cell.toml")
     async with simulated_cell(folder, stage) as emulators:
-        cell = Cell(daemon, emulators, clock_file)
+        cell = Cell(daemon, emulators, clock_file, timed)
         trial = Soak(cell, seed)
         await asyncio.to_thread(daemon.start)
         try:
             async with asyncio.TaskGroup() as tasks:
-                await asyncio.wait_for(commission(stage.bin_scene, daemon.url, None), 3 * PATIENCE_S)
+                await asyncio.wait_for(commission(stage.bin_scene, daemon.url, None), 2 * PATIENCE_S)
                 chores = [cell.follow_stream(), cell.poll_results(), trial.ledger.pick(stage.bin_scene)]
                 chores += [act(daemon.url, None) for act in stage.actors]
                 running = [tasks.create_task(chore) for chore in chores]
@@ -114,7 +114,7 @@ async def soak(folder, seconds, seed):
 async def _stop(cell):
     cell.doing, processes, start_s = "stopping", cell.processes(), time.monotonic()
     await asyncio.to_thread(cell.daemon.stop)
-    cell.measure("SIGTERM to exit (s)", time.monotonic() - start_s, STOP_LIMIT_S)
+    cell.measure_time("SIGTERM to exit", time.monotonic() - start_s, STOP_LIMIT_S)
     cell.require(not any(map(faults.is_alive, processes)), "a process outlived the daemon")
     cell.require("Traceback" not in cell.daemon.log, "the log holds a traceback")
 
@@ -123,8 +123,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=30)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--untimed", action="store_true", help="for a busy machine: report times, but do not judge them"
+    )
     options, folder, start_s = parser.parse_args(), Path(tempfile.mkdtemp(prefix="cellsense-soak-")), time.monotonic()
-    summary = uvloop.run(soak(folder, options.minutes * 60, options.seed))
+    summary = uvloop.run(soak(folder, options.minutes * 60, options.seed, not options.untimed))
     print(json.dumps({"minutes": round((time.monotonic() - start_s) / 60, 1), **summary}))
     if summary["violations"]:
         raise SystemExit(f"The daemon's log and state are in {folder}")

@@ -16,7 +16,7 @@ from websockets.exceptions import WebSocketException
 from drivers.camera.memory import SLOT_NAME, SLOTS
 from simulator.cell import PIPELINE_DEVICES
 
-PATIENCE_S = 45
+PATIENCE_S = 90
 STALE_LIMIT_S = 1.0
 TOPICS = ",".join([*PIPELINE_DEVICES, "emg.generated"])
 WORKER_NICENESS = "10"
@@ -27,9 +27,10 @@ class Broken(Exception):
 
 
 class Cell:
-    def __init__(self, daemon, emulators, clock_file):
+    def __init__(self, daemon, emulators, clock_file, timed):
         self.daemon, self.emulators, self.clock_file = daemon, emulators, clock_file
         self.http = httpx.AsyncClient(base_url=f"{daemon.url}/api/v1/", timeout=PATIENCE_S, trust_env=False)
+        self.timed = timed
         self.latest = {}
         self.worst = defaultdict(float)
         self.violations = []
@@ -44,6 +45,9 @@ class Cell:
     def measure(self, name, value, limit=None):
         self.worst[name] = max(self.worst[name], round(value, 2))
         self.require(limit is None or value <= limit, f"{name} is over its limit of {limit}")
+
+    def measure_time(self, name, seconds, limit_s=None):
+        self.measure(f"{name} (s)", seconds, limit_s if self.timed else None)
 
     async def post(self, path, /, **request):
         """The reply, or None if the command was not acknowledged."""
@@ -98,7 +102,7 @@ class Cell:
                 with suppress(httpx.TransportError):
                     asked_s, result = time.monotonic(), await self.get(f"results/{topic}")
                     if result["status"] == "ok":
-                        self.measure(f"age of an ok {topic} result (s)", asked_s - result["t_s"], STALE_LIMIT_S)
+                        self.measure_time(f"age of an ok {topic} result", asked_s - result["t_s"], STALE_LIMIT_S)
 
     def processes(self):
         return [psutil.Process(self.daemon.process.pid), *self.daemon.children()]

@@ -39,18 +39,18 @@ async def garble(cell, random, device):
 
 async def kill_cameras(cell, random):
     _signal(cell, "camera", psutil.Process.kill)
-    cell.measure("recovery from killed camera processes (s)", await cell.answering(HEAVY))
+    cell.measure_time("recovery from killed camera processes", await cell.answering(HEAVY))
 
 
 async def kill_workers(cell, random):
     _signal(cell, "worker", psutil.Process.kill)
-    cell.measure("recovery from killed workers (s)", await cell.answering(HEAVY))
+    cell.measure_time("recovery from killed workers", await cell.answering(HEAVY))
 
 
 async def hang_workers(cell, random):
     hung = _signal(cell, "worker", psutil.Process.suspend)
     try:
-        cell.measure("recovery from hung workers (s)", await cell.answering(HEAVY))
+        cell.measure_time("recovery from hung workers", await cell.answering(HEAVY))
     finally:
         for worker in hung:  # an idle one has not been missed
             with suppress(psutil.NoSuchProcess):
@@ -112,7 +112,7 @@ async def _outage(cell, random, device, mend):
 
 async def _resumes(cell, device):
     waited_s = await cell.answering([TOPICS[device]], statuses=("ok", "calibrating"))
-    cell.measure(f"{device}'s return to a result (s)", waited_s, RESUME_LIMIT_S)
+    cell.measure_time(f"{device}'s return to a result", waited_s, RESUME_LIMIT_S)
 
 
 def _signal(cell, role, action):

@@ -96,6 +96,6 @@ class Ledger:
         cell.require(not numbers or numbers == list(range(numbers[0], numbers[-1] + 1)), "the recording has a gap")
         if end_s:
             missing_s = end_s - (results[-1]["t_s"] if results else 0)
-            cell.measure("end missing from a recording (s)", missing_s, RECORDING_LOSS_LIMIT_S)
+            cell.measure_time("end missing from a recording", missing_s, RECORDING_LOSS_LIMIT_S)
         self.checked["recordings"] += 1
         await cell.post("recordings/remove", name=name)

@@ -1,0 +1,17 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.timeout(900)
+def test_the_cell_recovers_from_every_kind_of_fault_and_loses_nothing():
+    """Untimed, since other tests may share the machine."""
+    command = [sys.executable, "-m", "benchmarks.soak", "--minutes", "0", "--seed", "1", "--untimed"]
+    done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    summary = json.loads(done.stdout.splitlines()[-1])
+    assert summary["faults"] == 11
+    assert all(summary["acknowledged"][kind] > 0 for kind in ("settings", "pick outcomes", "recordings"))
