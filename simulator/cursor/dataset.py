@@ -10,8 +10,8 @@ from rich.console import Console
 from rich.progress import track
 
 from inference.cursor.files import GYRO, LINEAR, QUATERNION
-from simulator.cursor.hand import RATE_HZ, Style
-from simulator.cursor.signal import strokes
+from simulator.cursor.hand import RATE_HZ
+from simulator.cursor.signal import Style, strokes
 
 HEADER = ",".join(["t_s", *LINEAR, *GYRO, *QUATERNION, "x_mm", "y_mm"])
 FORMATS = ["%.2f"] * 4 + ["%.5f"] * 7 + ["%.3f"] * 2
@@ -19,17 +19,20 @@ FORMATS = ["%.2f"] * 4 + ["%.5f"] * 7 + ["%.3f"] * 2
 
 def simulate(
     out: Annotated[Path, typer.Option(file_okay=False, help="The folder to write.")],
-    count: Annotated[int, typer.Option(min=0, max=10_000, help="Files of strokes with pauses.")] = 20,
+    count: Annotated[int, typer.Option(min=0, max=10_000, help="Files of desk strokes with pauses.")] = 20,
+    quiet: Annotated[int, typer.Option(min=0, max=10_000, help="Files of such strokes by better sensors.")] = 0,
     writing: Annotated[int, typer.Option(min=0, max=10_000, help="Files of writing, which hardly pauses.")] = 0,
-    quiet: Annotated[int, typer.Option(min=0, max=10_000, help="Files of strokes by better sensors.")] = 0,
+    air: Annotated[int, typer.Option(min=0, max=10_000, help="Files of an arm that swings through the air.")] = 0,
     seconds: Annotated[int, typer.Option(min=5, max=3600, help="The length of each file.")] = 60,
     seed: Annotated[int, typer.Option(min=0, help="Sets with different seeds share no file.")] = 0,
 ) -> None:
     """Write a BNO055's view of desk strokes within 128 x 72 mm, with true positions. Each file is another sensor."""
     out.mkdir(parents=True, exist_ok=True)
-    for index in track(range(count + writing + quiet), "simulating", console=Console(stderr=True)):
-        style: Style = "writing" if count <= index < count + writing else "strokes"
-        flaws = 1.0 if index < count + writing else index % 3 / 4
+    files: list[tuple[Style, float]] = [("strokes", 1.0)] * count
+    files += [("strokes", index % 3 / 4) for index in range(quiet)]
+    files += [("writing", 1.0)] * writing
+    files += [("air", (0.4, 0.7, 1.0)[index % 3]) for index in range(air)]
+    for index, (style, flaws) in enumerate(track(files, "simulating", console=Console(stderr=True))):
         played = islice(strokes(seed << 16 | index, style, flaws), seconds * RATE_HZ)
         rows = [[sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion, *at] for sample, at in played]
         np.savetxt(out / f"simulated_{style}_{index:03d}.csv", rows, FORMATS, ",", header=HEADER, comments="")

@@ -1,7 +1,6 @@
 """How a hand moves over a desk: endless pieces of path at 100 Hz, in mm from the middle of the working area."""
 
 from collections.abc import Iterator
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +8,17 @@ from numpy.typing import NDArray
 RATE_HZ = 100
 HALF_AREA_MM = (64.0, 36.0)
 
-Style = Literal["strokes", "writing"]
+
 Trail = NDArray[np.complex128]  # x + iy
 
 
-def trails(style: Style, rng: np.random.Generator) -> Iterator[Trail]:
+def trails(writing: bool, rng: np.random.Generator) -> Iterator[Trail]:
     """Pauses and movements in turn, each starting where the last one ended."""
     at = 0j
     pause_s = 2.0
     while True:
         yield np.full(round(pause_s * RATE_HZ), at)
-        trail = _within_area(at + (_writing(at, rng) if style == "writing" else _movement(at, rng)))
+        trail = _within_area(at + (_writing(at, rng) if writing else _movement(at, rng)))
         yield trail
         at = trail[-1]
         pause_s = rng.uniform(0.3, 1.5) if rng.random() < 0.9 else rng.uniform(1.5, 5)
@@ -40,7 +39,7 @@ def _movement(at: complex, rng: np.random.Generator) -> Trail:
         return np.asarray(way * (1 - np.cos(phase)) / 2)
     if kind == "circle":
         radius = -at / max(abs(at), 1) * rng.uniform(5, 18) + 1
-        return np.asarray(radius * (1 - np.exp(rng.choice([-2j, 2j]) * np.pi * _minimum_jerk(rng.uniform(0.9, 2)))))
+        return np.asarray(radius * (1 - np.exp(rng.choice([-2j, 2j]) * np.pi * minimum_jerk(rng.uniform(0.9, 2)))))
     if kind == "chain":
         ways = np.diff([at, *(_somewhere(rng) for _ in range(rng.integers(2, 5)))])
         return _overlap([_reach(leg, _duration_s(leg, rng), rng) for leg in ways], rng)
@@ -64,13 +63,13 @@ def _duration_s(way: complex, rng: np.random.Generator) -> float:
     return float((0.2 + 0.12 * np.log2(1 + abs(way) / 5)) * rng.uniform(0.6, 1.9))
 
 
-def _minimum_jerk(duration_s: float, skew: float = 1.0) -> NDArray[np.float64]:
+def minimum_jerk(duration_s: float, skew: float = 1.0) -> NDArray[np.float64]:
     phase = np.linspace(0, 1, round(duration_s * RATE_HZ)) ** skew
     return phase**3 * (10 - 15 * phase + 6 * phase**2)
 
 
 def _reach(way: complex, duration_s: float, rng: np.random.Generator) -> Trail:
-    along = _minimum_jerk(duration_s, rng.uniform(0.8, 1.15))
+    along = minimum_jerk(duration_s, rng.uniform(0.8, 1.15))
     return np.asarray(way * (along + 1j * rng.normal(0, 0.25) * along * (1 - along)), complex)
 
 

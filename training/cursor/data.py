@@ -27,7 +27,7 @@ CREDITS = {
         name="BROAD", source="Laidig, Caruso, Cereatti and Seel, Data 6(7):72, 2021", licence="CC BY 4.0"
     ),
     r"simulated_": DataCredit(
-        name="simulated desk strokes", source="cellsense simulate cursor", licence="as CellSense", simulated=True
+        name="simulated strokes", source="cellsense simulate cursor", licence="as CellSense", simulated=True
     ),
 }
 

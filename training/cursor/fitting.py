@@ -8,7 +8,7 @@ from training.cursor.streams import Batch, Lanes
 from training.report import Steps
 
 # Spans in steps (0.25 s, 1 s, 10 s), each with its weight and the error in m below which it no longer matters.
-SPANS = ((5, 0.3, 0.0003), (20, 1.0, 0.0005), (200, 1.0, 0.002))
+SPANS = ((5, 0.3, 0.0003), (20, 1.5, 0.0005), (200, 1.0, 0.002))
 LONGEST = 200
 
 
@@ -18,6 +18,7 @@ def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool)
         optimiser, rate, total_steps=steps + 1, pct_start=0.08, final_div_factor=3, cycle_momentum=False
     )
     count = len(lanes.left)
+    members = nn.functional.one_hot(torch.arange(count) % len(lanes.groups)).float()
     advance = torch.compile(tracker.advance, dynamic=False) if compiled else tracker.advance
     memory = first = tracker.first_memory(count)
     past = torch.zeros(LONGEST, count, 5)  # position, truth and summed variance, for spans that began a batch ago
@@ -30,7 +31,7 @@ def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool)
         for parts in zip(*prepared, strict=True):
             motion, memory = advance(Prepared(*parts), memory)
             motions.append(motion)
-        loss, past = _loss(torch.stack(motions), batch, past)
+        loss, past = _loss(torch.stack(motions), batch, past, members)
         optimiser.zero_grad()
         loss.backward()  # type: ignore[no-untyped-call]
         if nn.utils.clip_grad_norm_(tracker.parameters(), 1.0).isfinite():
@@ -45,7 +46,7 @@ def _carried(part: Tensor, first: Tensor, fresh: Tensor) -> Tensor:
     return carried.requires_grad_()  # as it will in every later step, so that one compiled step serves them all
 
 
-def _loss(motions: Tensor, batch: Batch, past: Tensor) -> tuple[Tensor, Tensor]:
+def _loss(motions: Tensor, batch: Batch, past: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
     shift, velocity, _, still, log_drift, log_doubt = motions.split_with_sizes([2, 2, 2, 1, 1, 1], 2)
     moving = still.detach() < 0
     gathered = torch.cat([shift, torch.exp(log_drift.clamp(-20, 5))], 2).mul(moving).cumsum(0)
@@ -57,13 +58,12 @@ def _loss(motions: Tensor, batch: Batch, past: Tensor) -> tuple[Tensor, Tensor]:
     loss = 2 * _lane_means(surprise, labelled).mean()
 
     error, seen = _errors(velocity, batch.velocity_m_s)
-    loss = loss + 0.3 * torch.log(_lane_means(error, seen) + 0.001).mean()
+    loss = loss + 0.3 * _scale_free(_lane_means(error, seen) + 0.001, members)
     loss = loss + 0.05 * _misjudged(error, torch.exp(log_doubt[..., 0].clamp(-20, 5)) + 1e-7, seen)
     for span, weight, floor_m in SPANS:
         moved, truly, spread = (history[LONGEST:] - history[LONGEST - span : -span]).split_with_sizes([2, 2, 1], 2)
         error, seen = _errors(moved, truly)
-        # The logarithm weighs a millimetre on the desk like a decimetre of a swinging arm.
-        loss = loss + weight * torch.log(_lane_means(error, seen) + floor_m).mean()
+        loss = loss + weight * _scale_free(_lane_means(error, seen) + floor_m, members)
         if span == LONGEST:
             loss = loss + 0.05 * _misjudged(error, spread[..., 0].clamp(min=0) + floor_m**2 / 4, seen)
     return loss, history[-LONGEST:].detach().clone()
@@ -75,6 +75,11 @@ def _errors(found: Tensor, truth: Tensor) -> tuple[Tensor, Tensor]:
 
 def _lane_means(values: Tensor, seen: Tensor) -> Tensor:
     return (values * seen).sum(0) / seen.sum(0).clamp(min=1)
+
+
+def _scale_free(errors: Tensor, members: Tensor) -> Tensor:
+    """The logarithm of each group's mean weighs a millimetre on the desk like a decimetre of a swinging arm."""
+    return 2 * torch.log(errors.sqrt() @ members / members.sum(0)).mean()
 
 
 def _misjudged(error: Tensor, variance: Tensor, seen: Tensor) -> Tensor:

@@ -14,7 +14,8 @@ from torch.onnx.utils import register_custom_op_symbolic
 
 HIDDEN = 64
 POSITION, OFFSET, VELOCITY, BIAS, DRIFT = range(5)
-DRIFT_MEMORY_S = 100.0
+DRIFT_MEMORY_S = 300.0
+TURNING_RAD_S = 0.08  # a gyro drifts in its own way while it turns, and that is remembered through a rest
 SWING_SHARE = 0.03  # of the running spread of velocities, renewed each step
 
 FEATURES = 9 + 6 * 6 + 2
@@ -66,12 +67,12 @@ class Tracker(nn.Module):
             self.head.bias.zero_()
 
         self.unit = torch.eye(5)
-        self.first_belief = torch.cat([torch.zeros(5, 2), torch.diag(torch.tensor([0, 0.1, 0.2, 0.15, 0.01]) ** 2)], 1)
+        self.first_belief = torch.cat([torch.zeros(5, 2), torch.diag(torch.tensor([0, 0.1, 0.2, 0.15, 0.007]) ** 2)], 1)
         self.output_scales, self.first_outputs = torch.tensor([pair for part in OUTPUTS.values() for pair in part]).T
         self.share_limits = torch.tensor([1.2, 2.0])[:, None]
-        # The transition is a polynomial in the step's duration.
-        self.powers = torch.stack([self.unit, 0 * self.unit, 0 * self.unit])
-        self.powers[1, [POSITION, OFFSET, BIAS], [VELOCITY, VELOCITY, DRIFT]] = 1
+        # The transition is a sum of terms: one, the step's duration, its square, and the time spent turning.
+        self.powers = torch.stack([self.unit, *torch.zeros(3, 5, 5)])
+        self.powers[1, [POSITION, OFFSET], VELOCITY] = self.powers[3, BIAS, DRIFT] = 1
         self.powers[1, VELOCITY, BIAS], self.powers[1, DRIFT, DRIFT] = -1, -1 / DRIFT_MEMORY_S
         self.powers[2, [POSITION, OFFSET], BIAS] = -0.5
         self.kept = torch.ones(5, 7)  # position is handed out as a shift, and starts every step from zero
@@ -95,7 +96,8 @@ class Tracker(nn.Module):
         mean, travel, last, jerk, tilt, turn = torch.split(steps[:, :12].reshape(-1, 6, 2), 1, 1)
         duration = steps[:, None, 17:18]
         sizes = torch.cat([steps[:, 12:] / self.scalar_scales, torch.linalg.vector_norm(tilt, dim=2) * 500], 1)
-        terms = torch.cat([torch.ones_like(duration), duration, duration * duration], 2)
+        turning = duration * torch.tanh(steps[:, None, 15:16] / TURNING_RAD_S)
+        terms = torch.cat([torch.ones_like(duration), duration, duration * duration, turning], 2)
         return Prepared(
             sensed=torch.asinh(sizes) * 0.5 - 0.5,
             vectors=torch.cat([mean, last, jerk], 1),

@@ -7,12 +7,11 @@ import numpy as np
 import torch
 from rich.console import Console
 from rich.progress import track
-from scipy.spatial.transform import Rotation
 from torch import Tensor, nn
 
 from training.cursor.data import Take
 from training.cursor.filters import tanh_gate
-from training.cursor.world import Positions, world_acceleration
+from training.cursor.world import Positions, poses, world_acceleration
 
 Gate = Literal["tanh", "lstm"]
 WINDOW, BATCH = 200, 32
@@ -56,8 +55,7 @@ class Original:
 
     def _inputs(self, take: Take) -> Tensor:
         acceleration = world_acceleration(take.samples) / self._push_m_s2
-        poses = Rotation.from_quat([sample.quaternion for sample in take.samples], scalar_first=True)
-        yaw = (poses * poses[0].inv()).as_rotvec()[:, 2]
+        yaw = (poses(take.samples) * poses(take.samples[:1]).inv()).as_rotvec()[:, 2]
         if self._lstm:
             with torch.no_grad():
                 moving = self._lstm(self._linear(take)).sigmoid()[:, 0].numpy()

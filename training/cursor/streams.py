@@ -5,18 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from scipy.ndimage import minimum_filter1d
+from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from torch import Tensor
 
 from drivers.samples import ImuSample
 from inference.cursor.inertia import LENGTHS, STEP_SIZE, Integrator
 from training.cursor.data import Take
-from training.cursor.world import Floats
+from training.cursor.world import Floats, Positions, poses
 
 REST_KEPT = 60  # steps kept at either end of a long rest; its middle teaches nothing new
 BACKWARD_SHARE = 0.3
-COLD_START_SHARE = 0.2  # of the takes, entered in the middle of their motion
-RESTART_SHARE = 0.1  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
+WANDER_SHARE = 0.7
+COLD_START_SHARE = 0.3  # of the takes, entered in the middle of their motion
+RESTART_SHARE = 0.05  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
 
 
 class Batch(NamedTuple):
@@ -40,8 +41,12 @@ def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
     slowness, count = np.exp(rng.uniform(-0.22, 0.25)), len(take.samples)
     times = (take.times - take.times[0]) * slowness
     truth = take.truth * slowness**2 / 1000  # the accelerations stay as they were
+    wander = _wander(take, times, rng)
+    truth = truth + wander
     velocity = np.gradient(truth) / np.gradient(times).clip(1e-3)
     linear = np.array([sample.linear_m_s2 for sample in take.samples])
+    push = np.gradient(np.gradient(wander)) / np.mean(np.diff(times)) ** 2
+    linear += poses(take.samples).inv().apply(np.c_[push.real, push.imag, 0 * times])
     gyro = np.array([sample.gyro_rad_s for sample in take.samples]) / slowness
     for start in np.flatnonzero(rng.random(count - 10) < 0.0003):  # knocks on the table, which go nowhere
         shaken = np.pad(rng.normal(0, rng.uniform(0, 0.08), (8, 3)), ((2, 2), (0, 0)))
@@ -64,6 +69,17 @@ def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
     labels = np.stack([truth.real, truth.imag, velocity.real, velocity.imag, take.stillness()], 1)[ends]
     deep_in_rest = minimum_filter1d(labels[:, -1] == 1, 2 * REST_KEPT, mode="constant")
     return torch.tensor(np.hstack([rows, labels])[~deep_in_rest], dtype=torch.float32)
+
+
+def _wander(take: Take, times: Floats, rng: np.random.Generator) -> Positions:
+    """Slow motion to add, in m: the take's own, turned. Otherwise the network learns a few real takes by heart."""
+    seen = np.isfinite(take.truth)
+    if take.credit.simulated or rng.random() > WANDER_SHARE:
+        return np.zeros(len(times), complex)
+    velocity = np.gradient(np.interp(times, times[seen], take.truth[seen])) / 1000
+    slow = gaussian_filter1d(velocity, take.rows(rng.uniform(0.4, 1.2)))
+    aloft = gaussian_filter1d(1.0 * minimum_filter1d(take.stillness() != 1, take.rows(2)), take.rows(0.3))
+    return np.cumsum(slow * aloft * (np.exp(2j * np.pi * rng.random()) - 1) * rng.uniform(0.3, 0.8))
 
 
 def _link(times: Floats, rng: np.random.Generator) -> tuple[Floats, list[bool]]:

@@ -24,7 +24,7 @@ from training.options import Against, Data, Out
 from training.report import Steps, finish
 
 WEIGHTS_FILE = "weights.npz"  # the same weights as the ONNX file's, by name, for training to go on from
-LANES, LANE_STEPS = 64, 250
+LANES, LANE_STEPS = 66, 250
 FRESH_RATE, TUNING_RATE = 0.007, 0.001
 VARIANTS_PER_GROUP = 96
 EVERY_NTH_HELD_OUT = 12

@@ -10,7 +10,10 @@ Floats = NDArray[np.float64]
 Positions = NDArray[np.complex128]  # x + iy in mm, NaN where unseen
 
 
+def poses(samples: list[ImuSample]) -> Rotation:
+    return Rotation.from_quat([sample.quaternion for sample in samples], scalar_first=True)
+
+
 def world_acceleration(samples: list[ImuSample]) -> Positions:
     """Horizontal, in m/s²."""
-    rotations = Rotation.from_quat([sample.quaternion for sample in samples], scalar_first=True)
-    return np.asarray(rotations.apply([sample.linear_m_s2 for sample in samples]) @ np.array([1, 1j, 0]))
+    return np.asarray(poses(samples).apply([sample.linear_m_s2 for sample in samples]) @ np.array([1, 1j, 0]))
