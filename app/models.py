@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -42,6 +43,7 @@ class Models:
         self._cell = cell
         self._library = cell.state.folder / "models"
         self._changing = asyncio.Lock()
+        self._configured_models: dict[tuple[str, str], Model] = {}
 
     async def starting_model(self, pipeline: str, settings: PipelineSettings) -> Model:
         configured = self._configured(settings)
@@ -140,13 +142,19 @@ class Models:
         return history if history[-1:] == [runner.model.name] else [*history, runner.model.name]
 
     def _configured(self, settings: PipelineSettings) -> Model:
-        name = settings.model or pipeline_class(settings.kind).default_model
-        return Model.find(name, settings.kind, self._cell.settings.onnx)
+        """A user's folder is copied, so that training into it again changes neither a worker nor a recording."""
+        key = settings.model or pipeline_class(settings.kind).default_model, settings.kind
+        if key not in self._configured_models:
+            model = Model.find(*key, self._cell.settings.onnx)
+            if not model.folder.is_relative_to(MODELS):
+                model = replace(model, folder=shutil.copytree(model.folder, self._cell.state.scratch() / model.name))
+            self._configured_models[key] = model
+        return self._configured_models[key]
 
     def _folders(self, settings: PipelineSettings) -> dict[str, Path]:
         shipped = sorted(card.parent for card in (MODELS / settings.kind).glob(f"*/{CARD_FILE}"))
         added = sorted((self._library / settings.kind).glob("*"), key=lambda folder: folder.stat().st_mtime)
-        return {folder.name: folder for folder in [*shipped, self._configured(settings).folder.resolve(), *added]}
+        return {folder.name: folder for folder in [*shipped, self._configured(settings).folder, *added]}
 
     def _load(self, settings: PipelineSettings, name: str) -> Model:
         folders = self._folders(settings)
