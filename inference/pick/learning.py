@@ -10,7 +10,7 @@ from inference.pick.scorer import Head, Scorer, probability, refine
 from inference.pick.tiles import Attempts
 
 # How firmly a head is held to the network's own answer, in attempts' worth of evidence.
-FEATURE_PRIOR = 30.0
+FEATURE_PRIOR = 100.0
 SCALE_PRIOR = 5.0
 SEARCH_PX = 14  # in the network's pixels: about half a part
 MIN_OF_EACH = 8
@@ -62,8 +62,7 @@ def find_landing(scorer: Scorer, attempts: Attempts, near_px: Sequence[float] = 
 
 def _likelihood(logits: NDArray[np.float64], success: NDArray[np.bool_]) -> float:
     """Of the outcomes given these scores, after the best scaling that does not turn them upside down."""
-    scores = probability(logits)
-    inputs = np.c_[scores - scores.mean(), np.ones(len(scores))]
+    inputs = np.c_[logits - logits.mean(), np.ones(len(logits))]
     weights = _regress(inputs, success, np.zeros(2), np.full(2, 0.02))
     return _log_likelihood(inputs @ np.maximum(weights, [0, -np.inf]), success)
 

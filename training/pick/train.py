@@ -28,6 +28,7 @@ INPUTS = (
 )
 PREPROCESSING = "The picture shrinks until a tile of tile_px is 56 px wide, and its edge pixels are repeated outward."
 SEARCHED_ATTEMPTS = 1500
+LIKELY_NATS = 3.0  # less than it takes to move a robot: a slightly wrong landing costs little here
 LEARNING_RATE = 4e-3
 FINE_TUNING_RATE = 2e-3
 
@@ -42,7 +43,7 @@ def train(
         Path | None, typer.Option(exists=True, help="A folder from `cellsense simulate pick`, to learn from as well.")
     ] = None,
     tile_weight: Annotated[float, typer.Option(min=0.001, max=100, help="Of the attempts, against the scenes.")] = 1.0,
-    steps: Annotated[int, typer.Option(min=2, max=1_000_000)] = 1500,
+    steps: Annotated[int, typer.Option(min=2, max=1_000_000, help="How many batches.")] = 800,
     tile_px: Annotated[
         int | None,
         typer.Option(min=MIN_TILE_PX, max=MAX_TILE_PX, help="1.87 part lengths; by default the tiles' width."),
@@ -109,7 +110,11 @@ def _landing(network: PickNetwork, attempts: Attempts, tile_px: int) -> tuple[fl
     """Where the cup landed, if the outcomes show that it was not on the aim."""
     latest = attempts.select(np.arange(len(attempts.tiles))[::-1] < SEARCHED_ATTEMPTS)
     landing = find_landing(_scorer(network, tile_px), latest)
-    return (round(landing.offset_px[0], 1), round(landing.offset_px[1], 1)) if landing.convincing else (0, 0)
+    return (
+        (round(landing.offset_px[0], 1), round(landing.offset_px[1], 1))
+        if landing.evidence_nats > LIKELY_NATS
+        else (0, 0)
+    )
 
 
 def _scorer(network: PickNetwork, tile_px: int) -> Scorer:
