@@ -1,9 +1,8 @@
 """One cell: its devices, pipelines and services, wired together and kept running."""
 
 import asyncio
-import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
@@ -20,12 +19,13 @@ from app.recording.recorder import Recorder
 from app.runner import InlineRunner, Runner
 from app.settings import Settings
 from app.state import State
+from app.tasks import keep_running
 from app.tokens import Tokens
 from app.transfers import Uploads
 from app.worker import Offload
 from app.worker_runner import WorkerRunner
 from app.workflows.base import Workflow, workflow_class
-from drivers.base import LAST_RETRY_S, Driver
+from drivers.base import Driver
 from drivers.commands import NotFound
 from drivers.errors import InputError
 from drivers.recording.driver import RecordingDriver
@@ -37,8 +37,6 @@ from inference.pipeline import PipelineSettings
 from inference.registry import pipeline_class
 from inference.replay import Replay, replayed_topics
 from inference.stage import Stage
-
-log = logging.getLogger(__name__)
 
 CHECK_EVERY_S = 0.1
 STATUS_EVERY_S = 1.0
@@ -205,19 +203,6 @@ class Cell:
         while True:
             await asyncio.sleep(STATUS_EVERY_S)
             self.hub.topic("status").publish(self.status())
-
-
-async def keep_running(chore: Callable[[], Awaitable[None]]) -> None:
-    """Start it again whenever it fails, so that one part's mistake stops nothing else."""
-    last_failure = None
-    while True:
-        try:
-            return await chore()
-        except Exception as error:
-            if repr(error) != last_failure:
-                log.exception("a background task failed, and starts again")
-            last_failure = repr(error)
-        await asyncio.sleep(LAST_RETRY_S)
 
 
 def _deliver(runners: list[Runner], publish: Callable[[Sample], None], sample: Sample) -> None:

@@ -1,6 +1,5 @@
 """Every command of a cell, by path. REST, the WebSocket and the links all come through here."""
 
-import asyncio
 import errno
 import logging
 import sqlite3
@@ -11,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from app.audit import Audit
+from app.tasks import to_the_end
 from app.tokens import Caller
 from app.transfers import TooLarge
 from drivers.commands import Command, NotFound, Refused, commands_of
@@ -91,7 +91,7 @@ class Dispatcher:
         except ValidationError as error:
             raise InputError(explain(error, model=served.command.request)) from None
         # A caller who hangs up must not leave a change half made, or unlogged.
-        return await asyncio.shield(self._carry_out(path, served, request, caller))
+        return await to_the_end(self._carry_out(path, served, request, caller))
 
     async def _carry_out(self, path: str, served: Served, request: BaseModel, caller: Caller) -> Any:
         reply = await served.carry_out(request)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import orjson
 from pydantic import BaseModel
 
+from app.tasks import to_the_end
 from drivers.commands import Done, Empty, Refused, command, commands_of
 from drivers.encoding import to_json
 from drivers.rate import RateMeter
@@ -84,14 +85,14 @@ class Runner(ABC):
 
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function(pipeline, *args)`, which must leave the pipeline as it was: only commands are replayed."""
-        answer: T = await asyncio.shield(self._ask(_with_pipeline, function, *args))
+        answer: T = await to_the_end(self._ask(_with_pipeline, function, *args))
         return answer
 
     async def call(self, name: str, request: BaseModel) -> Any:
         """Carry out one of the pipeline's commands."""
         if self.commands[name].access == "viewer":
-            return await asyncio.shield(self._ask(Stage.call, name, request))
-        return await asyncio.shield(self._change(name, request))
+            return await to_the_end(self._ask(Stage.call, name, request))
+        return await to_the_end(self._change(name, request))
 
     async def _change(self, name: str, request: BaseModel) -> Any:
         before, reply, self._state = await self._ask(_call_between_snapshots, name, request)
@@ -103,7 +104,7 @@ class Runner(ABC):
     async def keep_state(self) -> None:
         """Store what samples have taught the pipeline. What a command changes is stored before its reply."""
         if self.cls.persistent and not self.fault:
-            await self._store(await asyncio.shield(self._ask(Stage.snapshot)))
+            await self._store(await to_the_end(self._ask(Stage.snapshot)))
 
     async def _store(self, state: Fields) -> None:
         await self.cell.state.put(f"kept/{self.name}", orjson.Fragment(_lasting(self.cls, state)))

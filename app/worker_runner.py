@@ -4,10 +4,12 @@ import asyncio
 import time
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from app.runner import STALE_AFTER_S, Runner
+from app.tasks import to_the_end
 from app.worker import Worker, WorkerLost
 from drivers.base import retry_delay_s
 from drivers.commands import Refused
@@ -61,8 +63,9 @@ class WorkerRunner(Runner):
 
     def observe(self, result: Fields) -> None:
         async def tell() -> None:
-            await self._ask(Stage.observe, result)
-            self._journal("observe", result=result)
+            with suppress(Refused):
+                await self._ask(Stage.observe, result)
+                self._journal("observe", result=result)
 
         if self._ready.is_set() and (self._observing is None or self._observing.done()):
             self._observing = asyncio.create_task(tell())
@@ -118,7 +121,7 @@ class WorkerRunner(Runner):
         """Raises `TimeoutError` if the camera is silent, and `Refused` if the pipeline is paused or broken."""
         while True:
             await self.cell.next_frame(self.settings.device)
-            if processed := await asyncio.shield(self._process_newest(function, args)):
+            if processed := await to_the_end(self._process_newest(function, args)):
                 answer: T = processed.answer
                 return answer
 
@@ -148,7 +151,7 @@ class WorkerRunner(Runner):
         return processed
 
     async def process(self, sample: Sample) -> Fields:
-        return await asyncio.shield(self._process(sample))
+        return await to_the_end(self._process(sample))
 
     async def _process(self, sample: Sample) -> Fields:
         self._require_running()
