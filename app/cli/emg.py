@@ -68,6 +68,8 @@ def generate(
         sampling = Sampling(seed=seed, temperature=temperature, top_k=top_k)
     except ValidationError as error:
         raise InputError(explain(error)) from None
+    if out and out.resolve() == prompt.resolve():
+        raise InputError(f"{out} is the input; choose another --out")
     source = Model.find(model, "emg")
     generator, intents = Generator(source), [intent] if intent else INTENTS
     windows: Iterator[tuple[Intent, Rows]]
