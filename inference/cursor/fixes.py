@@ -22,7 +22,7 @@ HISTORY = 210  # samples: the longest delay at 200 Hz
 ANYWHERE_M2 = 100.0
 KNOWN_TURN = 0.1
 OUTLIER = 30.0  # squared miss over its variance; real motion has longer tails than a normal distribution
-FIRST_DOUBT = 4.0  # one outlier widens the variances by this, in case the filter was merely too sure
+FIRST_DOUBT = 4.0  # one outlier widens the motion's variances by this, in case the filter was merely too sure
 DOUBT_S, DOUBT_COUNT = 1.0, 3  # when fixes disagree for this long and this often, it is the filter that is wrong
 
 Verdict = Literal["accepted", "outlier", "too_old", "too_new"]
@@ -101,7 +101,7 @@ class Fixes:
         if anchor and miss_m**2 > OUTLIER * (aided.variance(view) + variance):
             if not anchor.doubts:
                 anchor.doubted_s = now_s
-                aided.covariance *= FIRST_DOUBT
+                aided.covariance[VELOCITY:TURN, VELOCITY:TURN] *= FIRST_DOUBT
             anchor.doubts += 1
             if anchor.doubts < DOUBT_COUNT or now_s - anchor.doubted_s < DOUBT_S:
                 return "outlier", miss_m

@@ -15,7 +15,8 @@ from inference.pipeline import Fields
 NETWORK_FILE = "tracker.onnx"
 MOTION_SIZE = 9
 MAX_STATE_SIZE = 4096
-SETTLING_S = 1.0  # the position is held until the first rest, or for this long, while the bias is found
+SETTLING_S = 1.0  # the position is held for this long while the bias is found,
+SETTLED_AT_REST_S = 0.4  # or at rest for only this long
 BREAK_M2 = 0.05**2  # a guess at what is missed while the samples break off
 RESTING_STEP = [0.0] * 13 + [0.03, 0.0, 0.0, 0.0, 0.05, 0.01, 0.0]
 
@@ -69,7 +70,8 @@ class Tracker:
         if step := self.integrator.add(sample):
             x, y, vx, vy, bx, by, stillness, log_drift, log_doubt = self._run(step.row)
             estimate = self.estimate
-            estimate.settling_s = 0.0 if stillness > 0 else max(estimate.settling_s - step.duration_s, 0.0)
+            settled = stillness > 0 and estimate.settling_s < SETTLING_S - SETTLED_AT_REST_S
+            estimate.settling_s = 0.0 if settled else max(estimate.settling_s - step.duration_s, 0.0)
             estimate.moving = stillness <= 0 and not estimate.settling_s
             estimate.velocity_m_s, estimate.bias_m_s2 = complex(vx, vy), complex(bx, by)
             estimate.velocity_variance = exp(min(log_doubt, 5))

@@ -45,6 +45,15 @@ def test_outliers_are_rejected():
     assert abs(found - truth)[800:].max() < 12
 
 
+def test_a_camera_that_is_often_wrong_never_wears_the_gate_down():
+    pipeline, (samples, _) = cursor(), moves(0, rest_s=8)
+    for at, sample in enumerate(samples):
+        pipeline.process(sample)
+        if at % 3 == 0:
+            wrong = at > 100 and at % 15 < 6
+            assert pipeline.fix(Fix(x_mm=40 * wrong, y_mm=0)).verdict == ("outlier" if wrong else "accepted")
+
+
 def test_fixes_that_keep_disagreeing_are_believed_in_the_end():
     samples, truth = simulated(SEED, 40)
     found, _ = aided(cursor(), samples, truth, spoil=lambda at: 300 * (at >= 2000))

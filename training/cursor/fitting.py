@@ -33,7 +33,7 @@ def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool)
             motions.append(motion)
         loss, past = _loss(torch.stack(motions), batch, past, members)
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         if nn.utils.clip_grad_norm_(tracker.parameters(), 1.0).isfinite():
             optimiser.step()
         schedule.step()

@@ -72,7 +72,7 @@ class Original:
         for _ in track(range(steps), stage, console=Console(stderr=True)):
             windows = (self._rng.integers(len(table), size=BATCH) + np.arange(WINDOW)[:, None]) % len(table)
             optimiser.zero_grad()
-            loss(network, table[windows]).backward()  # type: ignore[no-untyped-call]
+            loss(network, table[windows]).backward()
             nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             optimiser.step()
             schedule.step()
