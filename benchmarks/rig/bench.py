@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import pickle
-import signal
 import socket
 import subprocess
 import sys
@@ -62,9 +61,7 @@ class Bench:
 
     async def spawn(self, *command, **options):
         environment = os.environ | {"PYTHONPATH": str(PROJECT)}
-        process = await asyncio.create_subprocess_exec(
-            *map(str, command), cwd=self.folder, env=environment, process_group=0, **options
-        )
+        process = await asyncio.create_subprocess_exec(*map(str, command), cwd=self.folder, env=environment, **options)
         self.stack.push_async_callback(_end, process)
         return process
 
@@ -90,7 +87,7 @@ class Bench:
         for name, table in tables.items():
             lines += [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in table.items())]
         (self.folder / "cell.toml").write_text("\n".join(lines))
-        log = self.stack.enter_context((self.folder / "log").open("w"))
+        log = self.stack.enter_context((self.folder / "output.txt").open("w"))
         self.started_s = time.monotonic()
         process = await self.spawn(*CONTENDERS[contender], self.folder / "cell.toml", stdout=log, stderr=log)
         self.process = psutil.Process(process.pid)
@@ -99,7 +96,7 @@ class Bench:
 
     async def until(self, condition):
         while not condition():
-            assert time.monotonic() - self.started_s < 90, (self.folder / "log").read_text()
+            assert time.monotonic() - self.started_s < 90, (self.folder / "output.txt").read_text()
             await asyncio.sleep(0.25)
 
     async def _connect(self):
@@ -108,7 +105,7 @@ class Bench:
                 client = await Client.connect(self.port, self.written, lambda *message: self.arrived.append(message))
                 return self.stack.callback(client.abort)
             await asyncio.sleep(0.02)
-        raise TimeoutError((self.folder / "log").read_text())
+        raise TimeoutError((self.folder / "output.txt").read_text())
 
     async def _listen_to_sink(self):
         sink = self.stack.enter_context(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
@@ -168,7 +165,7 @@ async def _end(process):
         for child in psutil.Process(process.pid).children(recursive=True):
             with suppress(psutil.NoSuchProcess):
                 child.kill()
-        os.killpg(process.pid, signal.SIGKILL)
+        process.kill()
     await process.wait()
 
 
