@@ -124,7 +124,7 @@ async def test_models_and_recordings_go_in_and_out_and_failures_show_on_every_pa
     await page.get_by_label("Data files").set_input_files(tmp_path / "broken.zip")
     await page.get_by_label("New model's name").fill(NAME)
     await click(page, "Start training")
-    await expect(page.locator("#train-outcome")).to_contain_text("broken.zip")
+    await expect(page.locator("#train-outcome")).to_contain_text("cannot be unpacked")
 
     await visit(page, f"{cell.url}/recordings")
     await expect(page.locator("#alerts")).to_contain_text(f"Training {NAME} failed")
