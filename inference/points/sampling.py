@@ -1,18 +1,21 @@
 """Choosing which frames are worth a label."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar, cast
 
 import cv2
 import numpy as np
 
-from drivers.samples import Image
+from drivers.samples import Frame, Image
+from inference.pictures import read_frames
 from inference.points.locator import Sighting
 from inference.points.maps import Floats
 
 ItemT = TypeVar("ItemT")
 KeptT = TypeVar("KeptT")
 
+FRAMES_IN_A_SEEK = 40  # a seek decodes from the keyframe before
 THUMBNAIL = (16, 12)
 BASE_DOUBT = 0.1  # so that novelty still orders the frames that the model is sure of
 
@@ -27,6 +30,20 @@ def spread(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT])
         if len(kept) == 2 * count:
             kept, stride = kept[::2], 2 * stride
     return [kept[round(at)] for at in np.linspace(0, len(kept) - 1, min(count, len(kept)))]
+
+
+def candidate_frames(path: Path, count: int) -> Iterator[Frame]:
+    """What to `spread` over: every frame, or just `count` of a video so long that seeking beats decoding it all."""
+    if path.is_file():
+        capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
+        length = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+        if length > count * FRAMES_IN_A_SEEK:
+            for index in np.linspace(0, length, count, endpoint=False, dtype=int).tolist():
+                capture.set(cv2.CAP_PROP_POS_FRAMES, index)
+                if (image := capture.read()[1]) is not None:
+                    yield Frame(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, index, cast(Image, image))
+            return
+    yield from read_frames(path)
 
 
 def thumbnail(image: Image) -> bytes:

@@ -1,6 +1,7 @@
 import json
 from contextlib import suppress
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from drivers.errors import InputError
 from inference.points.coco import Label, Labels, coco_document, read_coco
-from inference.points.sampling import spread, worth_labelling
+from inference.points.sampling import candidate_frames, spread, worth_labelling
 
 KEYPOINTS = np.array([[1.5, 2, 2], [3, 4, 1], [0, 0, 0]])
 FRAMES = [Label("a.jpg", 8, 6, KEYPOINTS), Label("b.jpg", 8, 6, KEYPOINTS, by_model=True), Label("c.jpg", 8, 6, None)]
@@ -83,6 +84,16 @@ def test_frames_are_spread_over_the_whole_video(length, count):
     chosen = spread(range(length), count, int)
     assert len(set(chosen)) == min(length, count)
     assert np.diff([0, *chosen, length]).max() <= 2.5 * length / count + 1
+
+
+def test_a_long_video_is_sampled_by_seeking(tmp_path):
+    writer = cv2.VideoWriter(tmp_path / "long.mp4", cv2.VideoWriter.fourcc(*"mp4v"), 30, (32, 32))
+    for index in range(600):
+        writer.write(np.full((32, 32, 3), index // 3, np.uint8))
+    writer.release()
+    frames = list(candidate_frames(tmp_path / "long.mp4", 3))
+    assert [frame.index for frame in frames] == [0, 200, 400]
+    assert [frame.image.mean() for frame in frames] == pytest.approx([0, 66, 133], abs=6)
 
 
 def test_doubtful_and_novel_frames_are_worth_the_most():

@@ -10,10 +10,10 @@ from drivers.errors import InputError
 from drivers.recording.reader import is_recording, read_samples
 from drivers.samples import Frame, Image
 from inference.model import DataCredit
-from inference.pictures import read_frames, read_image
+from inference.pictures import read_image
 from inference.points.coco import ANNOTATIONS, Label, from_keypoints, read_coco
 from inference.points.maps import Flags, Floats, rescale, working_picture
-from inference.points.sampling import spread
+from inference.points.sampling import candidate_frames, spread
 from training.points.augment import Example
 
 MAX_UNLABELLED = 200  # from each source
@@ -92,7 +92,7 @@ def _picture(annotations: Path, label: Label, width: int) -> Picture:
 
 
 def _unlabelled(path: Path, width: int) -> list[Picture]:
-    frames = read_samples(path, Frame) if is_recording(path) else read_frames(path)
+    frames = read_samples(path, Frame) if is_recording(path) else candidate_frames(path, MAX_UNLABELLED)
     return spread(frames, MAX_UNLABELLED, lambda f: Picture.of(f.file or f"{path.name}#{f.index}", f.image, width))
 
 

@@ -15,11 +15,11 @@ from drivers.errors import InputError
 from drivers.jpeg import from_jpeg, to_jpeg
 from drivers.samples import Image
 from inference.archives import pack, unpack
-from inference.pictures import IMAGE_SUFFIXES, read_frames, read_image
+from inference.pictures import IMAGE_SUFFIXES, read_image
 from inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document, from_keypoints, read_coco
 from inference.points.maps import Floats
 from inference.points.pipeline import PointsPipeline
-from inference.points.sampling import doubt, spread, thumbnail
+from inference.points.sampling import candidate_frames, doubt, spread, thumbnail
 
 QUALITY = 95
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg"}
@@ -53,7 +53,7 @@ def take_files(
             frames.append(_with_label(_keep_file(pictures, path, label), label, labels.names))
     frames += [_keep_file(pictures, path) for path in stills if path not in labelled]
     for video in (path for path in files if path.suffix.lower() in VIDEO_SUFFIXES):
-        chosen = spread(read_frames(video), per_video, lambda frame: (frame.index, to_jpeg(frame.image, QUALITY)))
+        chosen = spread(candidate_frames(video, per_video), per_video, lambda f: (f.index, to_jpeg(f.image, QUALITY)))
         frames += [keep_picture(pictures, from_jpeg(jpeg), f"{video.name}#{index}", jpeg) for index, jpeg in chosen]
     if not frames:
         raise InputError(f"{uploads[0].name} holds no frames; expected pictures, a video, or a zipped folder of them")

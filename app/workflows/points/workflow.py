@@ -129,9 +129,11 @@ class Workflow(base.Workflow):
             try:
                 job = uploads, request.per_video, scratch, self._store.pictures
                 return await self._add(*await self.cell.offload(exchange.take_files, *job))
+            except Exception:
+                await self._store.sweep()
+                raise
             finally:
                 await asyncio.to_thread(shutil.rmtree, scratch)
-                await self._store.sweep()
 
     @command()
     async def remove_frame(self, request: FrameId) -> Done:
