@@ -116,7 +116,8 @@ async def _stop(cell):
     await asyncio.to_thread(cell.daemon.stop)
     cell.measure_time("SIGTERM to exit", time.monotonic() - start_s, STOP_LIMIT_S)
     cell.require(not any(map(faults.is_alive, processes)), "a process outlived the daemon")
-    cell.require("Traceback" not in cell.daemon.log, "the log holds a traceback")
+    crashed = any(words in cell.daemon.log for words in ("Traceback", "never retrieved"))
+    cell.require(not crashed, "the log holds an unhandled exception")
 
 
 def main():

@@ -16,6 +16,7 @@ HOST = "127.0.0.1"
 RESPONSE = b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n"
 PART = b"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: %d\r\n\r\n%b\r\n"
 QUALITY = 90
+SLOW_SCENE_S = 0.25  # until a slow scene has changed, the camera goes on showing it as it was
 
 
 class CameraEmulator:
@@ -68,17 +69,22 @@ class CameraEmulator:
         writer.transport.abort()
 
     async def _play(self) -> None:
-        start_s = time.monotonic()
+        start_s, part = time.monotonic(), b""
         async for due_s in ticks(1 / self._fps):
             late = time.monotonic() - due_s > 1 / self._fps  # a camera skips a picture; it never sends a burst
             if self._viewers and not self.frozen and not late:
                 t_s = time.monotonic() - start_s
-                part = await asyncio.to_thread(self._part, t_s)
-                written_s = time.monotonic()
-                for viewer in self._viewers:
-                    if not viewer.is_closing() and not viewer.transport.get_write_buffer_size():
-                        viewer.write(part)
+                drawing = asyncio.create_task(asyncio.to_thread(self._part, t_s))
+                while not (await asyncio.wait([drawing], timeout=SLOW_SCENE_S))[0]:
+                    self._send(part)
+                part, written_s = drawing.result(), time.monotonic()
+                self._send(part)
                 self.on_sample(t_s, written_s)
+
+    def _send(self, part: bytes) -> None:
+        for viewer in self._viewers:
+            if not viewer.is_closing() and not viewer.transport.get_write_buffer_size():
+                viewer.write(part)
 
     def _part(self, t_s: float) -> bytes:
         jpeg = cv2.imencode(".jpg", self.picture(t_s), [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()

@@ -1,6 +1,7 @@
 import asyncio
 import json
 import socket
+import threading
 import time
 from functools import partial
 from itertools import count, pairwise
@@ -138,6 +139,15 @@ async def test_a_process_that_was_only_held_up_is_kept(camera):
         await rig.fault("no new picture")
         process.resume()
         assert process_of(*await rig.more()) == process
+
+
+async def test_a_scene_that_is_slow_to_draw_does_not_silence_the_emulator(camera):
+    async with camera, Rig("camera", source=camera.url, timeout_s=10) as rig:
+        await rig.more()
+        drawn = threading.Event()
+        camera.picture = lambda t_s: grey(drawn.wait(30))
+        await rig.more(6)
+        drawn.set()
 
 
 async def test_a_silent_rtsp_listener_fails_at_the_set_timeout_and_not_ffmpegs_own():
