@@ -1,7 +1,7 @@
 """Validation errors in the user's words."""
 
 from collections.abc import Sequence
-from typing import get_args
+from typing import Any, get_args
 
 from pydantic import BaseModel, ValidationError
 
@@ -22,11 +22,15 @@ def explain(error: ValidationError, prefix: str = "", model: type[BaseModel] | N
     return "; ".join(lines)
 
 
+def nested_model(annotation: Any) -> type[BaseModel] | None:
+    """The model in a field's type, which may be optional."""
+    return next((each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields")), None)
+
+
 def _known_keys(model: type[BaseModel] | None, path: Sequence[int | str]) -> list[str]:
     if model is None:
         return []
     if not path:
         return list(model.model_fields)
     field = model.model_fields.get(str(path[0]))
-    types = [field.annotation, *get_args(field.annotation)] if field else []
-    return _known_keys(next((t for t in types if hasattr(t, "model_fields")), None), path[1:])
+    return _known_keys(nested_model(field.annotation) if field else None, path[1:])

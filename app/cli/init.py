@@ -4,7 +4,7 @@ import asyncio
 import json
 import textwrap
 from collections.abc import Iterator
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
 import typer
 from pydantic import BaseModel
@@ -17,6 +17,7 @@ from app.settings import HttpSettings, RecorderSettings
 from drivers.discovery import Found, discover, examine
 from drivers.errors import InputError
 from drivers.registry import driver_class
+from drivers.validation import nested_model
 from inference.model import Runtime
 from inference.registry import pipeline_class
 
@@ -78,7 +79,7 @@ def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool =
     off = "" if used else "# "
     lines = [f"{off}[{name}]"]
     for key, field in cls.model_fields.items():
-        if not _nested(field.annotation):
+        if not nested_model(field.annotation):
             lines += textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
             value = values.get(key, None if field.is_required() else field.get_default(call_default_factory=True))
             text = "..." if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
@@ -88,9 +89,5 @@ def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool =
 
 def _subtables(name: str, cls: type[BaseModel]) -> Iterator[str]:
     for key, field in cls.model_fields.items():
-        if nested := _nested(field.annotation):
+        if nested := nested_model(field.annotation):
             yield (f"# {field.description}\n" if field.description else "") + _table(f"{name}.{key}", nested, {}, False)
-
-
-def _nested(annotation: Any) -> type[BaseModel] | None:
-    return next((each for each in (annotation, *get_args(annotation)) if hasattr(each, "model_fields")), None)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from app.recording.writer import Item, Plan, Progress, write_recording
 from app.schemas import flat_schema, result_model
+from app.tasks import to_the_end
 from drivers.commands import Refused
 from drivers.encoding import to_json
 from drivers.process import Child
@@ -135,14 +136,17 @@ class Recorder:
         child.send(self._batch)
         child.send(None)
 
-    async def _record_states(self, runners: dict[str, "Runner"]) -> asyncio.Future[Any]:
+    async def _record_states(self, runners: dict[str, "Runner"]) -> asyncio.Task[None]:
         """Light pipelines' at once, before another sample comes. Heavy ones answer when they can."""
-        for runner in runners.values():
-            if not runner.cls.heavy:
-                with suppress(Refused):
-                    await runner.record_state()
-        heavy = (runner.record_state() for runner in runners.values() if runner.cls.heavy)
-        return asyncio.gather(*heavy, return_exceptions=True)
+
+        async def record(heavy: bool) -> None:
+            for runner in runners.values():
+                if runner.cls.heavy == heavy:
+                    with suppress(Refused):  # a pipeline records its state itself once it works again
+                        await runner.record_state()
+
+        await record(heavy=False)
+        return asyncio.create_task(to_the_end(record(heavy=True)))
 
     def _tap(self, plan: Plan, runners: dict[str, "Runner"]) -> None:
         self.pipelines = runners
