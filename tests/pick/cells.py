@@ -69,13 +69,12 @@ class Cell:
 
 
 @contextmanager
-def running_cell(folder, scene, fps=15):
-    with (
-        in_background(CameraEmulator(scene.picture, fps)) as camera,
-        Daemon.run(folder, CELL.format(camera.url)) as daemon,
-    ):
-        daemon.wait_for_result("pick")
-        yield Cell(scene, camera, daemon)
+def running_cell(folder, scene, fps=10, prepare=lambda camera: None):
+    with in_background(CameraEmulator(scene.picture, fps)) as camera:
+        prepare(camera)
+        with Daemon.run(folder, CELL.format(camera.url)) as daemon:
+            daemon.wait_for_result("pick")
+            yield Cell(scene, camera, daemon)
 
 
 def true_lens(scene):

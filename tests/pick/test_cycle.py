@@ -138,7 +138,7 @@ def test_lost_air_is_reported_and_its_failures_never_train(cell):
 
 
 def test_a_new_part_starts_at_random_and_has_its_own_model_and_attempts(cell):
-    name = "<b>M8</b>; DROP TABLE".replace("/", "")
+    name = "<b>M8'; DROP TABLE"
     cell.call("save_part", name=name, length_mm=30, model="cylinders")
     cell.call("use_part", name=name)
     assert cell.daemon.status()["pipelines"]["pick"]["model"] == "cylinders"

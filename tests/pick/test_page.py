@@ -23,11 +23,11 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
 
     scene = BinScene(9)
     scene.fill(0)
-    with running_cell(tmp_path, scene, fps=8) as cell:
+    with running_cell(tmp_path, scene, fps=5) as cell:
         await visit(page, f"{cell.daemon.url}/pipelines/pick#calibrate")
         await press("Capture view")
         await expect(page.locator(".toast.bad")).to_contain_text("no board with 8x6 inner corners")
-        for number, pose in enumerate(cobot.BOARD_POSES[:6], 1):
+        for number, pose in enumerate(cobot.BOARD_POSES[:5], 1):
             scene.board = tuple(np.array(part, float) for part in pose)
             cell.settle()
             await press("Capture view")

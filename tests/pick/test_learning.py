@@ -1,0 +1,159 @@
+"""Learning from attempts: the head, the drift, what trains and what does not, and full training."""
+
+import asyncio
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from app.state import State
+from app.workflows.pick.attempts import SCHEMA, AttemptLog
+from app.workflows.pick.messages import OutcomeRequest
+from app.workflows.pick.station import Part, Stored
+from drivers.errors import InputError
+from drivers.jpeg import to_jpeg
+from inference.assets import MODELS
+from inference.model import Model
+from inference.pick.choice import Aim
+from inference.pick.learning import find_landing, fit_head
+from inference.pick.scorer import Scorer
+from inference.pick.tiles import Attempts, cut_tile
+from simulator.pick.scene import BinScene
+from tests.harness import cellsense, wait_for
+from tests.pick.cells import calibrated_pipeline, running_cell
+
+
+def random_attempts(landing_px=(0, 0), heaps=5):
+    scene, rng, tiles, success = BinScene(21), np.random.default_rng(0), [], []
+    for _ in range(heaps):
+        picture, seals = scene.picture(0), scene.truth()[0]
+        for x, y in rng.integers((150, 120), (490, 360), (60, 2)):
+            tiles.append(cut_tile(picture, (x, y), 112))
+            success.append(seals[y + landing_px[1], x + landing_px[0]])
+        scene.fill()
+    return Attempts(tiles, np.array(success))
+
+
+@pytest.fixture(scope="module")
+def attempts():
+    return random_attempts()
+
+
+@pytest.fixture(scope="module")
+def drifted():
+    return random_attempts(landing_px=(13, -7), heaps=3)
+
+
+@pytest.fixture
+def scorer():
+    return Scorer(Model.find("simulated", "pick"))
+
+
+def test_the_landing_is_found_where_it_is_and_not_where_there_is_none(scorer, attempts, drifted):
+    landing = find_landing(scorer, drifted)
+    assert landing.convincing
+    assert landing.offset_px == pytest.approx((13, -7), abs=2.5)
+    assert not find_landing(scorer, attempts).convincing
+    assert not find_landing(scorer, Attempts(drifted.tiles, np.roll(drifted.success, 7))).convincing
+
+
+def test_a_head_learns_what_the_network_has_wrong_and_binds_to_that_network(scorer, attempts):
+    contrary, taught = Attempts(attempts.tiles, ~attempts.success), np.arange(300) < 240
+    head, unseen = fit_head(scorer, contrary.select(taught)), contrary.select(~taught)
+
+    def auc():
+        scores = scorer.score_tiles(unseen.tiles)
+        return (scores[unseen.success, None] > scores[~unseen.success]).mean()
+
+    assert auc() < 0.1
+    scorer.use(None, head)
+    assert auc() > 0.9
+    assert Scorer(Model.find("cylinders", "pick"), head=head).head is None
+
+
+async def test_only_reported_successes_and_failures_train_and_bare_floor_is_thinned(tmp_path):
+    state = State(tmp_path)
+    await state.create(SCHEMA)
+    log = AttemptLog(state, "pick", kept=100)
+
+    async def attempt(result, bare_floor=False, way="best"):
+        pick_id = await log.add("nut", way, Aim((1, 1), 0, 0, 0.01, b"tile", bare_floor))
+        if result:
+            await log.report(OutcomeRequest(pick_id=pick_id, result=result))
+        return pick_id
+
+    taught = [await attempt("success"), await attempt("fail")]
+    await asyncio.gather(attempt("aborted"), attempt(None), attempt("fail", way="hover"))
+    assert [row["id"] for row in await log.lessons("nut", 99)] == taught[::-1]
+    for _ in range(104):
+        await attempt("fail", bare_floor=True)
+    assert len(await log.lessons("nut", 99)) == 2 + 13
+    await log.prune("nut")
+    assert await log.tally("nut") == (100, 0)
+    state.close()
+
+
+@pytest.mark.timeout(500)
+def test_a_cell_finds_its_drift_corrects_it_and_trains_on_what_it_stored(tmp_path, attempts, drifted):
+    """Calibration and attempts are put straight into the state, since a robot would need minutes to make them."""
+    scene = BinScene(21)
+
+    async def store(camera):
+        state = State(tmp_path / "state")
+        await state.create(SCHEMA)
+        log = AttemptLog(state, "pick", kept=1000)
+        for tile, success in zip(attempts.tiles + drifted.tiles, [*attempts.success, *drifted.success], strict=True):
+            pick_id = await log.add("default", "best", Aim((1, 1), 0, 0, 0.1, to_jpeg(tile, 92), False))
+            await log.report(OutcomeRequest(pick_id=pick_id, result="success" if success else "fail"))
+        parts = {"default": Part(name="default", new=False, model="simulated")}
+        stored = Stored(camera=camera.url, bin=calibrated_pipeline(scene).site.bin, aimed_after_id=300, parts=parts)
+        await state.put("pick/pick/station", stored.model_dump(mode="json"))
+        state.close()
+
+    with running_cell(tmp_path, scene, fps=4, prepare=lambda camera: asyncio.run(store(camera))) as cell:
+        drift = wait_for(lambda: cell.health()["drift"])
+        assert (drift["x_mm"], drift["y_mm"]) == pytest.approx((8.7, 4.7), abs=1.5)
+        assert cell.health()["alert"] == "drift"
+        assert not cell.call("parts")["parts"][0]["taught"]
+        aim = cell.next(1)
+        cell.call("correct_drift")
+        assert cell.health()["correction_mm"] == [-drift["x_mm"], -drift["y_mm"]]
+        assert cell.next(1)["pick_id"] > aim["pick_id"]
+        assert "no drift" in cell.refusal("correct_drift")
+
+        wait_for(lambda: cell.call("parts")["parts"][0]["taught"])
+        cell.camera.frozen = True
+        cell.daemon.call("jobs/start", pipeline="pick", name="mine", stored=True, options={"steps": 10})
+        job = wait_for(lambda: (job := cell.daemon.status()["job"])["state"] != "running" and job, 400)
+        assert job["error"] is None
+        assert min(job["scores"]["auc"], job["current_scores"]["auc"]) > 0.85
+        card = cell.daemon.call("models/activate", pipeline="pick", name="mine")["models"][-1]["card"]
+        assert "300 attempts" in card["description"]
+        wait_for(lambda: cell.call("parts")["parts"][0]["model"] == "mine")
+
+
+def test_tile_folders_read_alike_in_any_letter_case_and_a_missing_one_is_named(tmp_path, attempts):
+    attempts.select(np.arange(300) < 30).write(tmp_path)
+    (tmp_path / "success").rename(tmp_path / "Success")
+    (tmp_path / "fail/.DS_Store").write_bytes(b"\0")
+    assert Attempts.read([tmp_path]).success.tolist() == attempts.success[:30].tolist()
+    shutil.rmtree(tmp_path / "fail")
+    with pytest.raises(InputError, match="has no folder fail/"):
+        Attempts.read([tmp_path])
+
+
+def test_a_model_whose_card_does_not_match_its_network_is_refused(tmp_path):
+    folder = shutil.copytree(MODELS / "pick/simulated", tmp_path / "mine")
+    card = json.loads((folder / "card.json").read_text())
+    card["parameters"]["window"] = 64
+    (folder / "card.json").write_text(json.dumps(card))
+    with pytest.raises(InputError, match="check window and stride"):
+        Scorer(Model.load(folder, "pick"))
+
+
+def test_the_simulator_writes_tiles_and_scenes_and_fails_most_random_picks(tmp_path, attempts):
+    cellsense("simulate", "pick", "--out", tmp_path, "--count", 2)
+    assert len(Attempts.read([tmp_path]).tiles) == 4
+    assert [len(list((tmp_path / folder).iterdir())) for folder in ("scenes", "truth")] == [2, 2]
+    assert 0.12 < attempts.success.mean() < 0.3

@@ -1,0 +1,61 @@
+"""The shipped model's figures on the UR3 cell's attempts and pictures."""
+
+import cv2
+import numpy as np
+import pytest
+
+from app.workflows.pick.draft import Touch, Touches, draw_bin
+from inference.calibration.mapping import Mapping
+from inference.model import Model
+from inference.pick.bin import Outline
+from inference.pick.learning import find_landing
+from inference.pick.scorer import Scorer
+from inference.pick.tiles import Attempts
+from inference.pick.watch import Watch, keep_picture
+from inference.pictures import read_image
+from tests.harness import cellsense
+
+ARM_IN_BIN3 = np.array([(420, 500), (540, 560), (540, 960), (140, 960), (140, 720), (250, 590)], np.int32)
+
+
+def test_the_shipped_model_ranks_the_next_days_attempts(real_data):
+    good, bad = (
+        np.array(
+            [line["score"] for line in cellsense("infer", "pick", real_data / "pick/test" / name, "--tiles").lines]
+        )
+        for name in ("success", "fail")
+    )
+    tenth = np.sort(np.r_[good, bad])[-((len(good) + len(bad)) // 10)]
+    assert (good[:, None] > bad).mean() >= 0.90
+    assert (good >= tenth).sum() / ((good >= tenth).sum() + (bad >= tenth).sum()) >= 0.92
+
+
+def test_no_candidate_lies_on_the_arm(real_data):
+    [result] = cellsense("infer", "pick", real_data / "pick/bins/bin3.png").lines
+    assert len(result["candidates"]) >= 5
+    assert all(cv2.pointPolygonTest(ARM_IN_BIN3, each["pixel"], False) < 0 for each in result["candidates"])
+    assert result["candidates"][0]["x_mm"] is None
+
+
+def test_the_shift_of_the_miscalibrated_week_is_found(real_data):
+    landing = find_landing(Scorer(Model.find("cylinders", "pick")), Attempts.read([real_data / "pick/miscalibrated"]))
+    assert landing.convincing
+    assert 28 < np.hypot(*landing.offset_px) < 42
+
+
+@pytest.mark.parametrize(
+    ("reference", "rim_px", "views"),
+    [
+        (1, [(240, 195), (945, 170), (955, 665), (275, 700)], {1: "clear", 3: "blocked", 2: "moved"}),
+        (2, [(345, 225), (985, 200), (1000, 705), (360, 720)], {2: "clear", 5: "moved", 4: "moved"}),
+    ],
+)
+def test_a_real_arm_blocks_and_a_real_bin_moves(real_data, reference, rim_px, views):
+    def picture(number):
+        return read_image(real_data / f"pick/bins/bin{number}.png")
+
+    three_px_a_mm = Mapping(projection=((3, 0, 0, 0), (0, 3, 0, 0), (0, 0, 0, 1)))
+    floor, rim = ([Touch(pixel=(0, 0), x_mm=0, y_mm=0, z_mm=z_mm)] for z_mm in (0, 50))
+    outline, kept = Outline(rim_px=rim_px, tool_radius_mm=7), keep_picture(picture(reference))
+    watch = Watch(draw_bin(three_px_a_mm, Touches(floor=floor, rim=rim), (1280, 960), outline, kept))
+    assert {number: watch.view(picture(number)) for number in views} == views
