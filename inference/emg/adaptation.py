@@ -19,7 +19,7 @@ from inference.emg.settings import EmgSettings
 from inference.emg.signal import INTENTS, PROMPT_ROWS, Levels, levels_of
 from inference.model import CARD_FILE, DataCredit, Model
 
-DEFAULT_EXTENSION: Extension = "none"  # the winner of `cellsense evaluate emg` on the training wearers
+DEFAULT_EXTENSION: Extension = "generated"  # the winner of `cellsense evaluate emg` on the training wearers
 EXTRA_WINDOWS = 16  # of each intent
 EXAMPLE_EVERY_ROWS = 5
 MAX_FAULTY_SHARE = 0.1

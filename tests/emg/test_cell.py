@@ -53,7 +53,7 @@ async def test_a_recording_of_cues_replays_alike_and_fits_a_profile(start_cell, 
         made = await asyncio.to_thread(
             wait_for, lambda: (reply := cell.post("pipelines/emg/generate")).is_success and reply.json()
         )
-        cell.call("pipelines/emg/cue", wearer="Ada", rounds=2, hold_s=1.7)
+        cell.call("pipelines/emg/cue", wearer="Ada", rounds=2, hold_s=1.7, extend="noise")
         assert cell.post("pipelines/emg/check").status_code == 409
         ended = await asyncio.to_thread(
             wait_for, lambda: (now := cell.call("pipelines/emg/cues"))["phase"] in ("done", "failed") and now
@@ -89,7 +89,10 @@ async def test_a_recording_of_cues_replays_alike_and_fits_a_profile(start_cell, 
     again = {line["t_s"]: line["probabilities"] for line in cellsense("infer", "emg", recording).lines}
     assert len(again) > 1000
     assert again.items() <= live.items()
-    assert cellsense("adapt", recording, "--out", tmp_path / "again").lines[0]["checked"]["accuracy"] > 0.9
+    assert (
+        cellsense("adapt", recording, "--out", tmp_path / "again", "--extend", "none").lines[0]["checked"]["accuracy"]
+        > 0.9
+    )
 
 
 async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, tmp_path, wearer):

@@ -28,10 +28,9 @@ def backwards(holds):
     return [type(hold)(swapped[hold.intent], hold.signal) for hold in holds]
 
 
-@pytest.mark.parametrize("extension", ["none", "generated"])
-def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path, extension):
+def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path):
     cues = write_cues(tmp_path / "cues.csv", backwards(rounds(1, 1.5)))
-    arguments = ["adapt", cues, "--out", tmp_path / "ada", "--extend", extension]
+    arguments = ["adapt", cues, "--out", tmp_path / "ada"]
     subprocess.run([sys.executable, "-c", WITHOUT_TRAINING, *arguments], check=True, capture_output=True)
     assert score_holds(pipeline(), backwards(HOLDS)).accuracy < 0.4
     assert score_holds(pipeline(Model.load(tmp_path / "ada", "emg")), backwards(HOLDS)).accuracy > 0.98

@@ -1,16 +1,18 @@
-"""How good completions are, beside three ways of continuing a prompt that need no training."""
+"""How good completions are, beside two ways of continuing a prompt that need no training."""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
+from scipy.signal import lfilter
 
 from inference.emg.files import Hold
 from inference.emg.generator import Generator, Sampling
 from inference.emg.signal import CHANNELS, LEVELS, NEW_ROWS, PROMPT_ROWS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
 
 COMPLETIONS = 16
+REPLAYED_ROWS, PULL_ROWS = 35, 60  # the baselines at their best on the stroke recording
 Forecast = Callable[[Rows, Intent, int], NDArray[np.number]]  # prompt, intent, seed -> completion, new row, channel
 
 
@@ -22,23 +24,19 @@ def generated(generator: Generator, completions: int = COMPLETIONS) -> Forecast:
 
 
 def replayed(prompt: Rows, intent: Intent, seed: int) -> Rows:
-    starts = np.random.default_rng(seed).integers(PROMPT_ROWS - NEW_ROWS + 1, size=COMPLETIONS)
-    return np.stack([prompt[start : start + NEW_ROWS] for start in starts])
+    """The end of the prompt, played back and forth from a random row."""
+    loop = np.concatenate([prompt[-REPLAYED_ROWS:], prompt[-REPLAYED_ROWS:][::-1]])
+    starts = np.random.default_rng(seed).integers(len(loop), size=(COMPLETIONS, 1))
+    return loop[(starts + np.arange(NEW_ROWS)) % len(loop)]
 
 
 def smoothed_noise(prompt: Rows, intent: Intent, seed: int) -> NDArray[np.float64]:
-    """Noise as large and as rough as the prompt, which starts at its last row and is pulled toward its mean."""
-    random = np.random.default_rng(seed)
-    spread = prompt.std(axis=0) + 1e-6
-    # Noise smoothed over w rows moves by 1 / (w sqrt(pi)) of its spread in the average step.
-    widths = (spread / (np.abs(np.diff(prompt, axis=0)).mean(axis=0) + 1e-6) / np.sqrt(np.pi)).clip(1, 20)
-    noise = np.empty((COMPLETIONS, NEW_ROWS + 1, CHANNELS))
-    for channel, width in enumerate(widths):
-        smooth = gaussian_filter1d(random.normal(size=(COMPLETIONS, WINDOW_ROWS)), width, mode="wrap")
-        noise[..., channel] = smooth[:, : NEW_ROWS + 1] / smooth.std()
-    free = prompt.mean(axis=0) + spread * noise
-    fading = np.exp(-np.arange(1, NEW_ROWS + 1)[:, None] / (3 * widths))
-    completions: NDArray[np.float64] = (free[:, 1:] + fading * (prompt[-1] - free[:, :1])).clip(0, LEVELS - 1)
+    """A walk from the prompt's last row, in smoothed steps as large as the prompt's, pulled toward its mean."""
+    steps = gaussian_filter1d(np.random.default_rng(seed).normal(size=(COMPLETIONS, NEW_ROWS, CHANNELS)), 1, axis=1)
+    steps *= np.abs(np.diff(prompt, axis=0)).mean(axis=0) / np.abs(steps).mean()
+    keep, mean = np.exp(-1 / PULL_ROWS), prompt.mean(axis=0)
+    steps[:, 0] += keep * (prompt[-1] - mean)
+    completions: NDArray[np.float64] = (mean + lfilter([1], [1, -keep], steps, axis=1)).clip(0, LEVELS - 1)
     return completions
 
 
