@@ -21,12 +21,12 @@ from drivers.validation import nested_model
 from inference.model import Runtime
 from inference.registry import pipeline_class
 
-HEADER = """# A CellSense cell. Try it with `cellsense check`, then start it with `cellsense run`.
-# A key behind a # shows its default, or ... where it has none. Paths are relative to this file.
+HEADER = """## A CellSense cell. Try it with `cellsense check`, then start it with `cellsense run`.
+## A key behind one # shows its default, or ... where it has none. Paths are relative to this file.
 
-# Shown on every page.
+## Shown on every page.
 name = "Cell"
-# Where calibrations, attempts, labels, models and recordings are kept.
+## Where calibrations, attempts, labels, models and recordings are kept.
 # state = "~/.local/state/cellsense"
 """
 USUAL_DEVICES = {  # by driver: a name, and the pipelines that it can feed
@@ -80,7 +80,7 @@ def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool =
     lines = [f"{off}[{name}]"]
     for key, field in cls.model_fields.items():
         if not nested_model(field.annotation):
-            lines += textwrap.wrap(field.description or "", 110, initial_indent="# ", subsequent_indent="# ")
+            lines += textwrap.wrap(field.description or "", 110, initial_indent="## ", subsequent_indent="## ")
             value = values.get(key, None if field.is_required() else field.get_default(call_default_factory=True))
             text = "..." if value is None else json.dumps(to_jsonable_python(value), ensure_ascii=False)
             lines.append(f"{off if key in values else '# '}{key} = {text}")
@@ -90,4 +90,4 @@ def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool =
 def _subtables(name: str, cls: type[BaseModel]) -> Iterator[str]:
     for key, field in cls.model_fields.items():
         if nested := nested_model(field.annotation):
-            yield (f"# {field.description}\n" if field.description else "") + _table(f"{name}.{key}", nested, {}, False)
+            yield (f"## {field.description}\n" if field.description else "") + _table(f"{name}.{key}", nested, {}, False)

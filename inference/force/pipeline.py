@@ -33,7 +33,7 @@ class TrackerSettings(BaseModel, extra="forbid", frozen=True, use_attribute_docs
 
 
 class ForceSettings(PipelineSettings):
-    touch_kpa: float = Field(TOUCH_COUNTS * KPA_PER_COUNT, ge=0.2, le=20)
+    touch_kpa: float = Field(round(TOUCH_COUNTS * KPA_PER_COUNT, 6), ge=0.2, le=20)
     """The pressure above rest that makes a touch."""
     tracker: TrackerSettings | None = None
     """Where the poses for training data come from, unless they are pushed over the API."""
