@@ -46,8 +46,8 @@ def write_prompt(path, rows):
 
 
 @contextmanager
-def armband(folder, wearer, mode="raw"):
+def armband(folder, wearer):
     """An emulated Myo on the wearer's arm, and a cell.toml for it."""
     with in_background(MyoEmulator(folder / "myo", (sample for sample, _ in wearer.gestures()))) as band:
-        device = f'[devices.myo]\ndriver = "myo"\nport = "{band.path}"\nmode = "{mode}"\n'
+        device = f'[devices.myo]\ndriver = "myo"\nport = "{band.path}"\n'
         yield band, device + '[pipelines.emg]\ndevice = "myo"\n'

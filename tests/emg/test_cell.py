@@ -20,10 +20,9 @@ def wearer():
     return Wearer(0)
 
 
-@pytest.mark.parametrize("mode", ["raw", "envelope"])
-def test_intent_streams_at_100_hz_and_completions_only_while_they_are_wanted(start_cell, tmp_path, wearer, mode):
+def test_intent_streams_at_100_hz_and_completions_only_while_they_are_wanted(start_cell, tmp_path, wearer):
     wearer.cue = "close"
-    with armband(tmp_path, wearer, mode) as (_, toml):
+    with armband(tmp_path, wearer) as (_, toml):
         cell = start_cell(toml)
         wait_for(lambda: cell.result("emg")["intent"] == "close")
         with cell.stream("emg") as results:
@@ -109,6 +108,7 @@ async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, t
 
         await page.get_by_text("Use a file instead of cues").click()
         await page.locator("#emg-new [name=file]").set_input_files(write_cues(tmp_path / "ada.csv", rounds(2)))
+        await page.locator("#emg-new [name=extend]").select_option("none")
         await page.get_by_role("button", name="Fit the file").click()
         await expect(page.locator("#emg-outcome .notice.good")).to_contain_text(f"Saved as {NAME}.")
         await expect(page.locator(".emg-matrix tbody tr").nth(1).locator("td").nth(2)).to_have_text("100%")

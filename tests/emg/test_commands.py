@@ -96,7 +96,8 @@ def test_a_bad_file_is_refused_with_its_row_and_cause(tmp_path, reader, step_s, 
         reader(tmp_path / "bad.csv")
 
 
-def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys):
+def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr("inference.emg.adaptation.EXTRA_WINDOWS", 2)
     data, model = tmp_path / "data", tmp_path / "model"
     simulate(data, wearers=2, rounds=2, hold_s=3)
     train([data], model, against=SHIPPED.folder, steps=4, classifier_steps=100, layers=1, heads=1, width=8)

@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from inference.emg.adaptation import DEFAULT_EXTENSION, adapt
+from inference.emg.adaptation import adapt
 from inference.emg.files import Hold, read_holds
 from inference.emg.generator import Generator
 from inference.emg.scoring import score_holds
@@ -13,8 +13,8 @@ from training.emg.forecasts import generated, real_windows, score_forecast, smoo
 from training.emg.wearers import load_wearers, shuffled
 
 
-def adapted_accuracy(folder, cues, later, extension=DEFAULT_EXTENSION):
-    adapt(cues, SHIPPED, folder, "someone", extension, "")
+def adapted_accuracy(folder, cues, later):
+    adapt(cues, SHIPPED, folder, "someone", "none", "")
     return score_holds(pipeline(Model.load(folder, "emg")), later).accuracy
 
 
@@ -26,7 +26,7 @@ def test_new_wearers_are_understood_with_the_band_turned(real_data):
 
 def test_a_second_and_a_half_of_each_intent_fits_a_wearer(real_data, tmp_path):
     accuracies = [
-        adapted_accuracy(tmp_path, [Hold(hold.intent, hold.signal[100:400]) for hold in holds[:3]], holds[3:], "none")
+        adapted_accuracy(tmp_path, [Hold(hold.intent, hold.signal[100:400]) for hold in holds[:3]], holds[3:])
         for holds in load_wearers([real_data / "emg/shift"]).values()
     ]
     assert fmean(accuracies) > 0.985
@@ -35,7 +35,7 @@ def test_a_second_and_a_half_of_each_intent_fits_a_wearer(real_data, tmp_path):
 
 def test_a_stroke_survivor_is_fitted_and_continued(real_data, tmp_path):
     holds = read_holds(real_data / "emg/p7_131.csv")
-    assert adapted_accuracy(tmp_path, holds[:5], holds[5:]) > 0.965
+    assert adapted_accuracy(tmp_path, holds[:5], holds[5:]) > 0.98
     windows = real_windows(holds, len(holds))
     ours, noise = (score_forecast(each, windows) for each in (generated(Generator(SHIPPED), 4), smoothed_noise))
     assert ours["crps_ratio"] < noise["crps_ratio"]
