@@ -10,7 +10,7 @@ from training.cursor.data import read_takes
 from training.cursor.scoring import errors, figures, track, with_fixes
 
 
-@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 45, 4), (18, 70, 7)])
+@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 49, 4), (18, 76, 7)])
 def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
     (take,), model = read_takes(*real_data.glob(f"cursor/test/{trial}_*")), Model.find("handheld", "cursor")
     found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])

@@ -86,15 +86,17 @@ def _plot(take: Take, paths: dict[str, Positions], file: Path) -> None:
     span = slice(start, start + take.rows(PLOTTED_S))
     truth = take.truth[span]
     figure = Figure(figsize=(15, 7.5), layout="constrained")
-    figure.suptitle(f"{take.name}: {PLOTTED_S:g} s from {take.times[start] - take.times[0]:.0f} s on", parse_math=False)
+    figure.suptitle(
+        f"{take.name}: {PLOTTED_S:g} s from {take.times[start] - take.times[0]:.0f} s on, with mean errors",
+        parse_math=False,
+    )
     for axes, (name, found) in zip(figure.subplots(2, 4).flat, paths.items(), strict=True):
         path = found[span] - found[start] + truth[0]
         axes.plot(truth.real, truth.imag, color="0.7", linewidth=3, label="true")
         axes.plot(path.real, path.imag, color="tab:blue", marker="o", markevery=[-1], label="found")
-        axes.set(
-            title=f"{name}: {np.nanmean(abs(path - truth)):.1f} mm off on average", xlabel="x (mm)", ylabel="y (mm)"
-        )
+        axes.set(title=f"{name}: {np.nanmean(abs(path - truth)):.1f} mm off", xlabel="x (mm)", ylabel="y (mm)")
         axes.title.set_fontsize(10)
+        axes.locator_params(nbins=5)
         axes.set_aspect("equal", adjustable="datalim")
     figure.axes[0].legend()
     file.parent.mkdir(parents=True, exist_ok=True)

@@ -41,7 +41,7 @@ def dc_filter(samples: list[ImuSample]) -> Positions:
 
 def kalman_filter(samples: list[ImuSample]) -> Positions:
     """Position, velocity and bias. The velocity is taken to be about zero, and exactly so after 0.2 s of calm."""
-    settings = product(((1e-5, 1e-5), (1e-4, 1e-3), (1e-3, 1e-2)), (0.1, 30), (0.06, 0.15))
+    settings = product(((1e-5, 1e-5), (1e-4, 1e-3), (1e-3, 1e-2)), (0.1, 30, 3000, 1e6), (0.06, 0.15))
     push_noise, bias_noise, doubt, calm_m_s2 = np.array([(*noises, *rest) for noises, *rest in settings]).T
     noise = np.eye(3) * np.stack([0 * doubt, push_noise, bias_noise], 1)[:, None]
     mean, covariance = np.zeros((len(doubt), 3), complex), np.tile(np.diag([1e4, 0.01, 0.02]), (len(doubt), 1, 1))
