@@ -104,16 +104,14 @@ def choose(
 
 def _hedged(heat: HeatMap, bin: Bin, doubt_mm: float) -> HeatMap:
     """Each cell's chance if its height is in doubt: the cup then lands nearer to the camera's axis, or further."""
-    places_mm, chances = bin.centre_mm + 50 * np.eye(3, 2), probability(heat.logits)
+    places_mm, size = bin.centre_mm + 50 * np.eye(3, 2), heat.logits.shape[::-1]
 
     def cells(z_mm: float) -> Floats:
         return heat.cells(bin.mapping.to_pixels(places_mm, bin.floor_z_mm + z_mm)).astype(np.float32)
 
     warps = (cv2.getAffineTransform(cells(z_mm), cells(0)) for z_mm in (-doubt_mm, doubt_mm))
-    lower, higher = (
-        cv2.warpAffine(heat.logits, warp, chances.shape[::-1], borderMode=cv2.BORDER_REPLICATE) for warp in warps
-    )
-    chances = ((2 * chances + probability(lower) + probability(higher)) / 4).clip(1e-9, 1 - 1e-9)
+    shifted = [cv2.warpAffine(heat.logits, warp, size, borderMode=cv2.BORDER_REPLICATE) for warp in warps]
+    chances = np.average(probability(np.array([heat.logits, *shifted])), 0, [2, 1, 1]).clip(1e-9, 1 - 1e-9)
     return replace(heat, logits=np.log(chances / (1 - chances)).astype(np.float32))
 
 

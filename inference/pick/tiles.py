@@ -31,7 +31,7 @@ def cut_tile(image: Image, centre: ArrayLike, side_px: int) -> Image:
 
 
 def middle(image: Image) -> NDArray[np.float64]:
-    return np.array([image.shape[1] - 1, image.shape[0] - 1]) / 2
+    return np.array([(image.shape[1] - 1) / 2, (image.shape[0] - 1) / 2])
 
 
 def shrink(image: Image, factor: float) -> Image:

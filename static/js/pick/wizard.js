@@ -128,6 +128,7 @@ export async function mountWizard(page, find) {
   subscribe(`${page.name}.view`, (message) => open && view.show(message));
   await send("calibration");
   const firstOpen = finished().findIndex((done) => !done);
-  goTo(firstOpen < 0 ? STEPS.length - 1 : firstOpen);
+  // At the hover step one stray click stops the picking, so a working cell does not open there.
+  if (!state.live || state.hover || firstOpen >= 0) goTo(firstOpen < 0 ? STEPS.length - 1 : firstOpen);
   page.onTab("Calibrate", (isOpen) => (open = isOpen));
 }
