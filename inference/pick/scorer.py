@@ -76,7 +76,8 @@ def refine(values: NDArray[np.floating], cells: NDArray[np.intp]) -> Points:
     """The top of a parabola through each cell and its neighbours, along x and along y."""
     padded = np.pad(values, 1, mode="reflect")
     x, y = cells.T[..., None] + 1
-    before, after = padded[y - (0, 1), x - (1, 0)], padded[y + (0, 1), x + (1, 0)]
+    dx, dy = np.eye(2, dtype=np.intp)
+    before, after = padded[y - dy, x - dx], padded[y + dy, x + dx]
     bend = np.maximum(2 * padded[y, x] - before - after, 1e-6)
     return np.asarray(cells + np.clip((after - before) / (2 * bend), -0.5, 0.5), float)
 
