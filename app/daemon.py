@@ -18,6 +18,7 @@ from app.settings import HttpSettings, Settings
 from app.web.api import MAX_REQUEST_BYTES, build_app
 from app.web.outbox import Outbox
 from drivers.errors import InputError
+from drivers.priority import run_promptly
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +41,7 @@ def run_until_signal(work: Awaitable[None]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("httpx").setLevel(logging.WARNING)
     logging.getLogger("uvicorn.error").addFilter(lambda record: "graceful shutdown" not in str(record.msg))
+    run_promptly()
     uvloop.run(main())
 
 

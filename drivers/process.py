@@ -14,6 +14,8 @@ from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any
 
+from drivers.priority import run_in_background
+
 PR_SET_PDEATHSIG = 1
 LENGTH = struct.Struct("!i")  # how `Connection` frames a message
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
@@ -89,6 +91,6 @@ if __name__ == "__main__":
     del sys.argv[1:4]
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent ends us in order
-    os.nice(int(niceness))
+    run_in_background(int(niceness))
     if os.getppid() == int(parent):
         resolve_name(target)()

@@ -26,7 +26,8 @@ def unpack(source: Path | IO[bytes], into: Path) -> Path:
         with zipfile.ZipFile(source) as archive:
             archive.extractall(into, _checked_members(archive))
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, FileExistsError, NotADirectoryError) as error:
-        raise InputError(f"the archive cannot be unpacked: {error}") from None
+        name = source.name if isinstance(source, Path) else "the archive"
+        raise InputError(f"{name} cannot be unpacked: {error}") from None
     first, *others = into.iterdir()
     return first if first.is_dir() and not others else into
 
