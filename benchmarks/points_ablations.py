@@ -20,6 +20,7 @@ from training.points.scoring import Comparison
 from training.points.train import train
 
 STEPS = 800
+EQUAL_TIME_STEPS = 900  # what the discriminator's time buys without it
 BLOCK = 4  # neighbouring frames look alike, so they stay on one side of a split
 
 
@@ -38,7 +39,7 @@ def split(folder, scratch):
 def measure(run, data, test, options, out):
     started = time.process_time()
     with contextlib.redirect_stdout(io.StringIO()):
-        train(data, out, steps=STEPS, **options)
+        train(data, out, **{"steps": STEPS} | options)
     cpu_s, model, truth = round(time.process_time() - started), Model.load(out, "points"), Dataset.read([test], 640)
     scores = Comparison.of(Locator.open(model), truth.names, truth.trusted).scores()
     print(json.dumps({"run": run, "model": model.card.description, "cpu_s": cpu_s} | scores), flush=True)
@@ -49,9 +50,10 @@ def main(labelled, test, unlabelled, chosen):
         fit, check = split(labelled, Path(scratch))
         runs = {str(count): ([labelled], test, {"frames": count}) for count in (10, 20, 40, 80)}
         runs["10-self-labelled"] = [labelled, unlabelled], test, {"frames": 10}
-        for seed in range(3):
+        for seed in range(2):
             runs[f"plain-{seed}"] = [fit], check, {"seed": seed, "adversarial": False}
             runs[f"adversarial-{seed}"] = [fit], check, {"seed": seed, "adversarial": True}
+            runs[f"longer-{seed}"] = [fit], check, {"seed": seed, "adversarial": False, "steps": EQUAL_TIME_STEPS}
         for run in chosen or runs:
             measure(run, *runs[run], Path(scratch, run))
 
