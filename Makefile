@@ -8,7 +8,7 @@ demo: $(VENV)/.daemon
 	cellsense demo $(ARGS)
 
 test: $(VENV)/.everything
-	pytest $(ARGS)
+	pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.everything
 	ruff check .

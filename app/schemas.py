@@ -4,10 +4,22 @@ from functools import cache
 from typing import Any
 
 from pydantic import TypeAdapter, create_model
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic_core.core_schema import TupleSchema
 
 from inference.stage import PipelineClass
 
 COMMON: dict[str, Any] = {"topic": (str, ...), "seq": (int, ...), "t_s": (float, ...)}
+
+
+class PlainArrays(GenerateJsonSchema):
+    """A tuple of like items becomes an array of fixed length, which far more tools understand."""
+
+    def tuple_schema(self, schema: TupleSchema) -> JsonSchemaValue:
+        array = super().tuple_schema(schema)
+        if (items := array.get("prefixItems")) and items.count(items[0]) == len(items):
+            array["items"] = array.pop("prefixItems")[0]
+        return array
 
 
 @cache
@@ -21,7 +33,7 @@ def result_model(cls: PipelineClass) -> Any:
 @cache
 def flat_schema(cls: type) -> dict[str, Any]:
     """With no references and no unions with null, which Foxglove does not follow."""
-    schema = TypeAdapter(cls).json_schema()
+    schema = TypeAdapter(cls).json_schema(schema_generator=PlainArrays)
     definitions = schema.pop("$defs", {})
 
     def flat(node: Any) -> Any:
@@ -33,8 +45,6 @@ def flat_schema(cls: type) -> dict[str, Any]:
             return flat(definitions[node["$ref"].rpartition("/")[2]])
         if "anyOf" in node:
             return flat(node["anyOf"][0])
-        if "prefixItems" in node:
-            return {"type": "array", "items": flat(node["prefixItems"][0])}
         return {key: flat(value) for key, value in node.items()}
 
     flattened: dict[str, Any] = flat(schema)

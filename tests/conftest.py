@@ -31,9 +31,9 @@ def start_cell(tmp_path):
         yield lambda toml, *arguments: stack.enter_context(Daemon.run(tmp_path, toml, *arguments))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """One demo without the cobot, shared by all tests. Leave it as you found it."""
+    """One demo without the cobot, shared by a file's tests. Leave it as you found it."""
     with Daemon.demo(tmp_path_factory.mktemp("demo"), "--no-cobot") as daemon:
         yield daemon
 

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from app.cell import Cell
-from app.schemas import result_model
+from app.schemas import PlainArrays, result_model
 from app.transfers import Download
 from drivers.commands import Command
 from drivers.samples import FrameNotice
@@ -31,7 +31,9 @@ def describe_api(cell: Cell) -> Json:
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(each.request, "validation") for each in commands.values()]
     replies = [Problem, *results.values(), *(each.reply for each in commands.values() if each.reply is not Download)]
     models += [(reply, "serialization") for reply in replies]
-    references, definitions = models_json_schema(models, ref_template="#/components/schemas/{model}")
+    references, definitions = models_json_schema(
+        models, ref_template="#/components/schemas/{model}", schema_generator=PlainArrays
+    )
 
     def operation(tag: str, summary: str, schema: Json, media_type: str = "application/json") -> Json:
         problem = {"application/json": {"schema": references[Problem, "serialization"]}}

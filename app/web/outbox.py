@@ -3,19 +3,20 @@
 import asyncio
 import socket
 from collections import deque
-from functools import lru_cache
 
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.frames import Frame, Opcode
 from websockets.http11 import Request
 
 MAX_WAITING_BYTES = 512 << 10
 KERNEL_BUFFER_BYTES = 64 << 10  # by default the kernel would hoard minutes of old results for a stalled client
 
 
-@lru_cache(1)  # a message goes to each of its clients in turn
 def _frame(text: bytes) -> bytes:
-    return Frame(Opcode.TEXT, text).serialize(mask=False)
+    """A whole text frame. On a core gone cold between samples, the library's serialiser is a tenth of the latency."""
+    if len(text) < 126:
+        return b"\x81%c%b" % (len(text), text)
+    marker, width = (126, 2) if len(text) < 1 << 16 else (127, 8)
+    return b"\x81%c%b%b" % (marker, len(text).to_bytes(width), text)
 
 
 class Outbox(WebSocketsSansIOProtocol):

@@ -5,7 +5,6 @@ from pathlib import Path
 
 import uvloop
 from websockets.asyncio.server import serve
-from websockets.frames import Frame, Opcode
 
 from app.settings import load_settings
 from benchmarks.peers.common import drive
@@ -22,7 +21,7 @@ async def main(settings):
     def relay(name, sample):
         text = b'{"topic":"%b","t_s":%r,"status":"ok"}' % (name.encode(), sample.t_s)
         for client in clients:
-            client.write(Frame(Opcode.TEXT, text).serialize(mask=False))
+            client.write(b"\x81%c%b" % (len(text), text))
 
     async with serve(attend, "127.0.0.1", settings.http.port, compression=None):
         await drive(settings, relay)

@@ -7,12 +7,19 @@ from itertools import pairwise
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
+from websockets.frames import Frame, Opcode
 
+from app.web.outbox import _frame
 from tests.harness import cellsense, receive, wait_for
 
 
 def gaps(messages):
     return [(a["seq"], b["seq"]) for a, b in pairwise(messages) if b["seq"] != a["seq"] + 1]
+
+
+@pytest.mark.parametrize("size", [0, 125, 126, 65535, 65536])
+def test_frames_are_what_the_websockets_library_would_send(size):
+    assert _frame(b"x" * size) == Frame(Opcode.TEXT, b"x" * size).serialize(mask=False)
 
 
 def test_the_socket_carries_results_and_samples_and_takes_commands(cell):
