@@ -31,6 +31,7 @@ T = TypeVar("T")
 
 STALE_AFTER_S = 0.75  # with the time between checks, still within a second
 REPEAT_STATUS_S = 0.5
+REHEARSE_AFTER_S = 0.008  # shortly before the next sample at 100 Hz
 
 
 class Runner(ABC):
@@ -223,6 +224,8 @@ class InlineRunner(Runner):
             except Exception as error:
                 result = self._failure(sample.t_s, error)
             self._publish(result, self._fed_s)
+            if result["status"] == "ok" and (rehearse := self._stage.pipeline.rehearsal()):
+                asyncio.get_running_loop().call_later(REHEARSE_AFTER_S, rehearse)
 
     def observe(self, result: Fields) -> None:
         self._journal("observe", result=result)

@@ -7,7 +7,7 @@ import struct
 
 SCHED_SETATTR = {"x86_64": 314, "aarch64": 274}  # Python and older C libraries have no wrapper for this call
 SCHED_ATTR = struct.Struct("IIQiIQQQ")  # size, policy, flags, niceness, priority, time slice, deadline, period
-SHORTEST_SLICE_NS = 100_000
+SHORT_SLICE_NS = 1_000_000  # enough to finish a sample in one turn
 LONG_SLICE_NS = 20_000_000
 
 
@@ -19,7 +19,7 @@ def run_in_background(niceness: int) -> None:
 
 def run_promptly() -> None:
     """Since Linux 6.12, a thread with shorter turns interrupts those with longer ones. It gets no more time."""
-    _set_turn(os.SCHED_OTHER, SHORTEST_SLICE_NS)
+    _set_turn(os.SCHED_OTHER, SHORT_SLICE_NS)
 
 
 def _set_turn(policy: int, slice_ns: int) -> None:

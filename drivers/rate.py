@@ -1,5 +1,6 @@
 """How often something happens."""
 
+from bisect import bisect_right
 from collections import deque
 
 WINDOW_S = 2.0
@@ -15,7 +16,7 @@ class RateMeter:
         self._times.append(now_s)
 
     def hz(self, now_s: float) -> float:
-        recent = [t for t in self._times if now_s - t < WINDOW_S]
-        if len(recent) < 2:
+        first = bisect_right(self._times, now_s - WINDOW_S)
+        if (intervals := len(self._times) - first - 1) < 1:
             return 0.0
-        return round((len(recent) - 1) / max(now_s - recent[0], 1e-3), 1)
+        return round(intervals / max(now_s - self._times[first], 1e-3), 1)

@@ -90,4 +90,6 @@ def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool =
 def _subtables(name: str, cls: type[BaseModel]) -> Iterator[str]:
     for key, field in cls.model_fields.items():
         if nested := nested_model(field.annotation):
-            yield (f"## {field.description}\n" if field.description else "") + _table(f"{name}.{key}", nested, {}, False)
+            yield (f"## {field.description}\n" if field.description else "") + _table(
+                f"{name}.{key}", nested, {}, False
+            )

@@ -1,7 +1,7 @@
 """The direction of a touch on a BioTac."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -97,9 +97,17 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         if rest is not self._rest:  # it holds still throughout a touch
             self._rest_counts[:] = self._rest = rest
         self._frame_counts[:] = counts
-        [[x, y, z]] = self._session.run(["direction"], {"counts": self._counts})[0].tolist()
+        [[x, y, z]] = self._run()
         length = math.hypot(x, y, z)
         return [x / length, y / length, z / length] if 0 < length < math.inf else None
+
+    def rehearsal(self) -> Callable[[], object] | None:
+        """After 10 ms of idleness the network takes nearly three times as long as after 2."""
+        return self._run if self.finger.rest.contact else None
+
+    def _run(self) -> list[list[float]]:
+        rows: list[list[float]] = self._session.run(["direction"], {"counts": self._counts})[0].tolist()
+        return rows
 
     @command("controller")
     def tare(self, request: Empty) -> Done:
