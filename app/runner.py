@@ -64,7 +64,8 @@ class Runner(ABC):
         """Call `function(stage, *args)` where the stage lives."""
 
     @abstractmethod
-    async def _load(self, model: Model, state: Fields | None = None) -> None: ...
+    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
+        """Returns the new pipeline's snapshot, from before any sample."""
 
     @abstractmethod
     def observe(self, result: Fields) -> None: ...
@@ -111,16 +112,18 @@ class Runner(ABC):
         await self.cell.state.put(f"kept/{self.name}", orjson.Fragment(_lasting(self.cls, state)))
 
     async def swap(self, model: Model) -> None:
-        await self._load(model, self._state if self.fault else None)
+        snapshot = await self._load(model, self._state if self.fault else None)
         self.model, self.fault = model, None
-        await self.record_state()
+        self._journal_state(snapshot)
 
     async def record_state(self) -> None:
         """Put in the recording all that a replay needs to carry on from here."""
         if self.name in self.cell.recorder.pipelines:
-            snapshot, settings = await self._ask(Stage.snapshot), self.settings.model_dump(mode="json")
-            self.cell.recorder.attach(self.name, self.model)
-            self._journal("state", settings=settings, snapshot=snapshot, running=self.running)
+            self._journal_state(await self._ask(Stage.snapshot))
+
+    def _journal_state(self, snapshot: Fields) -> None:
+        self.cell.recorder.attach(self.name, self.model)
+        self._journal("state", settings=self.settings.model_dump(mode="json"), snapshot=snapshot, running=self.running)
 
     async def replay(self, entry: Entry) -> None:
         self._fed_s = time.monotonic()
@@ -234,8 +237,8 @@ class InlineRunner(Runner):
     async def _ask(self, function: Callable[..., T], *args: Any) -> T:
         return function(self._stage, *args)
 
-    async def _load(self, model: Model, state: Fields | None = None) -> None:
-        self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), state)
+    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
+        return self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), state)
 
 
 def _with_pipeline(stage: Stage, function: Callable[..., T], *args: Any) -> T:

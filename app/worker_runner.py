@@ -178,8 +178,8 @@ class WorkerRunner(Runner):
             assert self._worker
             return await self._worker.ask(function, *args, timeout_s=CALL_TIMEOUT_S)
 
-    async def _load(self, model: Model, state: Fields | None = None) -> None:
-        await self._ask(Stage.load, model, state)
+    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
+        return await self._ask(Stage.load, model, state)
 
     def _problem(self, now_s: float) -> tuple[str, str] | None:
         if not self._takes_frames and self.running and not self.fault:

@@ -30,16 +30,20 @@ class Stage:
             raise Refused(f"{self.topic} has no working model")
         return self._pipeline
 
-    def load(self, model: Model, state: Fields | None = None) -> None:
-        """Change the model and carry on, from `state` if given. If anything fails, the old model stays."""
-        self.install(self.cls(model, self.settings), state)
+    def load(self, model: Model, state: Fields | None = None) -> Fields:
+        """Change the model and carry on, from `state` if given. If anything fails, the old model stays.
 
-    def install(self, pipeline: Pipeline[Any, Any], state: Fields | None = None) -> None:
+        Returns the snapshot that it carries on from.
+        """
+        return self.install(self.cls(model, self.settings), state)
+
+    def install(self, pipeline: Pipeline[Any, Any], state: Fields | None = None) -> Fields:
         if state:
             pipeline.restore(pipeline.snapshot() | state)
         elif self._pipeline:
             pipeline.restore(self._pipeline.snapshot())
         self._pipeline = pipeline
+        return pipeline.snapshot()
 
     def process(self, sample: Sample) -> Fields:
         """`seq` is left for whoever publishes the result."""
