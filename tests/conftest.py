@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -22,6 +23,13 @@ def real_data():
     if not REAL_DATA.is_dir():
         pytest.skip("the real recordings are absent; set CELLSENSE_REAL_DATA to their folder")
     return REAL_DATA
+
+
+@pytest.fixture(autouse=True)
+def exact_floats():
+    """Training flushes tiny numbers to zero for the whole process, and hypothesis refuses to run like that."""
+    if torch := sys.modules.get("torch"):
+        torch.set_flush_denormal(False)
 
 
 @pytest.fixture
