@@ -50,7 +50,7 @@ def write_input(kind, count, path):
 if __name__ == "__main__":
     for kind, short in [*((kind, 10_000) for kind in TABLES), *((kind, 30) for kind in SCENES)]:
         seconds = {}
-        for count in (1, short, 10 * short):
+        for count in (2, short, 10 * short):
             with TemporaryDirectory() as folder:
                 write_input(kind, count, path := Path(folder, "input.csv" if kind in TABLES else "pictures"))
                 started_s = time.perf_counter()

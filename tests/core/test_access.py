@@ -84,6 +84,8 @@ def test_a_body_of_unstated_length_is_cut_off_at_the_limit(demo):
 
 
 def test_onnx_runtime_starts_no_telemetry(tmp_path):
-    (tmp_path / "rest.csv").write_text(",".join(["t_s", *(f"emg{n}" for n in range(8))]) + "\n0" + ",1" * 8)
-    cellsense("infer", "emg", tmp_path / "rest.csv", env={"HOME": str(tmp_path)})
+    (tmp_path / "rest.csv").write_text(
+        ",".join(["t_s", "pdc", *(f"e{n}" for n in range(1, 20))]) + "\n0" + ",2000" * 20
+    )
+    cellsense("infer", "force", tmp_path / "rest.csv", env={"HOME": str(tmp_path)})
     assert [path.name for path in tmp_path.iterdir()] == ["rest.csv"]  # it would keep a device id here
