@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from drivers.console import emit
 from inference.emg.cues import csv_lines
 from inference.emg.files import Signal
 from inference.emg.pipeline import EmgPipeline
@@ -16,7 +17,6 @@ from inference.emg.signal import INTENTS
 from inference.model import Model
 from simulator.emg.dataset import cued_hold
 from simulator.emg.signal import Wearer
-from training.report import emit
 
 
 def sample_us(model, samples):

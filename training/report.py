@@ -5,19 +5,11 @@ import sys
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
-from rich.console import Console
-from rich.progress import track
-
-from drivers.encoding import to_json
+from drivers.console import emit, progress
 from inference.model import CARD_FILE, Card
 
 REPORT_EVERY_S = 0.5
-
-
-def emit(record: Mapping[str, Any]) -> None:
-    print(to_json(record).decode(), flush=True)
 
 
 class Steps:
@@ -30,7 +22,7 @@ class Steps:
 
     def __iter__(self) -> Iterator[int]:
         reported_s = 0.0
-        for step in track(range(self.total), self.stage, console=Console(stderr=True)):
+        for step in progress(range(self.total), self.stage):
             yield step
             if time.monotonic() - reported_s > REPORT_EVERY_S or step + 1 == self.total:
                 reported_s = time.monotonic()

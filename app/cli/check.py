@@ -13,10 +13,10 @@ import uvloop
 
 from app.cell import Cell
 from app.cli.options import DEFAULT_CONFIG, Config
-from app.cli.output import emit
 from app.daemon import configure, listen
 from app.settings import Settings, load_settings
 from app.state import State
+from drivers.console import emit
 from drivers.errors import InputError
 
 MEASURE_RATES_S = 1.0

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.output import emit
+from drivers.console import emit
 from drivers.discovery import discover, examine
 
 

@@ -9,11 +9,9 @@ from typing import Annotated
 import numpy as np
 import typer
 from pydantic import ValidationError
-from rich.console import Console
-from rich.progress import track
 
-from app.cli.output import emit
 from app.files import move_durably
+from drivers.console import emit, progress
 from drivers.errors import InputError
 from drivers.validation import explain
 from inference.emg import adaptation
@@ -92,7 +90,7 @@ def generate(
 
 def _write_data_set(windows: Iterator[tuple[Intent, Rows]], total: int, out: Path) -> None:
     times, draft = np.arange(WINDOW_ROWS) / ROWS_PER_S, out.with_name(f"{out.name}.part")
-    shown = track(windows, "generating", total=total, console=Console(stderr=True))
+    shown = progress(windows, "generating", total=total)
     out.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("w", encoding="utf-8") as file:
         file.writelines(csv_lines(Hold(intent, Signal(times, rows, envelope=True)) for intent, rows in shown))

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from app.cli.output import emit
+from drivers.console import emit
 from drivers.errors import InputError
 from drivers.recording.reader import is_recording
 from inference.model import Model

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from app.cli.options import DEFAULT_CONFIG, Config
-from app.cli.output import emit
 from app.links.settings import LinkSettings
 from app.settings import HttpSettings, RecorderSettings
+from drivers.console import emit
 from drivers.discovery import Found, discover, examine
 from drivers.errors import InputError
 from drivers.registry import driver_class

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from app.cli.output import emit
 from app.files import write_atomically
+from drivers.console import emit
 from drivers.errors import InputError
 from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
 from inference.model import Model

@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 
 from app.cli.options import DEFAULT_CONFIG, Config, StateFolder
-from app.cli.output import emit
 from app.settings import DEMO_STATE, Settings, default_state, load_settings
 from app.tokens import Tokens
+from drivers.console import emit
 from drivers.errors import InputError
 
 

@@ -6,9 +6,8 @@ from typing import Annotated
 
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import track
 
+from drivers.console import progress
 from inference.cursor.files import GYRO, LINEAR, QUATERNION
 from simulator.cursor.hand import RATE_HZ
 from simulator.cursor.signal import Style, strokes
@@ -32,7 +31,7 @@ def simulate(
     files += [("strokes", index % 3 / 4) for index in range(quiet)]
     files += [("writing", 1.0)] * writing
     files += [("air", (0.4, 0.7, 1.0)[index % 3]) for index in range(air)]
-    for index, (style, flaws) in enumerate(track(files, "simulating", console=Console(stderr=True))):
+    for index, (style, flaws) in enumerate(progress(files, "simulating")):
         played = islice(strokes(seed << 16 | index, style, flaws), seconds * RATE_HZ)
         rows = [[sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion, *at] for sample, at in played]
         np.savetxt(out / f"simulated_{style}_{index:03d}.csv", rows, FORMATS, ",", header=HEADER, comments="")

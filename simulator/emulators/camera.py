@@ -7,8 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-import cv2
-
+from drivers.jpeg import to_jpeg
 from drivers.samples import Image
 from simulator.emulators.line import ticks
 
@@ -87,5 +86,5 @@ class CameraEmulator:
                 viewer.write(part)
 
     def _part(self, t_s: float) -> bytes:
-        jpeg = cv2.imencode(".jpg", self.picture(t_s), [cv2.IMWRITE_JPEG_QUALITY, QUALITY])[1].tobytes()
+        jpeg = to_jpeg(self.picture(t_s), QUALITY)
         return PART % (len(jpeg), jpeg)

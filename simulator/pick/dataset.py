@@ -6,9 +6,8 @@ from typing import Annotated
 import cv2
 import numpy as np
 import typer
-from rich.console import Console
-from rich.progress import track
 
+from drivers.console import progress
 from drivers.jpeg import to_jpeg
 from inference.pick.tiles import cut_tile, tile_px_for
 from simulator.pick.backdrop import draw_arm
@@ -32,7 +31,7 @@ def simulate(
     for folder in ("success", "fail", "scenes", "truth"):
         (out / folder).mkdir(parents=True, exist_ok=True)
     rng = np.random.default_rng([seed, 1])
-    for number in track(range(count), "simulating", console=Console(stderr=True)):
+    for number in progress(range(count), "simulating"):
         if number % HEAPS_PER_SCENE == 0:
             shape = TRAINING_SHAPES[rng.integers(len(TRAINING_SHAPES))]
             scene = BinScene(int(rng.integers(1 << 32, 1 << 62)), shape, varied=True)

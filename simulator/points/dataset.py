@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-import cv2
 import numpy as np
 import orjson
 import typer
 
+from drivers.jpeg import to_jpeg
 from inference.model import DataCredit
 from inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document
 from simulator.points.paint import HEIGHT, WIDTH
@@ -39,7 +39,7 @@ def simulate(
 def _write_frame(path: Path, seed: int, *, exact: bool) -> Label:
     scene, random = ArmScene(seed), np.random.default_rng(seed)
     t_s = random.uniform(0, 1000)
-    path.write_bytes(cv2.imencode(".jpg", scene.picture(t_s), [cv2.IMWRITE_JPEG_QUALITY, 88])[1].tobytes())
+    path.write_bytes(to_jpeg(scene.picture(t_s), 88))
     truth = scene.truth(t_s)
     points = truth.points
     if not exact:  # as on the labelling page, a hidden point is marked as such and given no position

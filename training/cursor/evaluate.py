@@ -8,6 +8,7 @@ import torch
 import typer
 from matplotlib.figure import Figure
 
+from drivers.console import emit
 from inference.cursor.pipeline import CursorPipeline
 from inference.model import Model
 from training.cursor import filters
@@ -16,7 +17,6 @@ from training.cursor.original import Gate, Original
 from training.cursor.scoring import errors, figures, track, with_fixes
 from training.cursor.world import Positions
 from training.options import Data, ModelFolder, Plots
-from training.report import emit
 
 FILTERS = {
     "frozen": filters.frozen,

@@ -5,10 +5,9 @@ from typing import Literal
 
 import numpy as np
 import torch
-from rich.console import Console
-from rich.progress import track
 from torch import Tensor, nn
 
+from drivers.console import progress
 from training.cursor.data import Take
 from training.cursor.filters import tanh_gate
 from training.cursor.world import Positions, poses, world_acceleration
@@ -69,7 +68,7 @@ class Original:
         table = torch.tensor(rows, dtype=torch.float32)
         optimiser = torch.optim.Adam(network.parameters(), 0.01)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
-        for _ in track(range(steps), stage, console=Console(stderr=True)):
+        for _ in progress(range(steps), stage):
             windows = (self._rng.integers(len(table), size=BATCH) + np.arange(WINDOW)[:, None]) % len(table)
             optimiser.zero_grad()
             loss(network, table[windows]).backward()

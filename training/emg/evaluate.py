@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
+from drivers.console import emit
 from inference.emg.files import REACTION_S, Hold, Signal
 from inference.emg.generator import Generator
 from inference.emg.pipeline import EmgPipeline
@@ -20,7 +21,7 @@ from training.emg.forecasts import generated, real_windows, replayed, score_fore
 from training.emg.plots import plot_comparison, plot_completions
 from training.emg.wearers import Wearers, all_holds, load_wearers, shuffled
 from training.options import Data, ModelFolder, Plots
-from training.report import Steps, emit
+from training.report import Steps
 
 
 def evaluate(

@@ -7,6 +7,7 @@ import numpy as np
 import typer
 from matplotlib.figure import Figure
 
+from drivers.console import emit
 from drivers.errors import InputError
 from inference.force.pipeline import ForcePipeline
 from inference.force.presses import Presses, read_trials
@@ -14,7 +15,6 @@ from inference.model import Model
 from training.force.baselines import BASELINES, Baseline, run_baseline
 from training.force.scores import Vectors, angles_deg, held_out_folds, predict, score, score_stream
 from training.options import Data, ModelFolder, Plots
-from training.report import emit
 
 OURS = "CellSense"
 

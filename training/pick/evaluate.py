@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
+from drivers.console import emit
 from inference.model import Model
 from inference.pick.learning import find_landing
 from inference.pick.pipeline import PickPipeline
@@ -16,7 +17,6 @@ from inference.pick.scorer import Scorer
 from inference.pick.tiles import Attempts, cut_tile, middle
 from training.options import Data, ModelFolder, Plots
 from training.pick.metrics import ranking
-from training.report import emit
 
 
 def evaluate(

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from drivers.console import emit
 from inference.model import Model
 from inference.points.locator import Locator
 from inference.points.maps import Floats
@@ -13,7 +14,6 @@ from training.options import Data, ModelFolder, Plots
 from training.points.baselines import colour_threshold, mean_position
 from training.points.data import Dataset, Picture
 from training.points.scoring import Comparison, placement_scores
-from training.report import emit
 
 
 def evaluate(data: Data, model: ModelFolder = None, plots: Plots = Path("evaluation")) -> None:
