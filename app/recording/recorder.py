@@ -95,38 +95,35 @@ class Recorder:
 
     async def _record(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
         child = await Child.start(write_recording, plan, niceness=5)
-        feeding = None
+        feeding = cause = None
         try:
             while isinstance(report := await child.receive(), Progress):
                 self._progress = report
                 feeding = feeding or asyncio.create_task(self._feed(child, plan, runners, begun))
-            self._error = report
+            cause = report
         except EOFError:
-            if not (feeding and feeding.done()):
-                self._error = "the writer's process ended"
+            cause = feeding.result() if feeding and feeding.done() else "the writer's process ended"
         finally:
             if feeding:
                 feeding.cancel()
             self._let_go()
             await child.kill()
-            if self._error:
-                self._error = f"the recording {plan.folder.name} stopped: {self._error}"
+            if cause:  # shown only now, when another recording can start
+                self._error = f"the recording {plan.folder.name} stopped: {cause}"
                 log.error("%s", self._error)
             self.folder, self._batch = None, []
             begun.set()
 
-    async def _feed(self, child: Child, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
+    async def _feed(self, child: Child, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> str | None:
+        """Returns the cause, if it had to stop early."""
         self._tap(plan, runners)
         states = await self._record_states(runners)
         begun.set()
         part_bytes, rotated = self._cell.settings.recording.part_mb * (1 << 20), self._progress
-        while not self._stopping:
+        while not self._stopping and child.unsent_bytes < MAX_UNSENT_BYTES:  # with holes, it would replay wrongly
             await asyncio.sleep(BATCH_S)
             child.send(self._batch)
             self._batch = []
-            if child.unsent_bytes > MAX_UNSENT_BYTES:  # a recording with holes would replay wrongly
-                self._error = "the disk cannot keep up"
-                break
             progress = self._progress
             if progress.part_bytes > part_bytes and progress.total_bytes - rotated.total_bytes > part_bytes:
                 self._add("", None)
@@ -135,6 +132,7 @@ class Recorder:
         states.cancel()
         child.send(self._batch)
         child.send(None)
+        return None if self._stopping else "the disk cannot keep up"
 
     async def _record_states(self, runners: dict[str, "Runner"]) -> asyncio.Task[None]:
         """Light pipelines' at once, before another sample comes. Heavy ones answer when they can."""
