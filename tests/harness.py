@@ -1,6 +1,7 @@
 """A real daemon in a process of its own, reached as users reach it."""
 
 import asyncio
+import atexit
 import json
 import signal
 import socket
@@ -20,8 +21,12 @@ PATIENCE_S = 60
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """A port for a server that starts later. It stays bound here, or the kernel would lend it to another connection."""
+    placeholder = socket.socket()
+    atexit.register(placeholder.close)
+    placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # lets the server bind it too
+    placeholder.bind(("127.0.0.1", 0))
+    return placeholder.getsockname()[1]
 
 
 def wait_for(condition, timeout_s=PATIENCE_S):
