@@ -16,14 +16,16 @@ from app.model_commands import ModelCommands
 from app.models import Models
 from app.recording.library import Recordings
 from app.recording.recorder import Recorder
-from app.runner import InlineRunner, Runner
+from app.runner import Runner
+from app.runners.companion import CompanionRunner
+from app.runners.frames import FrameRunner
+from app.runners.inline import InlineRunner
 from app.settings import Settings
 from app.state import State
 from app.tasks import keep_running
 from app.tokens import Tokens
 from app.transfers import Uploads
 from app.worker import Offload
-from app.worker_runner import WorkerRunner
 from app.workflows.base import Workflow, workflow_class
 from drivers.base import Driver
 from drivers.commands import NotFound
@@ -32,7 +34,6 @@ from drivers.recording.driver import RecordingDriver
 from drivers.recording.format import Entry
 from drivers.registry import driver_class
 from drivers.samples import Frame, FrameNotice, Sample
-from inference.model import Model
 from inference.pipeline import PipelineSettings
 from inference.registry import pipeline_class
 from inference.replay import Replay, replayed_topics
@@ -63,7 +64,7 @@ class Cell:
         self.runners: dict[str, Runner] = {}
         self.workflows: dict[str, Workflow] = {}
         self.reports: dict[str, Callable[[], Any]] = {"recording": self.recorder.health, "job": self.jobs.health}
-        self._fed: dict[str, list[Runner]] = {}
+        self._fed: dict[str, list[FrameRunner | InlineRunner]] = {}
         self._started_s = time.monotonic()
 
     def runner(self, name: str) -> Runner:
@@ -160,23 +161,21 @@ class Cell:
         if device.sample_type is not (FrameNotice if cls.sample_type is Frame else cls.sample_type):
             raise InputError(f"pipelines.{name}.device: {device.name} gives no samples that {cls.kind} can use")
         model = await self.models.starting_model(name, settings)
+        runner_class = FrameRunner if cls.heavy else InlineRunner
         if isinstance(device, RecordingDriver) and name in device.pipelines:
-            runner = self._make_runner(Replay(name, cls, settings), model)
+            runner = runner_class(self, Replay(name, cls, settings), model)
             device.followers.append(partial(_replay, runner, replayed_topics(name, cls, device.device)))
         else:
-            runner = self._make_runner(Stage(name, cls, settings), model)
+            runner = runner_class(self, Stage(name, cls, settings), model)
             self._fed[device.name].append(runner)
         for key, companion in cls.companions.items():
-            runner.companions[key] = self._make_runner(Stage(f"{name}.{key}", companion, settings), model)
+            runner.companions[key] = CompanionRunner(self, Stage(f"{name}.{key}", companion, settings), model)
         self.runners[name] = runner
         self.workflows[name] = workflow_class(cls.kind)(self, runner)
         for command in runner.commands.values():
             self.commands.add(f"pipelines/{name}", command, partial(runner.call, command.name))
         self.commands.serve(f"pipelines/{name}", runner)
         self.commands.serve(f"pipelines/{name}", self.workflows[name])
-
-    def _make_runner(self, stage: Stage, model: Model) -> Runner:
-        return (WorkerRunner if stage.cls.heavy else InlineRunner)(self, stage, model)
 
     async def _connect(self, name: str, runner: Runner) -> None:
         """A replayed pipeline observes what the recording says it did, and nothing live."""
@@ -205,7 +204,7 @@ class Cell:
             self.hub.topic("status").publish(self.status())
 
 
-def _deliver(runners: list[Runner], publish: Callable[[Sample], None], sample: Sample) -> None:
+def _deliver(runners: list[FrameRunner | InlineRunner], publish: Callable[[Sample], None], sample: Any) -> None:
     for runner in runners:  # results first: they are what a robot waits for
         runner.feed(sample)
     publish(sample)

@@ -1,6 +1,5 @@
 """Keeps one pipeline live: feeds it, publishes its results, and says so when it has none."""
 
-import asyncio
 import logging
 import time
 from abc import ABC, abstractmethod
@@ -16,7 +15,6 @@ from drivers.commands import Done, Empty, Refused, command, commands_of
 from drivers.encoding import to_json
 from drivers.rate import RateMeter
 from drivers.recording.format import Entry
-from drivers.samples import Sample
 from inference.model import Model
 from inference.pipeline import Fields
 from inference.replay import Replay
@@ -24,6 +22,7 @@ from inference.stage import PipelineClass, Stage, no_answer
 
 if TYPE_CHECKING:
     from app.cell import Cell
+    from app.runners.companion import CompanionRunner
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +30,6 @@ T = TypeVar("T")
 
 STALE_AFTER_S = 0.75  # with the time between checks, still within a second
 REPEAT_STATUS_S = 0.5
-REHEARSE_AFTER_S = 0.008  # shortly before the next sample at 100 Hz
 
 
 class Runner(ABC):
@@ -43,7 +41,7 @@ class Runner(ABC):
         self.commands = commands_of(self.cls)
         self.model = model
         self.topic = cell.hub.topic(self.name)
-        self.companions: dict[str, Runner] = {}
+        self.companions: dict[str, CompanionRunner] = {}
         self.running = True
         self.fault: str | None = None  # why it cannot answer now
         self.last_error: str | None = None
@@ -54,10 +52,6 @@ class Runner(ABC):
         self._rate = RateMeter()
         self._latencies_s: deque[float] = deque(maxlen=200)
         self._fed_s = self._answered_s = self._answered_sample_s = float("-inf")
-
-    @abstractmethod
-    def feed(self, sample: Sample) -> None:
-        """Take a live sample. Never waits."""
 
     @abstractmethod
     async def _ask(self, function: Callable[..., T], *args: Any) -> T:
@@ -76,10 +70,6 @@ class Runner(ABC):
 
     async def supervise(self) -> None:  # noqa: B027
         """Runs for as long as the cell does."""
-
-    async def process(self, sample: Sample) -> Fields:
-        """Run one sample through a companion, and publish the result."""
-        raise NotImplementedError(f"{self.name} is fed by its device")
 
     async def fresh(self, function: Callable[..., T], *args: Any) -> T:
         """Process a frame that arrives from now on, then call `function(pipeline, frame, result, *args)`."""
@@ -162,11 +152,14 @@ class Runner(ABC):
             return "stopped", "paused by an operator"
         if self.fault:
             return "fault", self.fault
-        if now_s - self._fed_s > STALE_AFTER_S:
-            device = self.cell.devices[self.settings.device]
-            cause = f": {device.last_error}" if device.state == "fault" else ""
-            return "stale", f"no samples from {device.name}{cause}"
-        return None
+        return ("stale", cause) if (cause := self._staleness(now_s)) else None
+
+    def _staleness(self, now_s: float) -> str | None:
+        """Why the newest result is too old, if it is."""
+        if now_s - self._fed_s <= STALE_AFTER_S:
+            return None
+        device = self.cell.devices[self.settings.device]
+        return f"no samples from {device.name}" + (f": {device.last_error}" if device.state == "fault" else "")
 
     def health(self, now_s: float) -> dict[str, Any]:
         latest, latencies = self.topic.latest or {}, sorted(self._latencies_s) or [0.0]
@@ -204,41 +197,6 @@ class Runner(ABC):
 
     def _journal(self, event: str, **facts: Any) -> None:
         self.cell.recorder.journal(self.name, {"event": event, **facts})
-
-
-class InlineRunner(Runner):
-    """For models that take microseconds, which is less than a hop to a thread."""
-
-    async def prepare(self) -> None:
-        await super().prepare()
-        try:
-            await self._load(self.model, self._state)
-        except Exception as error:
-            self._note(error)
-            self.fault = self.last_error
-
-    def feed(self, sample: Sample) -> None:
-        self._fed_s = time.monotonic()
-        if self.running and not self.fault:
-            try:
-                result = self._stage.process(sample)
-                if self._stage.pipeline.repeating:
-                    return
-            except Exception as error:
-                result = self._failure(sample.t_s, error)
-            self._publish(result, self._fed_s)
-            if result["status"] == "ok" and (rehearse := self._stage.pipeline.rehearsal()):
-                asyncio.get_running_loop().call_later(REHEARSE_AFTER_S, rehearse)
-
-    def observe(self, result: Fields) -> None:
-        self._journal("observe", result=result)
-        self._stage.observe(result)
-
-    async def _ask(self, function: Callable[..., T], *args: Any) -> T:
-        return function(self._stage, *args)
-
-    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
-        return self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), state)
 
 
 def _with_pipeline(stage: Stage, function: Callable[..., T], *args: Any) -> T:

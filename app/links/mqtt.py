@@ -7,7 +7,8 @@ import re
 import secrets
 import ssl
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated
 from urllib.parse import quote
 
@@ -63,25 +64,43 @@ class MqttLink(Publisher):
             await self.cell.state.put("mqtt/seed", seed := secrets.token_hex(16))
         self._id = "cellsense" + hashlib.sha256(f"{seed}{self._key}".encode()).hexdigest()[:14]
 
-    async def stream(self) -> None:
+    @asynccontextmanager
+    async def visit(self, will: aiomqtt.Will | None = None) -> AsyncIterator[Client]:
+        settings = self._settings
         try:
-            async with self._connection() as client:
-                await client.subscribe(self._state_topic("+"))
-                self._client = client
-                self.connected()
-                listening = asyncio.create_task(self._listen(client))
-                try:
-                    await self._publish(client, listening)
-                except asyncio.CancelledError:
-                    with suppress(aiomqtt.MqttError):  # a clean disconnection sends no will
-                        await client.publish(self._state_topic(self._key), self._goodbye(time.time()), retain=True)
-                    raise
-                finally:
-                    self._client = None
-                    listening.cancel()
-                    await asyncio.gather(listening, return_exceptions=True)
+            async with Client(
+                settings.host,
+                self._port,
+                username=settings.username,
+                password=settings.password.get_secret_value() if settings.password else None,
+                identifier=self._id,
+                will=will,
+                timeout=ANSWER_S,
+                keepalive=KEEPALIVE_S,
+                max_queued_incoming_messages=10_000,
+                tls_context=self._tls,
+            ) as client:
+                yield client
         except aiomqtt.MqttError as error:
             raise DeviceError(f"the broker at {self.address}: {error}") from None
+
+    async def stream(self) -> None:
+        state_topic = self._state_topic(self._key)
+        async with self.visit(aiomqtt.Will(state_topic, self._goodbye(None), qos=1, retain=True)) as client:
+            await client.subscribe(self._state_topic("+"))
+            self._client = client
+            self.connected()
+            listening = asyncio.create_task(self._listen(client))
+            try:
+                await self._publish(client, listening)
+            except asyncio.CancelledError:
+                with suppress(aiomqtt.MqttError):  # a clean disconnection sends no will
+                    await client.publish(state_topic, self._goodbye(time.time()), retain=True)
+                raise
+            finally:
+                self._client = None
+                listening.cancel()
+                await asyncio.gather(listening, return_exceptions=True)
 
     @command("viewer")
     async def cells(self, request: Empty) -> Cells:
@@ -103,21 +122,6 @@ class MqttLink(Publisher):
             raise Refused(f"the broker at {self.address}: {error}") from None
         self._plant.heard.pop(request.key, None)
         return Done()
-
-    def _connection(self) -> Client:
-        settings = self._settings
-        return Client(
-            settings.host,
-            self._port,
-            username=settings.username,
-            password=settings.password.get_secret_value() if settings.password else None,
-            identifier=self._id,
-            will=aiomqtt.Will(self._state_topic(self._key), self._goodbye(None), qos=1, retain=True),
-            timeout=ANSWER_S,
-            keepalive=KEEPALIVE_S,
-            max_queued_incoming_messages=10_000,
-            tls_context=self._tls,
-        )
 
     async def _publish(self, client: Client, listening: asyncio.Task[None]) -> None:
         """Results are not retained: an old one must never pass for a live one."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -90,8 +91,11 @@ class RosLink(Publisher):
     def choices(self) -> list[str]:
         return list(self.cell.runners)
 
+    def visit(self) -> AbstractAsyncContextManager[Rosbridge]:
+        return Rosbridge.connect(self._settings.url)
+
     async def stream(self) -> None:
-        async with Rosbridge.connect(self._settings.url) as ros:
+        async with self.visit() as ros:
             for topic in self.topics:
                 for name, output in self._outputs(topic).items():
                     await ros.advertise(self._path(topic, name), output.type)

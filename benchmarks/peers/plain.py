@@ -20,8 +20,8 @@ import uvicorn
 from fastapi import FastAPI, WebSocket, WebSocketDisconnect
 from mcap.writer import Writer
 
+from app.runners.frames import VIEW_INTERVAL_S
 from app.settings import load_settings
-from app.worker_runner import VIEW_INTERVAL_S
 from benchmarks.peers.common import DefaultOptions, make_driver, make_stage
 from drivers.jpeg import RECORDING_QUALITY, to_jpeg
 from drivers.samples import Frame

@@ -36,11 +36,8 @@ async def see_all_five_results(daemon, page):
         await expect(page.locator(f".panel[data-pipeline={name}]")).to_have_attribute("data-state", "ok")
 
 
-async def test_the_demo_gives_all_five_results_on_the_socket_over_rest_and_in_the_browser(demo, page):
-    await see_all_five_results(demo, page)
-
-
-async def test_so_does_it_from_real_recordings_and_sigterm_leaves_no_process(tmp_path, real_data, page):
+# First, before the shared demo starts: two whole cells and a browser are too much for two cores.
+async def test_real_recordings_give_all_five_results_and_sigterm_leaves_no_process(tmp_path, real_data, page):
     with Daemon.demo(tmp_path, "--recordings", real_data) as daemon:
         await see_all_five_results(daemon, page)
         assert [daemon.result(topic)["model"] for topic in ("pick", "points")] == ["cylinders", "openfield"]
@@ -48,6 +45,10 @@ async def test_so_does_it_from_real_recordings_and_sigterm_leaves_no_process(tmp
         assert daemon.stop() == 0
         assert time.monotonic() - asked_s < 2
         assert not any(psutil.pid_exists(child.pid) for child in children)
+
+
+async def test_the_demo_gives_all_five_results_on_the_socket_over_rest_and_in_the_browser(demo, page):
+    await see_all_five_results(demo, page)
 
 
 def test_every_pipeline_replays_to_what_it_said_live(demo):
@@ -81,7 +82,9 @@ def test_a_worker_that_dies_or_hangs_is_replaced_and_never_says_ok_meanwhile(dem
     assert demo.result("points")["points"] is None
     assert demo.result("force")["status"] == "ok"
     demo.wait_for_result("points")
-    assert demo.status()["pipelines"]["points"]["restarts"] > before["points"]["restarts"]
+    after = demo.status()["pipelines"]["points"]
+    assert after["restarts"] > before["points"]["restarts"]
+    assert harm is psutil.Process.kill or after["drops"] > before["points"]["drops"] + 10
     for child in demo.children():
         child.resume()
     demo.wait_for_result("pick")

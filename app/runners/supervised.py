@@ -1,0 +1,101 @@
+"""Keeps a heavy pipeline in a process of its own, and starts that again when it dies or hangs."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+from app.runner import Runner
+from app.worker import Worker, WorkerLost
+from drivers.commands import Refused
+from drivers.reconnect import retry_delay_s
+from inference.model import Model
+from inference.pipeline import Fields
+from inference.stage import Stage
+
+if TYPE_CHECKING:
+    from app.cell import Cell
+
+T = TypeVar("T")
+
+START_TIMEOUT_S = 20.0
+LOAD_TIMEOUT_S = 60.0
+
+
+class SupervisedRunner(Runner):
+    hung_after_s: ClassVar[float]  # over anything but loading a model
+
+    def __init__(self, cell: "Cell", stage: Stage, model: Model) -> None:
+        super().__init__(cell, stage, model)
+        self._worker: Worker
+        self._ready = asyncio.Event()
+        self._turn = asyncio.Lock()
+        self._observing: asyncio.Task[None] | None = None
+
+    def observe(self, result: Fields) -> None:
+        async def tell() -> None:
+            with suppress(Refused):
+                await self._ask(Stage.observe, result)
+                self._journal("observe", result=result)
+
+        if self._ready.is_set() and (self._observing is None or self._observing.done()):
+            self._observing = asyncio.create_task(tell())
+
+    async def supervise(self) -> None:
+        failures = 0
+        while True:
+            self._worker = worker = await Worker.start(self._stage)
+            try:
+                await self._serve(worker)
+            finally:
+                self._ready.clear()
+                await worker.child.kill()
+            self.restarts += 1
+            failures = failures + 1 if time.monotonic() - self._answered_s > 2 * self.hung_after_s else 0
+            await asyncio.sleep(retry_delay_s(failures))
+
+    async def _serve(self, worker: Worker) -> None:
+        """Returns when the worker has gone."""
+        try:
+            async with self._turn:
+                await worker.ask(Stage.load, self.model, self._state, timeout_s=LOAD_TIMEOUT_S)
+            self.fault = None
+        except Exception as error:  # the worker stays, so that another model can be activated
+            self._note(error)
+            self.fault = self.last_error
+        self._ready.set()
+        working = asyncio.create_task(self._work())
+        try:
+            await worker.child.process.wait()
+        finally:
+            working.cancel()
+        self._note(WorkerLost("the worker died or hung, and is being started again"))
+        self.fault = self.last_error
+
+    async def _work(self) -> None:
+        """What each new worker does unasked."""
+        with suppress(Refused):
+            await self.record_state()
+
+    @asynccontextmanager
+    async def _worker_turn(self) -> AsyncIterator[Worker]:
+        try:
+            async with asyncio.timeout(START_TIMEOUT_S):
+                await self._ready.wait()
+        except TimeoutError:
+            raise WorkerLost(f"the worker of {self.name} has not started") from None
+        async with self._turn:
+            yield self._worker
+
+    async def _ask(self, function: Callable[..., T], *args: Any) -> T:
+        async with self._worker_turn() as worker:
+            return await worker.ask(function, *args, timeout_s=self.hung_after_s)
+
+    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
+        async with self._worker_turn() as worker:
+            return await worker.ask(Stage.load, model, state, timeout_s=LOAD_TIMEOUT_S)
+
+    def _require_running(self) -> None:
+        if not self.running:
+            raise Refused(f"{self.name} is paused")
