@@ -14,10 +14,11 @@ import uvloop
 from app.cell import Cell
 from app.cli.options import DEFAULT_CONFIG, Config
 from app.daemon import configure, listen
+from app.links.serve import make_link
 from app.settings import Settings, load_settings
 from app.state import State
 from drivers.console import emit
-from drivers.errors import InputError
+from drivers.errors import DeviceError, InputError
 
 MEASURE_RATES_S = 1.0
 
@@ -28,7 +29,7 @@ def check(
     config: Config = DEFAULT_CONFIG,
     seconds: Annotated[float, typer.Option(min=1, max=600, help="How long devices get to come up.")] = 10,
 ) -> None:
-    """Run the cell for a moment, without links and without changing its state. Exits with 1 if anything is wrong."""
+    """Run the cell for a moment, without publishing or changing its state. Exits with 1 if anything is wrong."""
     settings = load_settings(config)
     logging.disable(logging.WARNING)  # the findings say the same
     findings = [_attempt("state", lambda: State(settings.state).close(), str(settings.state))]
@@ -56,7 +57,15 @@ async def _try_cell(settings: Settings, seconds: float) -> list[Finding]:
         while time.monotonic() < deadline_s and not all(works for _, works, _ in _findings(cell)):
             await asyncio.sleep(0.2)
         await asyncio.sleep(MEASURE_RATES_S)
-        return [http, *_findings(cell)]
+        links = [_try_link(cell, name) for name, link in settings.links if link]
+        return [http, *_findings(cell), *await asyncio.gather(*links)]
+
+
+async def _try_link(cell: Cell, name: str) -> Finding:
+    try:
+        return f"links.{name}", True, await make_link(cell, name).probe()
+    except (InputError, DeviceError) as error:
+        return f"links.{name}", False, str(error)
 
 
 def _try_http(cell: Cell) -> None:

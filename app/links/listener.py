@@ -54,6 +54,12 @@ class Listener(ABC):
             cause = os.strerror(error.errno or 0)
             raise InputError(f"links.{self.name}: cannot listen on {host}, port {port}: {cause}") from None
 
+    async def probe(self) -> str:
+        """Try the port, and let nobody in."""
+        await self.start()
+        self._server.close()
+        return f"can listen on {self.health()['address']}"
+
     async def run(self) -> None:
         try:
             await asyncio.Future()

@@ -18,11 +18,14 @@ LINKS = {
 GOODBYE_S = 0.2
 
 
+def make_link(cell: Cell, name: str) -> Listener | Publisher:
+    link: Listener | Publisher = resolve_name(LINKS[name])(cell, getattr(cell.settings.links, name))
+    return link
+
+
 @asynccontextmanager
 async def serving_links(cell: Cell) -> AsyncIterator[None]:
-    links: dict[str, Listener | Publisher] = {
-        name: resolve_name(LINKS[name])(cell, settings) for name, settings in cell.settings.links if settings
-    }
+    links = {name: make_link(cell, name) for name, settings in cell.settings.links if settings}
     cell.reports["links"] = lambda: {name: link.health() for name, link in links.items()}
     tasks = set()
     try:

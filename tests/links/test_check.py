@@ -1,0 +1,44 @@
+import asyncio
+import socket
+
+import aiomqtt
+
+from simulator.ros import MockRosbridge
+from tests.harness import cellsense, free_port, in_background
+from tests.links.rigs import Broker
+
+
+def check_links(folder, broker_port, ros_port, modbus_port):
+    (folder / "cell.toml").write_text(f"""
+        state = "state"
+        http.port = {free_port()}
+        links.mqtt = {{ host = "127.0.0.1", port = {broker_port} }}
+        links.ros.url = "ws://127.0.0.1:{ros_port}"
+        links.modbus.port = {modbus_port}
+    """)
+    findings = cellsense("check", "--seconds", 1, cwd=folder, check=False).lines
+    return {each["check"]: (each["ok"], each["detail"]) for each in findings if each["check"].startswith("links")}
+
+
+def test_check_tries_each_link_and_tells_its_server_nothing(tmp_path):
+    with Broker(tmp_path) as broker, in_background(MockRosbridge.serve()) as ros:
+        found = check_links(tmp_path, broker.port, ros.port, free_port())
+        assert [works for works, _ in found.values()] == [True] * 3
+        assert not ros.advertised
+        assert not asyncio.run(retained_on(broker))
+
+
+async def retained_on(broker):
+    async with aiomqtt.Client("127.0.0.1", broker.port) as client:
+        await client.subscribe("#")
+        await client.publish("end")  # it comes after all that was retained
+        return (await anext(client.messages)).topic.value != "end"
+
+
+def test_check_names_a_taken_port_a_refusing_broker_and_an_absent_bridge(tmp_path):
+    with Broker(tmp_path, "allow_anonymous false") as broker, socket.create_server(("127.0.0.1", 0)) as taken:
+        found = check_links(tmp_path, broker.port, free_port(), taken.getsockname()[1])
+    assert [works for works, _ in found.values()] == [False] * 3
+    assert "already in use" in found["links.modbus"][1]
+    assert "Not authorized" in found["links.mqtt"][1]
+    assert "rosbridge at" in found["links.ros"][1]
