@@ -1,6 +1,7 @@
 """Training from the dashboard or API: `cellsense train` in a low-priority process, one at a time."""
 
 import asyncio
+import shlex
 import shutil
 import time
 from collections import deque
@@ -18,6 +19,7 @@ from drivers.commands import Message, NotFound, Refused, command
 from drivers.errors import InputError
 from drivers.process import kill, spawn
 from inference.archives import unpack
+from inference.model import Model
 
 if TYPE_CHECKING:
     from app.cell import Cell
@@ -40,6 +42,9 @@ class NewJob(Message):
     """Also train on what the pipeline has stored: pick attempts, or point labels."""
     options: dict[Option, StrictBool | int | float] = Field({}, max_length=20)
     """Numbers and switches of `cellsense train`, such as {"steps": 500}."""
+
+    def switches(self) -> list[str]:
+        return [_as_option(name.replace("_", "-"), value) for name, value in self.options.items()]
 
 
 class Job(Message):
@@ -132,7 +137,8 @@ class Jobs:
         scratch = None
         try:
             scratch = self._cell.state.scratch()
-            await self._train(job, request, await self._gather(request, data, scratch), scratch / "model")
+            await self._train(job, request, await self._gather(request, [*data], scratch), scratch / "model")
+            await self._keep(job, request, data, scratch / "model")
             job.state = "done"
         except asyncio.CancelledError:
             job.state = "cancelled"
@@ -157,7 +163,7 @@ class Jobs:
     async def _train(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
         runner = self._cell.runner(job.pipeline)
         against = [] if runner.fault else ["--against", str(runner.model.folder)]
-        arguments = [*map(str, data), "--out", str(out), *against, *map(_as_option, request.options.items())]
+        arguments = [*map(str, data), "--out", str(out), *against, *request.switches()]
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
         process = await spawn("app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
         try:
@@ -168,7 +174,15 @@ class Jobs:
                 raise InputError(last_words.removeprefix("Error: ") or "the training process was killed")
         finally:
             await kill(process)
-        await self._cell.models.add(runner.cls.kind, job.name, out)
+
+    async def _keep(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
+        """The card names the data as the user knows it, since the scratch folders are about to go."""
+        kind = self._cell.runner(job.pipeline).cls.kind
+        sources = [*(path.name for path in data), *(["STORED"] if request.stored else [])]
+        card = Model.load(out, kind).card
+        card.command = shlex.join(["cellsense", "train", kind, *sources, "--out", job.name, *request.switches()])
+        card.save(out)
+        await self._cell.models.add(kind, job.name, out)
 
     async def _store(self, job: Job) -> None:
         await self._cell.state.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", [job.id, job.model_dump_json()])
@@ -180,8 +194,7 @@ class Jobs:
         return JobList(jobs=jobs, unavailable=missing_training_extra())
 
 
-def _as_option(option: tuple[str, bool | int | float]) -> str:
-    name, value = option[0].replace("_", "-"), option[1]
+def _as_option(name: str, value: bool | int | float) -> str:
     return f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from drivers.errors import InputError
 from inference.archives import unpack
-from inference.model import CARD_FILE, Card, Model
+from inference.model import Card, Model
 from inference.pipeline import PipelineSettings
 from inference.registry import pipeline_class
 
@@ -38,5 +38,5 @@ def model_from_upload(upload: Path, live: Model, scratch: Path, name: str) -> Mo
         description=f"{upload.name}, uploaded, with the preprocessing of {live.name}",
         **live.card.model_dump(include={"inputs", "preprocessing", "parameters"}),
     )
-    (folder / CARD_FILE).write_text(card.model_dump_json(indent=2), encoding="utf-8")
+    card.save(folder)
     return Model.load(folder, kind, live.runtime)

@@ -37,6 +37,9 @@ class Card(BaseModel):
     scores: dict[str, float] = {}  # on data held out from training
     command: str = ""
 
+    def save(self, folder: Path) -> None:
+        (folder / CARD_FILE).write_text(self.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
 
 class Runtime(BaseModel, extra="forbid", frozen=True, use_attribute_docstrings=True):
     """The `[onnx]` table of cell.toml."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from drivers.console import emit, progress
-from inference.model import CARD_FILE, Card
+from inference.model import Card
 
 REPORT_EVERY_S = 0.5
 
@@ -32,5 +32,5 @@ class Steps:
 def finish(out: Path, card: Card, current_scores: Mapping[str, float] | None = None) -> None:
     """Write the card, last of all, and report its scores beside those of the `--against` model on the same data."""
     card.command = shlex.join(["cellsense", *sys.argv[1:]])
-    (out / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    card.save(out)
     emit({"model": str(out), "scores": card.scores, "current_scores": current_scores})
