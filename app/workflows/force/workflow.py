@@ -12,9 +12,9 @@ from app.workflows import base
 from app.workflows.force.mount import GuidedPress, MountCheck, MountChecker
 from app.workflows.force.poses import Rig
 from app.workflows.force.tally import Tally
-from drivers.base import LAST_RETRY_S
 from drivers.commands import Done, Empty, Message, Refused, command
 from drivers.errors import DeviceError
+from drivers.reconnect import LAST_RETRY_S
 from drivers.ros.bridge import DEADLINE_S, Rosbridge
 from drivers.ros.messages import PoseStamped, is_rotation, parse
 from drivers.samples import TactileFrame
