@@ -1,10 +1,10 @@
 """CSV files as people save them: any usual delimiter, decimal commas, a byte-order mark, any letter case."""
 
 import csv
-import io
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,9 @@ from drivers.errors import InputError
 
 MAX_BYTES = 512 << 20
 SEPARATOR_HINT = re.compile(r'\A"?sep=."?(?=\n)')  # a first line that only Excel reads
+LINE = re.compile(r".*\n|.+")
+BETWEEN_CELLS = "\0"
+ROWS_AT_ONCE = 1000
 GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -33,30 +36,27 @@ def read_text(path: Path) -> str:
 class Table:
     path: Path
     header: list[str]
-    rows: list[list[str]]
+    columns: list[str]  # each as one string: a string for each cell would take twenty times the file's size
     lines: list[int]  # where each row stands in the file, for messages
     delimiter: str
 
     @classmethod
     def read(cls, path: Path) -> "Table":
         text = SEPARATOR_HINT.sub("", read_text(path), count=1)
-        delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
-        reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-        try:
-            numbered = [(reader.line_num, row) for row in reader if any(map(str.strip, row))]
-        except csv.Error as error:
-            raise InputError(f"{path}, row {reader.line_num}: {error}") from None
-        if len(numbered) < 2:
+        if BETWEEN_CELLS in text:
+            raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
+        first_line = next((line[0] for line in LINE.finditer(text) if line[0].strip()), "")
+        delimiter, lines = max(",;\t", key=first_line.count), list[int]()
+        rows = _rows(path, text, delimiter, lines)
+        header, blocks = [name.strip().lower() for name in next(rows, [])], []
+        while block := list(islice(rows, ROWS_AT_ONCE)):
+            blocks.append([*map(BETWEEN_CELLS.join, zip(*block, strict=False))])
+        if not blocks:
             raise InputError(f"{path} has no data; expected a header row and at least one row below it")
-        header = [name.strip().lower() for name in numbered[0][1]]
-        named = max(i + 1 for i, name in enumerate(header) if name)
-        for line, row in numbered:
-            if len(row) != named and (len(row) < named or any(map(str.strip, row[len(header) :]))):
-                raise InputError(f"{path}, row {line}: {len(row)} values under {named} column names")
-        return cls(path, header, [row for _, row in numbered[1:]], [line for line, _ in numbered[1:]], delimiter)
+        return cls(path, header, [*map(BETWEEN_CELLS.join, zip(*blocks, strict=False))], lines[1:], delimiter)
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.lines)
 
     def has(self, *columns: str) -> bool:
         return set(columns) <= set(self.header)
@@ -65,12 +65,7 @@ class Table:
         return InputError(f"{self.path}, row {self.lines[row]}: {cause}")
 
     def texts(self, column: str) -> list[str]:
-        if column not in self.header:
-            raise InputError(f"{self.path}: the column {column!r} is missing; found {', '.join(self.header)[:200]}")
-        if self.header.count(column) > 1:
-            raise InputError(f"{self.path}: the column {column!r} appears twice")
-        at = self.header.index(column)
-        return [row[at].strip() for row in self.rows]
+        return [cell.strip() for cell in self._joined(column).split(BETWEEN_CELLS)]
 
     def numbers(self, columns: Sequence[str], *, blanks: bool = False) -> NDArray[np.float64]:
         """Rows by columns. With `blanks`, an empty cell reads as NaN."""
@@ -89,27 +84,52 @@ class Table:
             raise self.error(row + 1, f"{column} goes back from {times[row]:g} to {times[row + 1]:g}")
         return times
 
+    def _joined(self, column: str) -> str:
+        if column not in self.header:
+            raise InputError(f"{self.path}: the column {column!r} is missing; found {', '.join(self.header)[:200]}")
+        if self.header.count(column) > 1:
+            raise InputError(f"{self.path}: the column {column!r} appears twice")
+        return self.columns[self.header.index(column)]
+
     def _column(self, name: str, blanks: bool) -> NDArray[np.float64]:
-        cells = self.texts(name)
-        self._refuse_ambiguous_commas(name, cells)
-        values = np.array([_number(cell) for cell in cells])
-        for row in np.flatnonzero(~np.isfinite(values)):
-            if not blanks or cells[row].lower() not in ("", "nan"):
-                raise self.error(int(row), f"{name} is {cells[row][:40]!r}; expected a number")
+        if "," in (joined := self._joined(name)):
+            self._refuse_ambiguous_commas(name)
+        values = np.fromiter(map(_number, joined.replace(",", ".").replace("−", "-").split(BETWEEN_CELLS)), np.float64)
+        if len(unread := np.flatnonzero(~np.isfinite(values))):
+            cells = self.texts(name)
+            for row in unread.tolist():
+                if not blanks or cells[row].lower() not in ("", "nan"):
+                    raise self.error(row, f"{name} is {cells[row][:40]!r}; expected a number")
         return values
 
-    def _refuse_ambiguous_commas(self, name: str, cells: list[str]) -> None:
+    def _refuse_ambiguous_commas(self, name: str) -> None:
+        cells = self.texts(name)
         commas = [row for row, cell in enumerate(cells) if "," in cell]
-        if not commas:
-            return
         maybe_thousands = self.delimiter == "," and all(GROUPED_THOUSANDS.fullmatch(cells[row]) for row in commas)
-        if maybe_thousands or any("." in cell for cell in cells):
+        if maybe_thousands or "." in self._joined(name):
             cause = f"{name} is {cells[commas[0]]!r}, and the comma could mark decimals or thousands"
             raise self.error(commas[0], cause)
 
 
+def _rows(path: Path, text: str, delimiter: str, lines: list[int]) -> Iterator[list[str]]:
+    """The header, then the rows that are not blank. Each one's place in the file is added to `lines`."""
+    reader = csv.reader((line[0] for line in LINE.finditer(text)), delimiter=delimiter, skipinitialspace=True)
+    named = width = 0
+    try:
+        for row in reader:
+            if any(map(str.strip, row)):
+                if not named:
+                    named, width = max(i + 1 for i, name in enumerate(row) if name.strip()), len(row)
+                if len(row) != named and (len(row) < named or any(map(str.strip, row[width:]))):
+                    raise InputError(f"{path}, row {reader.line_num}: {len(row)} values under {named} column names")
+                lines.append(reader.line_num)
+                yield row
+    except csv.Error as error:
+        raise InputError(f"{path}, row {reader.line_num}: {error}") from None
+
+
 def _number(cell: str) -> float:
     try:
-        return float(cell.replace(",", ".").replace("−", "-"))
+        return float(cell)
     except ValueError:
         return np.nan

@@ -1,4 +1,5 @@
 import re
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -51,6 +52,18 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
 def test_anything_ambiguous_gets_a_message_with_file_row_and_cause(tmp_path, content, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(tmp_path, content)
+
+
+def test_a_long_file_takes_a_few_times_its_size_in_memory(tmp_path):
+    columns = [f"e{number}" for number in range(20)]
+    rows = [columns, *([str(1000 + row)] * 20 for row in range(20_500))]
+    size = (tmp_path / "long.csv").write_text("\n".join(map(",".join, rows)))
+    tracemalloc.start()
+    table = Table.read(tmp_path / "long.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 6 * size
+    assert table.numbers(["e19"])[:, 0].tolist() == list(range(1000, 21_500))
 
 
 @given(st.text('t_spdc,;\t\n\r" 0123.-e\x00', max_size=60) | st.binary(max_size=60))
