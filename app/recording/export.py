@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -16,6 +17,7 @@ SAMPLE_COLUMNS = {
     "quaternion": ["qw", "qx", "qy", "qz"],
     "channels": [f"emg{channel}" for channel in range(8)],
 }
+NUMBERS = {int, float}
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -25,12 +27,14 @@ def export_csv(recording: Path, topic: str, out: TextIO) -> None:
         raise InputError(f"{recording.name} has no table {topic[:80]!r}; expected one of {', '.join(topics)}")
 
     def rows() -> Iterator[dict[str, Any]]:
-        return (dict(_cells("", message)) for _, message in read_messages(recording, topic))
+        return (_flatten({}, "", message) for _, message in read_messages(recording, topic))
 
-    columns = dict.fromkeys(column for row in rows() for column in row)  # a first pass: a result's fields vary
+    columns: dict[str, Any] = {}
+    for row in rows():  # a first pass, since a result's fields vary
+        columns |= row
     writer = csv.writer(out)
     writer.writerow(map(_as_text, columns))
-    writer.writerows([_as_text(row.get(column)) for column in columns] for row in rows())
+    writer.writerows(map(row.get, columns) for row in rows())
 
 
 def export_file(recording: Path, topic: str, path: Path) -> None:
@@ -38,14 +42,23 @@ def export_file(recording: Path, topic: str, path: Path) -> None:
         export_csv(recording, topic, file)
 
 
-def _cells(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, list) and name in SAMPLE_COLUMNS:
-        yield from zip(SAMPLE_COLUMNS[name], value, strict=False)
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _cells(f"{name}_{key}" if name else str(key), item)
+def _flatten(row: dict[str, Any], name: str, value: Any) -> dict[str, Any]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _flatten(row, f"{name}_{key}" if name else key, item)
+    elif isinstance(value, list) and NUMBERS.issuperset(map(type, value)):  # most cells, so all in one step
+        row.update(zip(_item_columns(name, len(value)), value, strict=False))
+    elif isinstance(value, list):
+        for column, item in zip(_item_columns(name, len(value)), value, strict=False):
+            _flatten(row, column, item)
     elif value is not None:
-        yield name, value
+        row[name] = _as_text(value)
+    return row
+
+
+@cache
+def _item_columns(name: str, count: int) -> list[str]:
+    return SAMPLE_COLUMNS.get(name) or [f"{name}_{index}" for index in range(count)]
 
 
 def _as_text(value: Any) -> Any:
