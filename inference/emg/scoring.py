@@ -10,6 +10,8 @@ from inference.emg.pipeline import EmgPipeline
 from inference.emg.signal import INTENTS, Intent
 from inference.pipeline import Fields
 
+PASSING_ACCURACY = 0.9
+
 
 class Confusion(BaseModel):
     matrix: list[list[int]] = [[0] * (len(INTENTS) + 1) for _ in INTENTS]
@@ -27,6 +29,12 @@ class Confusion(BaseModel):
     @property
     def accuracy(self) -> float:
         return round(sum(row[index] for index, row in enumerate(self.matrix)) / self._rows(), 4)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def passed(self) -> bool:
+        """Whether that is good enough to drive a gripper."""
+        return self.accuracy >= PASSING_ACCURACY
 
     @property
     def unanswered_share(self) -> float:

@@ -36,7 +36,6 @@ if TYPE_CHECKING:
     from app.runner import Runner
 
 CHECK_HOLD_S = 1.5
-PASSING_ACCURACY = 0.9
 WANTED_EVERY_S = 0.1
 
 
@@ -158,7 +157,7 @@ class Workflow(base.Workflow):
     async def _cue_and_check(self) -> dict[str, Any]:
         connection = self._band.connections
         _, confusion = await self._coach.lead(INTENTS, CHECK_HOLD_S)
-        if confusion.accuracy >= PASSING_ACCURACY:
+        if confusion.passed:
             self._checked_connection = connection
         return {"checked": confusion}
 

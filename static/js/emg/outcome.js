@@ -3,8 +3,6 @@ import { h, table } from "../dom.js";
 import { capitalised, percent } from "../format.js";
 import { INTENTS } from "./terms.js";
 
-const PASSING_ACCURACY = 0.9;
-
 function confusionTable({ matrix }) {
   const words = Object.values(INTENTS).map(({ word }) => word);
   const shares = matrix.map((row) => row.map((count) => count / (row.reduce((sum, each) => sum + each) || 1)));
@@ -22,8 +20,7 @@ function confusionTable({ matrix }) {
 }
 
 function verdict(confusion, passed, failed) {
-  const good = confusion.accuracy >= PASSING_ACCURACY;
-  return [h(`p.notice.${good ? "good" : "bad"}`, good ? passed : failed), confusionTable(confusion)];
+  return [confusion.passed ? h("p.notice.good", passed) : h("p.notice.bad", failed), confusionTable(confusion)];
 }
 
 export function describeOutcome({ fitted, checked, error }) {

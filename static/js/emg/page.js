@@ -55,7 +55,7 @@ function mountCues(page, part, profiles) {
   function showOutcome({ fitted }) {
     const dismiss = () => page.command("cancel").then(show);
     const goLive = () => profiles.activate(fitted.profile).then((message) => dismiss().then(() => message));
-    const buttons = [fitted && button("Put it live", goLive, { look: "primary" }), button("Close", dismiss)];
+    const buttons = [fitted && button("Put it live", goLive, { look: "primary" }), button("Dismiss", dismiss)];
     fill(part("outcome"), describeOutcome(cues), h(".row", buttons));
     if (fitted) profiles.reload();
   }
