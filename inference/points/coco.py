@@ -3,7 +3,10 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cache
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Literal
 
@@ -42,15 +45,6 @@ class Label:
     keypoints: Floats | None  # x, y and COCO's flag for each point; None for a picture that waits for its labels
     by_model: bool = False
 
-    def path_beside(self, annotations: Path) -> Path:
-        """Where the picture is: beside the COCO file or below it, and never outside that folder."""
-        name = PurePosixPath(self.file.replace("\\", "/"))
-        inside = not name.is_absolute() and ".." not in name.parts
-        places = [
-            annotations.parent / place for place in (name if inside else name.name, name.name, f"images/{name.name}")
-        ]
-        return next(filter(os.path.isfile, places), places[0])
-
     def check_size(self, image: Image) -> None:
         if self.width and self.height and (self.height, self.width) != image.shape[:2]:
             found, expected = f"{image.shape[1]} x {image.shape[0]}", f"{self.width} x {self.height}"
@@ -74,7 +68,7 @@ def from_keypoints(keypoints: Floats) -> tuple[Floats, Flags]:
     return np.where(keypoints[:, 2:] == UNLABELLED, np.nan, keypoints[:, :2]), keypoints[:, 2] == VISIBLE
 
 
-class _Category(BaseModel):
+class _Category(BaseModel, coerce_numbers_to_str=True):
     id: int | str
     keypoints: Names | Annotated[list[str], Field(max_length=0)] = []
 
@@ -90,7 +84,13 @@ class _Annotation(BaseModel):
     image_id: int | str
     category_id: int | str | None = None
     keypoints: list[Pixels] = []
+    bbox: list[float] | None = None
     labelled_by: Literal["model"] | None = None
+
+    @property
+    def is_only_a_box(self) -> bool:
+        """The subject is there and nobody has placed its points, which is not to say that they are hidden."""
+        return not self.keypoints or (not any(self.keypoints) and any(self.bbox or ()))
 
 
 class _Info(BaseModel):
@@ -110,6 +110,9 @@ def read_coco(path: Path) -> Labels:
     except ValidationError as error:
         raise InputError(f"{path.name} is not a COCO keypoint file: {explain(error)}") from None
     subjects = [category for category in document.categories if category.keypoints]
+    if len(subjects) > 1:  # labelling tools list all of a project's categories, used or not
+        used = {annotation.category_id for annotation in document.annotations}
+        subjects = [category for category in subjects if category.id in used] or subjects
     if len(subjects) != 1:
         raise InputError(f"{path.name} has {len(subjects)} categories with keypoints; expected one")
     names, pictures = subjects[0].keypoints, {picture.id: picture for picture in document.images}
@@ -117,7 +120,7 @@ def read_coco(path: Path) -> Labels:
         raise InputError(f"{path.name}: two images have the same id")
     frames = {key: Label(p.file_name, p.width, p.height, None) for key, p in pictures.items()}
     for row, annotation in enumerate(document.annotations):
-        if annotation.category_id not in (None, subjects[0].id):
+        if annotation.category_id not in (None, subjects[0].id) or annotation.is_only_a_box:
             continue
         where, frame = f"{path.name}, annotations.{row}", frames.get(annotation.image_id)
         if frame is None:
@@ -125,9 +128,40 @@ def read_coco(path: Path) -> Labels:
         if frame.keypoints is not None:
             raise InputError(f"{where}: {frame.file} has a second subject; expected one in each picture")
         keypoints = _keypoints(annotation.keypoints, len(names), where)
-        by_model = annotation.labelled_by == "model"
-        frames[annotation.image_id] = Label(frame.file, frame.width, frame.height, keypoints, by_model)
+        frames[annotation.image_id] = replace(frame, keypoints=keypoints, by_model=annotation.labelled_by == "model")
+    labelled = [frame.keypoints for frame in frames.values() if frame.keypoints is not None]
+    if not any(VISIBLE in keypoints[:, 2] for keypoints in labelled):  # some tools write 1 for visible and 0 for not
+        for keypoints in labelled:
+            keypoints[:, 2] *= VISIBLE
     return Labels(names, list(frames.values()), document.info.credit if document.info else None)
+
+
+def find_pictures(annotations: Path, labels: Labels) -> list[Path]:
+    """Each frame's file, at any depth in the COCO file's folder, or beside that if it is named `annotations`."""
+    folder = annotations.absolute().parent
+    root = folder.parent if folder.name == "annotations" else folder
+
+    @cache
+    def by_name() -> dict[str, list[Path]]:
+        files = sorted(filter(Path.is_file, root.rglob("*")), key=attrgetter("name"))
+        return {name: list(paths) for name, paths in groupby(files, attrgetter("name"))}
+
+    def candidates(name: PurePosixPath) -> list[Path]:
+        inside = not name.is_absolute() and ".." not in name.parts
+        if inside and (place := next(filter(os.path.isfile, (folder / name, root / "images" / name)), None)):
+            return [place]
+        namesakes = by_name().get(name.name, [])
+        return [path for path in namesakes if path.parts[-len(name.parts) :] == name.parts] or namesakes
+
+    found: dict[Path, str] = {}
+    for label in labels.frames:
+        if len(paths := candidates(PurePosixPath(label.file.replace("\\", "/")))) != 1:
+            problem = f"and {len(paths)} pictures have that name" if paths else "which is not among the pictures"
+            raise InputError(f"{annotations.name} labels {label.file}, {problem}")
+        if paths[0] in found:
+            raise InputError(f"{annotations.name} labels {found[paths[0]]} and {label.file}, but only one is there")
+        found[paths[0]] = label.file
+    return list(found)
 
 
 def _keypoints(numbers: Sequence[float], count: int, where: str) -> Floats:

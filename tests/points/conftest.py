@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from inference.model import Model
@@ -11,6 +13,15 @@ def arm_frames(tmp_path_factory):
     folder = tmp_path_factory.mktemp("arm")
     simulate(folder, frames=6, test_frames=40, seed=1)
     return folder
+
+
+@pytest.fixture
+def cvat_frames(arm_frames, tmp_path):
+    """The training frames in the folders that CVAT exports."""
+    pictures = shutil.copytree(arm_frames / "train", tmp_path / "cvat/images/default")
+    (tmp_path / "cvat/annotations").mkdir()
+    (pictures / "annotations.json").rename(tmp_path / "cvat/annotations/person_keypoints_default.json")
+    return tmp_path / "cvat"
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drivers.errors import InputError
-from inference.points.coco import Label, Labels, coco_document, read_coco
+from inference.points.coco import Label, Labels, coco_document, find_pictures, read_coco
 from inference.points.sampling import candidate_frames, spread, worth_labelling
 
 KEYPOINTS = np.array([[1.5, 2, 2], [3, 4, 1], [0, 0, 0]])
@@ -71,12 +71,53 @@ def test_any_value_anywhere_is_read_or_refused(tmp_path_factory, section, key, v
         assert all(f.keypoints is None or f.keypoints.shape == (len(labels.names), 3) for f in labels.frames)
 
 
+def test_what_other_tools_write_is_understood(tmp_path):
+    content = document()
+    content["categories"] += [{"id": 0, "name": "parent"}, {"id": 2, "keypoints": ["unused"]}]
+    content["categories"][0]["keypoints"] = [1, 2, 3]
+    content["annotations"] = [
+        {"image_id": 1, "category_id": 1, "keypoints": [5, 6, 1, 7, 8, 1, 0, 0, 0], "bbox": None},
+        {"image_id": 1, "category_id": 1, "bbox": [1, 1, 4, 4]},
+        {"image_id": 2, "category_id": 1, "keypoints": [0] * 9, "bbox": [1, 1, 4, 4]},
+        {"image_id": 3, "category_id": 1, "keypoints": [0] * 9, "bbox": [0] * 4},
+    ]
+    labels = read(tmp_path, content)
+    flagged_with_ones, only_a_box, empty_scene = (frame.keypoints for frame in labels.frames)
+    assert labels.names == ["1", "2", "3"]
+    assert flagged_with_ones[:, 2].tolist() == [2, 2, 0]
+    assert only_a_box is None
+    assert not empty_scene.any()
+
+
+def pictures_found(folder, annotations, files, named):
+    for file in files:
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        (folder / file).touch()
+    found = find_pictures(folder / annotations, Labels(NAMES, [Label(name, 0, 0, None) for name in named]))
+    return [str(path.relative_to(folder)) for path in found]
+
+
 @pytest.mark.parametrize("file", ["../a.jpg", "/elsewhere/a.jpg", "C:\\labels\\a.jpg"])
 def test_a_picture_is_looked_for_only_beside_its_labels(tmp_path, file):
-    (tmp_path / "set").mkdir()
-    for folder in (tmp_path, tmp_path / "set"):
-        (folder / "a.jpg").touch()
-    assert Label(file, 0, 0, None).path_beside(tmp_path / "set/labels.json") == tmp_path / "set/a.jpg"
+    assert pictures_found(tmp_path, "set/labels.json", ["a.jpg", "set/a.jpg"], [file]) == ["set/a.jpg"]
+
+
+def test_pictures_are_found_in_the_layout_of_cvat_and_of_coco_itself(tmp_path):
+    files = ["images/default/a.jpg", "val2017/one/b.jpg", "val2017/two/b.jpg"]
+    assert pictures_found(tmp_path, "annotations/x.json", files, ["a.jpg", "one/b.jpg", "two/b.jpg"]) == files
+
+
+@pytest.mark.parametrize(
+    ("files", "named", "cause"),
+    [
+        (["a.jpg"], ["b.jpg"], "b.jpg, which is not among the pictures"),
+        (["one/a.jpg", "two/a.jpg"], ["a.jpg"], "2 pictures have that name"),
+        (["a.jpg"], ["one/a.jpg", "two/a.jpg"], "only one is there"),
+    ],
+)
+def test_labels_never_land_on_a_picture_that_may_be_another(tmp_path, files, named, cause):
+    with pytest.raises(InputError, match=cause):
+        pictures_found(tmp_path, "labels.json", files, named)
 
 
 @given(length=st.integers(0, 2000), count=st.integers(2, 50))

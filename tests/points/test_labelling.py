@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
+from app.state import State
+from app.workflows.points.store import SCHEMA, Store, StoredFrame
 from inference.archives import pack
 from simulator.emulators.camera import CameraEmulator
 from simulator.points.scene import NAMES, ArmScene
@@ -57,14 +59,15 @@ def write_video(path, pictures):
     return path
 
 
-def test_labels_are_imported_kept_through_a_kill_exported_and_trained_on(cell, arm_frames, tmp_path):
+def test_labels_are_imported_kept_through_a_kill_exported_and_trained_on(cell, arm_frames, cvat_frames, tmp_path):
     files = sorted((arm_frames / "train").iterdir())
-    assert "was not sent with it" in refusal(cell, "add_frames", uploads=[cell.upload(path) for path in files[:3]])
+    assert "is not among the pictures" in refusal(cell, "add_frames", uploads=[cell.upload(path) for path in files[:3]])
     assert states(cell) == []
     assert not list(cell.state.glob("pipelines/points/frames/*"))
-    (tmp_path / "set.zip").write_bytes(pack(arm_frames / "train"))
+    (tmp_path / "set.zip").write_bytes(pack(cvat_frames))
     assert call(cell, "add_frames", uploads=[cell.upload(tmp_path / "set.zip")])["new"] == 6
-    assert call(cell, "add_frames", uploads=[cell.upload(path) for path in files])["new"] == 0
+    again = call(cell, "add_frames", uploads=[cell.upload(path) for path in files])
+    assert (again["new"], again["labels_left_out"]) == (0, 0)
 
     video = write_video(tmp_path / "clip.avi", [SCENE.picture(T_S), SCENE.picture(T_S, arm=False)])
     easy, puzzling = call(cell, "add_frames", uploads=[cell.upload(video)])["ids"]
@@ -105,6 +108,18 @@ def test_labels_are_imported_kept_through_a_kill_exported_and_trained_on(cell, a
     cell.call("models/activate", pipeline="points", name="mine")
     wait_for(lambda: cell.result("points")["model"] == "mine")
     assert cell.status()["pipelines"]["points"]["workflow"] == {"simulated_model": False}
+
+
+async def test_imported_labels_replace_a_models_but_not_a_persons_and_the_reply_says_so(tmp_path):
+    def frame(stage, x):
+        return StoredFrame("a.jpg", "a.jpg", 8, 6, b"", stage, json.dumps({"tip": {"x": x, "y": 1}}).encode())
+
+    state = State(tmp_path)
+    await state.create(SCHEMA)
+    store, steps = Store(state, "points", tmp_path), [("model-labelled", 1), ("waiting", 2), ("done", 3), ("done", 4)]
+    assert [(await store.add([frame(*step)])).labels_left_out for step in steps] == [0, 0, 0, 1]
+    assert [(kept.stage, kept.points) for kept in await store.frames()] == [("done", frame("done", 3).points)]
+    state.close()
 
 
 async def test_an_operator_corrects_the_models_guess_and_loses_nothing(page, cell, arm_frames):
@@ -165,3 +180,8 @@ async def test_an_operator_corrects_the_models_guess_and_loses_nothing(page, cel
     await expect(page.locator("#points-source")).to_have_text("arm0000.jpg")
     await page.get_by_role("button", name="Remove frame").click()
     await expect(page.locator("#points-count")).to_have_text("1 of 1 frames done")
+
+    await page.get_by_role("tab", name="Train").click()
+    call(cell, "add_frames", uploads=[cell.upload(arm_frames / "test/arm0001.jpg")])
+    await page.get_by_role("tab", name="Label").click()
+    await expect(page.locator("#points-count")).to_have_text("1 of 2 frames done")

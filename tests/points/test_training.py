@@ -73,6 +73,10 @@ def test_model_labels_are_never_test_truth(arm_frames, tmp_path):
         train([folder], tmp_path / "model")
 
 
+def test_another_tools_folder_is_read_with_its_labels(cvat_frames):
+    assert len(Dataset.read([cvat_frames], 640).trusted) == 6
+
+
 def test_placements_are_learned_even_if_no_frame_shows_every_point(arm_frames):
     points, _ = stacked_truth(Dataset.read([arm_frames / "test"], 640).trusted)
     partial, everything = points[1:].copy(), np.ones(8, bool)

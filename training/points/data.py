@@ -11,7 +11,7 @@ from drivers.recording.reader import is_recording, read_samples
 from drivers.samples import Frame, Image
 from inference.model import DataCredit
 from inference.pictures import read_image
-from inference.points.coco import ANNOTATIONS, Label, from_keypoints, read_coco
+from inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, read_coco
 from inference.points.maps import Flags, Floats, rescale, working_picture
 from inference.points.sampling import candidate_frames, spread
 from training.points.augment import Example
@@ -59,8 +59,7 @@ class Dataset:
     def read(cls, paths: list[Path], width: int) -> "Dataset":
         dataset = cls()
         for path in paths:
-            annotations = path / ANNOTATIONS if path.is_dir() else path
-            if annotations.suffix.lower() == ".json" and annotations.is_file():
+            if annotations := _coco_file(path):
                 dataset._add_coco(annotations, width)
             else:
                 dataset.unlabelled += _unlabelled(path, width)
@@ -77,16 +76,29 @@ class Dataset:
             raise InputError(f"{path} names the points {', '.join(labels.names)}; expected {', '.join(self.names)}")
         order = [labels.names.index(name) for name in self.names]
         self.credits.append(labels.credit or DataCredit(name=path.resolve().parent.name))
-        waiting = [label for label in labels.frames if label.keypoints is None]
-        self.unlabelled += spread(waiting, MAX_UNLABELLED, lambda label: _picture(path, label, width))
-        for label in labels.frames:
+        frames = list(zip(find_pictures(path, labels), labels.frames, strict=True))
+        waiting = [(file, label) for file, label in frames if label.keypoints is None]
+        self.unlabelled += spread(waiting, MAX_UNLABELLED, lambda frame: _picture(*frame, width))
+        for file, label in frames:
             if label.keypoints is not None:
-                picture = _picture(path, label, width).labelled(label.keypoints[order], by_model=label.by_model)
+                picture = _picture(file, label, width).labelled(label.keypoints[order], by_model=label.by_model)
                 (self.model_labelled if label.by_model else self.trusted).append(picture)
 
 
-def _picture(annotations: Path, label: Label, width: int) -> Picture:
-    image = read_image(label.path_beside(annotations))
+def _coco_file(path: Path) -> Path | None:
+    """The file itself, or a folder's under the name that CellSense, Roboflow, CVAT or Label Studio gives it."""
+    if not path.is_dir():
+        return path if path.suffix.lower() == ".json" else None
+    for pattern in (ANNOTATIONS, "*.coco.json", "annotations/*.json", "result.json"):
+        if len(files := sorted(path.glob(pattern))) > 1:
+            raise InputError(f"{path} holds {files[0].name} and {files[1].name}; name the files to use")
+        if files:
+            return files[0]
+    return None
+
+
+def _picture(file: Path, label: Label, width: int) -> Picture:
+    image = read_image(file)
     label.check_size(image)
     return Picture.of(label.file, image, width)
 

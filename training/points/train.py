@@ -15,6 +15,7 @@ from inference.points.maps import CROP_PX
 from inference.points.placements import Placements
 from training.export import export_onnx
 from training.options import Against, Data, Out
+from training.points.augment import mirror_order
 from training.points.data import Dataset, Picture, hold_out
 from training.points.scoring import Comparison, stacked_truth
 from training.points.self_labelling import self_label
@@ -35,6 +36,7 @@ def train(
     width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
     adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
     self_labelling: Annotated[bool, typer.Option(help="Also learn from the frames that have no labels.")] = True,
+    mirror: Annotated[bool, typer.Option(help="Mirror the pictures if the names pair left with right.")] = True,
     frames: Annotated[int | None, typer.Option(min=MIN_FRAMES, help="Use only so many labelled frames.")] = None,
     credit: Annotated[
         tuple[str, str, str] | None, typer.Option(metavar="NAME SOURCE LICENCE", help="The data's, for the card.")
@@ -56,8 +58,9 @@ def train(
 
     placements = Placements.learn(stacked_truth(fitted)[0])
     parameters = Parameters(names=names, width=width, refine=True, placements=PlacementParameters.of(placements))
+    twins = mirror_order(names) if mirror else None
     finder, refiner = (
-        Trainer(role, names, steps, seed, placements, adversarial=adversarial) for role in (FINDER, REFINER)
+        Trainer(role, steps, seed, placements, twins, adversarial=adversarial) for role in (FINDER, REFINER)
     )
     locator = Locator(parameters, finder.predict, refiner.predict)
     guessed = dataset.model_labelled

@@ -10,7 +10,7 @@ from inference.points.maps import CROP_PX, Floats, halved, rescale
 from inference.points.placements import Placements
 from training.points import losses
 from training.points.adversary import Adversary
-from training.points.augment import Augmenter, Crops, Example, mirror_order
+from training.points.augment import Augmenter, Crops, Example
 from training.points.data import Picture
 from training.points.network import STRIDE, UNet
 from training.points.optimiser import Optimiser
@@ -35,17 +35,17 @@ REFINER = Role("refiner", half_size=False, crops=Crops(side=CROP_PX, jitter=9, a
 
 class Trainer:
     def __init__(
-        self, role: Role, names: list[str], steps: int, seed: int, placements: Placements, *, adversarial: bool
+        self, role: Role, steps: int, seed: int, placements: Placements, mirror: list[int] | None, *, adversarial: bool
     ) -> None:
         torch.manual_seed(seed)
         self.role = role
-        self.network = UNet(len(names))
+        self.network = UNet(len(placements.covariance))
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._steps = steps
         self._done = 0
         self._placements = placements
         self._optimiser = Optimiser(self.network)
-        self._augmenter = Augmenter(role.crops, mirror_order(names), seed)
+        self._augmenter = Augmenter(role.crops, mirror, seed)
         self._adversary = Adversary(seed) if adversarial else None
 
     def run(self, trusted: list[Picture], model_labelled: list[Picture], until: float = 1.0) -> None:

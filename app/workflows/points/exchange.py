@@ -16,7 +16,16 @@ from drivers.jpeg import from_jpeg, to_jpeg
 from drivers.samples import Image
 from inference.archives import pack, unpack
 from inference.pictures import IMAGE_SUFFIXES, read_image
-from inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document, from_keypoints, read_coco
+from inference.points.coco import (
+    ANNOTATIONS,
+    Label,
+    Labels,
+    as_keypoints,
+    coco_document,
+    find_pictures,
+    from_keypoints,
+    read_coco,
+)
 from inference.points.maps import Floats
 from inference.points.pipeline import PointsPipeline
 from inference.points.sampling import candidate_frames, doubt, spread, thumbnail
@@ -36,7 +45,7 @@ def take_files(
     uploads: list[Path], per_video: int, scratch: Path, pictures: Path
 ) -> tuple[list[StoredFrame], list[str] | None]:
     """The frames in a user's files, and the points' names if a COCO file is among them."""
-    files = sorted(_laid_out(uploads, scratch))
+    files = sorted(_laid_out(uploads, scratch.absolute()))
     frames, names, labelled = [], None, set()
     stills = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
     if len(stills) > MAX_FRAMES:
@@ -46,9 +55,7 @@ def take_files(
         if names and set(names) != set(labels.names):
             raise InputError(f"{annotations.name} names other points than the COCO file before it")
         names = names or labels.names
-        for label in labels.frames:
-            if (path := label.path_beside(annotations)) not in stills:
-                raise InputError(f"{annotations.name} labels {label.file}, which was not sent with it")
+        for label, path in zip(labels.frames, find_pictures(annotations, labels), strict=True):
             labelled.add(path)
             frames.append(_with_label(_keep_file(pictures, path, label), label, labels.names))
     frames += [_keep_file(pictures, path) for path in stills if path not in labelled]
@@ -62,15 +69,15 @@ def take_files(
 
 def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
     """Loose files side by side, as a COCO file expects its pictures, and each archive in a folder of its own."""
-    labelled = any(upload.suffix.lower() == ".json" for upload in uploads)
+    loose, labelled = scratch / "loose", any(upload.suffix.lower() == ".json" for upload in uploads)
     for number, upload in enumerate(dict.fromkeys(uploads)):
-        own = scratch / f".{number}"
+        own = scratch / str(number)
         if upload.suffix.lower() == ".zip":
             yield from filter(Path.is_file, unpack(upload, own).rglob("*"))
         else:
-            if (taken := (scratch / upload.name).exists()) and labelled:
+            if (taken := (loose / upload.name).exists()) and labelled:
                 raise InputError(f"two files are named {upload.name}, so labels could be mixed up; zip the folder")
-            path = (own if taken else scratch) / upload.name
+            path = (own if taken else loose) / upload.name
             path.parent.mkdir(exist_ok=True)
             path.hardlink_to(upload)
             yield path

@@ -54,6 +54,8 @@ class Added(Message):
     ids: list[int]
     """Of the frames taken, those that were there already included."""
     new: int
+    labels_left_out: int
+    """Frames that came with other labels than a person had already given them here. Those here stay."""
 
 
 class Skipped(Message):

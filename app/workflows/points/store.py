@@ -1,7 +1,7 @@
 """A pipeline's frames and their labels. A picture is on the disk before the row that names it."""
 
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,14 @@ CREATE TABLE IF NOT EXISTS point_frames (
     UNIQUE (pipeline, file)
 );
 CREATE TABLE IF NOT EXISTS point_names (pipeline TEXT PRIMARY KEY, names BLOB)
+"""
+REPLACEABLE = "stage IN ('waiting', 'model-labelled') AND excluded.stage != 'waiting'"
+ADD = f"""
+INSERT INTO point_frames (pipeline, file, source, width, height, thumbnail, stage, points)
+VALUES (:pipeline, :file, :source, :width, :height, :thumbnail, :stage, :points)
+ON CONFLICT DO UPDATE SET
+    stage = iif({REPLACEABLE}, excluded.stage, stage), points = iif({REPLACEABLE}, excluded.points, points)
+RETURNING id, points
 """
 MARKS = TypeAdapter(Marks)
 
@@ -69,27 +77,23 @@ class Store:
         return await self._select("AND stage != 'done' AND suggested_by IS NOT ?", model)
 
     async def add(self, frames: list[StoredFrame], names: list[str] | None = None) -> Added:
-        """All or none. Labels that come with a known picture replace its own only if that is still waiting."""
+        """All or none. Labels that come with a known picture never replace those that a person gave it here."""
 
         def insert(database: sqlite3.Connection) -> Added:
             def count() -> int:
                 query = "SELECT count(*) FROM point_frames WHERE pipeline = ?"
                 return int(database.execute(query, [self._pipeline]).fetchone()[0])
 
-            before, ids = count(), []
+            before, ids, left_out = count(), [], 0
             for f in frames:
-                ids += database.execute(
-                    """INSERT INTO point_frames (pipeline, file, source, width, height, thumbnail, stage, points)
-                    VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-                    stage = iif(stage = 'waiting', excluded.stage, stage),
-                    points = iif(stage = 'waiting', excluded.points, points) RETURNING id""",
-                    [self._pipeline, f.file, f.source, f.width, f.height, f.thumbnail, f.stage, f.points],
-                ).fetchone()
+                number, points = database.execute(ADD, asdict(f) | {"pipeline": self._pipeline}).fetchone()
+                ids.append(number)
+                left_out += f.stage != "waiting" and orjson.loads(points) != orjson.loads(f.points)
             if count() > MAX_FRAMES:
                 raise Refused(f"at most {MAX_FRAMES} frames are kept, and there are {before}; remove some")
             if names:
                 self._put_names(database, names)
-            return Added(ids=list(dict.fromkeys(ids)), new=count() - before)
+            return Added(ids=list(dict.fromkeys(ids)), new=count() - before, labels_left_out=left_out)
 
         return await self._state.transaction(insert)
 

@@ -3,7 +3,8 @@
 import asyncio
 import shutil
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -117,7 +118,7 @@ class Workflow(base.Workflow):
     async def capture(self, request: Empty) -> Added:
         """Store the camera's next picture."""
         image, source = (await self.cell.frame(self.settings.device)).image, time.strftime("camera %Y-%m-%d %H:%M:%S")
-        async with self._changing:
+        async with self._adding():
             frame = await asyncio.to_thread(exchange.keep_picture, self._store.pictures, image, source)
             return await self._add([frame], None)
 
@@ -125,13 +126,10 @@ class Workflow(base.Workflow):
     async def add_frames(self, request: NewFrames) -> Added:
         """Store uploaded pictures, frames spread over uploaded videos, and COCO keypoints. All or none."""
         uploads, scratch = [self.cell.uploads.path(upload) for upload in request.uploads], self.cell.state.scratch()
-        async with self._changing:
+        async with self._adding():
             try:
                 job = uploads, request.per_video, scratch, self._store.pictures
                 return await self._add(*await self.cell.offload(exchange.take_files, *job))
-            except Exception:
-                await self._store.sweep()
-                raise
             finally:
                 await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -173,6 +171,16 @@ class Workflow(base.Workflow):
             raise InputError(f"place or hide {', '.join(missing)} first")
         await self._store.label(frame, names, request.points, stage)
         return Done()
+
+    @asynccontextmanager
+    async def _adding(self) -> AsyncIterator[None]:
+        """Frames that are refused leave no pictures behind."""
+        async with self._changing:
+            try:
+                yield
+            except Exception:
+                await self._store.sweep()
+                raise
 
     async def _add(self, frames: list[StoredFrame], names: list[str] | None) -> Added:
         own = await self._names()

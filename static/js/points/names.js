@@ -1,6 +1,6 @@
 // The dialog in which points are added, renamed and taken off the list.
 import { h } from "../dom.js";
-import { action } from "../ui.js";
+import { action, openDialog } from "../ui.js";
 
 /** Calls `save({names, renamed})` unless the user cancels. */
 export function editNames(names, save) {
@@ -12,6 +12,10 @@ export function editNames(names, save) {
 
   const rows = h(".stack.points-names", names.map(row));
   const add = () => rows.appendChild(row(null)).firstChild.focus();
+  const startOver = () => {
+    rows.replaceChildren();
+    add();
+  };
   const form = h(
     "form.stack",
     h("h2", "Points to label"),
@@ -20,6 +24,7 @@ export function editNames(names, save) {
     h(
       ".row",
       h("button", { type: "button", onclick: add }, "Add a point"),
+      h("button.quiet", { type: "button", onclick: startOver }, "Remove all"),
       h("span.grow"),
       h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
       h("button.primary", "Save"),
@@ -31,6 +36,6 @@ export function editNames(names, save) {
     await save({ names: fields.map((field) => field.value), renamed: Object.fromEntries(renamed) });
     dialog.close();
   });
-  const dialog = document.body.appendChild(h("dialog.points-dialog", { onclose: () => dialog.remove() }, form));
-  dialog.showModal();
+  const dialog = openDialog(form);
+  dialog.classList.add("points-dialog");
 }

@@ -1,7 +1,7 @@
 // Labelling: collect frames, correct the model's guesses, and go on to the frame that will teach it most.
 import { download, request, upload } from "../api.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
-import { action, badge, confirmed, isOperator } from "../ui.js";
+import { action, badge, confirmed, isOperator, showError, toast } from "../ui.js";
 import { editor } from "./editor.js";
 import { colourOf } from "./marks.js";
 import { editNames } from "./names.js";
@@ -13,6 +13,7 @@ const STATES = {
   "model-labelled": ["Model-labelled", "info"],
   done: ["Done", "good"],
 };
+const GUESSED = ["waiting", "model-labelled"];
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 export async function mount(page) {
@@ -48,7 +49,7 @@ export async function mount(page) {
 
   function render() {
     const { frame, marks, names, problem } = sheet;
-    const stateOf = (mark) => mark && (!mark.visible ? "hidden" : frame.state === "waiting" ? "guessed" : "placed");
+    const stateOf = (mark) => mark && (!mark.visible ? "hidden" : GUESSED.includes(frame.state) ? "guessed" : "placed");
     renderPoints(names.map((name) => [name, stateOf(marks.get(name))]), sheet.chosen);
     setText(part("source"), frame?.source ?? "");
     setText(part("saved"), problem ? `Not saved: ${problem.message}` : sheet.saved ? "All saved" : "Saving…");
@@ -111,6 +112,9 @@ export async function mount(page) {
     const added = await page.command("add_frames", { uploads });
     await reload();
     await openOffered();
+    if (added.labels_left_out) {
+      toast(`Labels for ${added.labels_left_out} of the frames were left out: those made here stay.`, "warn");
+    }
     const known = added.ids.length - added.new;
     return `Added ${added.new} frame${added.new === 1 ? "" : "s"}${known ? `; ${known} were here already` : ""}`;
   }
@@ -189,9 +193,19 @@ export async function mount(page) {
     work();
   });
   addEventListener("beforeunload", (event) => sheet.saved || event.preventDefault());
-  page.onTab("Label", (open) => (inFront = open));
 
-  await reload();
-  const last = collection.frames.find((frame) => String(frame.id) === sessionStorage.getItem(openFrameKey));
-  await (last ? open(last.id) : openOffered());
+  /** While another tab was open, frames may have been kept, and another model may have come to guess. */
+  async function resume() {
+    await reload();
+    const last = collection.frames.find((frame) => String(frame.id) === sessionStorage.getItem(openFrameKey));
+    if (!last) await openOffered();
+    else if (!sheet.frame || last.state === "waiting") await open(last.id);
+  }
+
+  let resumed;
+  page.onTab("Label", (isOpen) => {
+    inFront = isOpen;
+    if (isOpen) resumed = resume().catch(showError);
+  });
+  await resumed;
 }
