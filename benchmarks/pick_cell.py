@@ -1,6 +1,6 @@
 """Simulated picks through a real daemon over REST, and two blind pickers that show the simulator can be failed.
 
-python -m benchmarks.pick_cell [baselines] [known] [new] [drift]
+python -m benchmarks.pick_cell [baselines] [known] [new] [porous] [drift]
 """
 
 import asyncio
@@ -76,6 +76,16 @@ async def new():
     report("rings, never seen", by_hundred=learning.reshape(-1, 100).mean(1).tolist(), next_200=after.mean())
 
 
+async def porous():
+    """Parts that seal only away from their middle, where the network is surest."""
+    for shape, porous_mm in ((Shape.BLOCK, 9), (Shape.CYLINDER, 10)):
+        async with cell(scene := BinScene(SEEDS[2], shape)) as (cobot, _):
+            scene.heap.porous_mm = porous_mm
+            results = await picks(cobot, 300)
+        by_hundred = results.reshape(-1, 100).mean(1).tolist()
+        report(f"{shape}s, porous in the middle", first_20=results[:20].mean(), by_hundred=by_hundred)
+
+
 async def drift():
     async with cell(scene := BinScene(SEEDS[1])) as (cobot, daemon):
         scene.cup_error_mm, results, found = np.array([5.0, -3.0]), [], None
@@ -117,6 +127,6 @@ async def baselines():
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (baselines, known, new, drift)}
+    runs = {run.__name__: run for run in (baselines, known, new, porous, drift)}
     for name in sys.argv[1:] or runs:
         asyncio.run(runs[name]())

@@ -10,11 +10,11 @@ import typer
 from app.files import write_atomically
 from drivers.console import emit
 from drivers.errors import InputError
-from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
+from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board, read_photo, size_of
 from inference.model import Model
 from inference.pick.pipeline import PickPipeline
 from inference.pick.scorer import Scorer, probability
-from inference.pictures import image_files, read_frames, read_image
+from inference.pictures import image_files, read_frames
 
 MAX_PHOTOS = 200
 TILES_AT_ONCE = 32
@@ -33,17 +33,15 @@ def calibrate(
     views, skipped, size = list[Points](), [], (0, 0)
     for file in files:
         try:
-            image = read_image(file)
+            image = read_photo(file)
             if (view := find_board(image, corners)) is None:
                 raise InputError(f"{file} shows no whole board of {board} inner corners")
-        except InputError as error:
+        except (InputError, OSError) as error:
             print(f"Left out: {error}", file=sys.stderr)
             skipped.append(file.name)
             continue
         if views and image.shape[1::-1] != size:
-            raise InputError(
-                f"{file} is {image.shape[1]} x {image.shape[0]}; expected {size[0]} x {size[1]} like the others"
-            )
+            raise InputError(f"{file} is {size_of(image)}; expected {size[0]} x {size[1]} like the others")
         size = image.shape[1], image.shape[0]
         views.append(view)
     lens, _ = fit_lens(views, corners, size)

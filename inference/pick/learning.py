@@ -1,6 +1,5 @@
 """What outcomes teach without a training run: a part's own head, and where the cup really lands."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,9 +8,9 @@ from numpy.typing import NDArray
 from inference.pick.scorer import Head, Scorer, probability, refine
 from inference.pick.tiles import Attempts
 
-# How firmly a head is held to the network's own answer, in attempts' worth of evidence.
-FEATURE_PRIOR = 100.0
-SCALE_PRIOR = 5.0
+PRIOR = 5.0  # how firmly a head is held to the scores so far, in attempts' worth of evidence
+FOLDS = 5
+BETTER_NATS = 3.0
 SEARCH_PX = 14  # in the network's pixels: about half a part
 MIN_OF_EACH = 8
 CONVINCING_NATS = 8.0  # a search over offsets finds about 3 by chance
@@ -31,18 +30,32 @@ def teachable(success: NDArray[np.bool_]) -> bool:
     return bool(min(success.sum(), (~success).sum()) >= MIN_OF_EACH)
 
 
-def fit_head(scorer: Scorer, attempts: Attempts) -> Head:
-    """Logistic regression on the frozen features. Every tile counts in all its turns, so a head knows no direction."""
-    encoded = scorer.encode(scorer.views(attempts.tiles))[:, :, 0, 0].astype(float)
+def better_head(scorer: Scorer, attempts: Attempts) -> Head | None:
+    """A logistic regression on the frozen features, if it explains held-out attempts better than the scorer does.
+
+    Where the scorer is right, the failures left are those that no picture shows, and fitting them only adds noise.
+    The fit starts from the scorer's own head, so a lesson outlasts the attempts that taught it. Every tile counts
+    in all its turns, so a head knows no direction.
+    """
+    encoded, success = scorer.encode(scorer.views(attempts.tiles))[:, :, 0, 0].astype(float), attempts.success
     mean = encoded.mean(0)
-    inputs = np.c_[encoded - mean, np.ones(len(encoded))]
-    prior = np.r_[1, np.zeros(len(mean) - 1), mean[0]]
-    stiffness = np.r_[SCALE_PRIOR, FEATURE_PRIOR * np.full(len(mean) - 1, encoded[:, 1:].var(0).mean() + 1e-6), 0.5]
-    weights = _regress(inputs, attempts.success.repeat(8), prior, 8 * stiffness)
+    views = np.c_[encoded - mean, np.ones(len(encoded))].reshape(len(success), 8, -1)
+    prior = np.eye(len(mean) + 1)[0] if scorer.head is None else scorer.head.astype(float)
+    prior[-1] += prior[:-1] @ mean
+    stiffness = np.r_[PRIOR, np.full(len(mean) - 1, PRIOR * encoded[:, 1:].var(0).mean() + 1e-6), 0.5]
+
+    def fit(chosen: NDArray[np.bool_]) -> NDArray[np.float64]:
+        return _regress(np.concatenate(views[chosen]), success[chosen].repeat(8), prior, 8 * stiffness)
+
+    inputs, folds = views.mean(1), np.arange(len(success)) % FOLDS
+    held_out = sum(_log_likelihood(inputs[folds == n] @ fit(folds != n), success[folds == n]) for n in range(FOLDS))
+    if held_out < _likelihood(inputs @ prior, success) + BETTER_NATS:
+        return None
+    weights = fit(np.ones_like(success))
     return Head(network=scorer.network, weights=[*weights[:-1], weights[-1] - weights[:-1] @ mean])
 
 
-def find_landing(scorer: Scorer, attempts: Attempts, near_px: Sequence[float] = (0, 0)) -> Landing:
+def find_landing(scorer: Scorer, attempts: Attempts) -> Landing:
     """The offset from the aim at which the scores best explain the outcomes.
 
     The network was trained on tiles turned every way, so it cannot have absorbed an offset itself.
@@ -50,13 +63,13 @@ def find_landing(scorer: Scorer, attempts: Attempts, near_px: Sequence[float] = 
     half = scorer.parameters.stride // 2
     steps = -(-SEARCH_PX // scorer.parameters.stride) * 2
     side = scorer.parameters.window + 2 * steps * half
-    windows = scorer.windows(attempts.tiles, near_px, side + 2 * half)[:, half:, half:]
+    windows = scorer.windows(attempts.tiles, (0, 0), side + 2 * half)[:, half:, half:]
     logits = np.empty((len(windows), 2 * steps + 2, 2 * steps + 2))
     for dy, dx in np.ndindex(2, 2):  # four shifted passes halve the grid step
         logits[:, dy::2, dx::2] = scorer.logits(windows[:, dy * half : dy * half + side, dx * half : dx * half + side])
     fit = np.apply_along_axis(_likelihood, 0, logits[:, :-1, :-1], attempts.success)
     row, column = np.unravel_index(fit.argmax(), fit.shape)
-    x, y = near_px + (refine(fit, np.array([[column, row]]))[0] - steps) * half * scorer.shrinkage
+    x, y = (refine(fit, np.array([[column, row]]))[0] - steps) * half * scorer.shrinkage
     return Landing((float(x), float(y)), float(fit.max() - fit[steps, steps]))
 
 
@@ -64,7 +77,9 @@ def _likelihood(logits: NDArray[np.float64], success: NDArray[np.bool_]) -> floa
     """Of the outcomes given these scores, after the best scaling that does not turn them upside down."""
     inputs = np.c_[logits - logits.mean(), np.ones(len(logits))]
     weights = _regress(inputs, success, np.zeros(2), np.full(2, 0.02))
-    return _log_likelihood(inputs @ np.maximum(weights, [0, -np.inf]), success)
+    if weights[0] < 0:  # no better than the same score for all
+        return _likelihood(np.zeros_like(logits), success)
+    return _log_likelihood(inputs @ weights, success)
 
 
 def _log_likelihood(logits: NDArray[np.float64], success: NDArray[np.bool_]) -> float:

@@ -19,12 +19,12 @@ from inference.pick.bin import Bin
 from inference.pick.heights import Contact, Contacts, heap_z_mm
 from inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
 from inference.pick.tiles import tile_px_for
-from inference.pick.watch import Watch
+from inference.pick.watch import Sight, Watch
 from inference.pictures import read_frames
 from inference.pipeline import Fields, Pipeline, PipelineSettings
 
 MIN_SHOWN_SCORE = 0.1
-View = Literal["clear", "blocked", "moved", "resized", "uncalibrated"]
+View = Literal[Sight, "resized", "uncalibrated"]
 
 
 class PickSettings(PipelineSettings):
@@ -39,7 +39,7 @@ class PickSettings(PipelineSettings):
     explore: float = Field(0.02, ge=0, le=1)
     """The share of picks that aim a little beside the best spot, to keep learning."""
     kept_attempts: int = Field(50_000, ge=100, le=10_000_000)
-    """The oldest attempts are deleted past this number; each takes 5 to 20 kB."""
+    """A part's oldest successes and failures are deleted past this number; each takes 5 to 20 kB."""
 
 
 class Candidate(BaseModel):

@@ -13,6 +13,7 @@ from pydantic import BaseModel, Field, ValidationError
 from drivers.errors import InputError
 from drivers.samples import Image
 from drivers.validation import explain
+from inference.calibration.lens import Points
 from inference.model import Model
 from inference.pick.tiles import NETWORK_TILE_PX, cut_tile, middle, shrink
 
@@ -21,7 +22,6 @@ BATCH = 256
 MIN_TILE_PX, MAX_TILE_PX = 28, 2048
 MAX_NETWORK_PIXELS = 2_000_000
 Floats = NDArray[np.float32]
-Points = NDArray[np.float64]
 
 
 class Parameters(BaseModel, allow_inf_nan=False):

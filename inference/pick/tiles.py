@@ -50,18 +50,24 @@ class Attempts:
     success: NDArray[np.bool_]
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> "Attempts":
-        """From recordings, and from folders with `success/` and `fail/`, whose files are named in the order of time."""
-        found = [pair for path in paths for pair in (_recorded(path) if is_recording(path) else _filed(path))]
-        if not found:
+    def read(cls, paths: Sequence[Path], tile_px: int | None = None) -> "Attempts":
+        """From folders with `success/` and `fail/`, whose files are named in the order of time, and from recordings.
+
+        A recorded tile was cut to its own part and calibration, so it is brought to `tile_px`.
+        """
+        filed = [pair for path in paths if not is_recording(path) for pair in _filed(path)]
+        recorded = [pair for path in paths if is_recording(path) for pair in _recorded(path)]
+        if not filed and not recorded:
             raise InputError(f"{paths[0]} holds no attempts")
-        return cls([tile for tile, _ in found], np.array([success for _, success in found]))
+        decoded = cls.decode(recorded, tile_px or (len(filed[0][0]) if filed else None))
+        return cls([tile for tile, _ in filed] + decoded.tiles, np.array([ok for _, ok in (*filed, *recorded)]))
 
     @classmethod
-    def decode(cls, stored: Sequence[tuple[bytes, bool]], tile_px: int) -> "Attempts":
-        """Tiles that were cut under another calibration are brought to this size."""
+    def decode(cls, stored: Sequence[tuple[bytes, bool]], tile_px: int | None = None) -> "Attempts":
+        """Tiles that were cut under another calibration are brought to this size; by default, to the newest's."""
+        side_px = tile_px or (len(from_jpeg(stored[-1][0])) if stored else 0)
         tiles = (from_jpeg(jpeg) for jpeg, _ in stored)
-        return cls([shrink(tile, len(tile) / tile_px) for tile in tiles], np.array([ok for _, ok in stored], bool))
+        return cls([shrink(tile, len(tile) / side_px) for tile in tiles], np.array([ok for _, ok in stored], bool))
 
     def write(self, folder: Path) -> None:
         for outcome in OUTCOMES:
@@ -81,8 +87,8 @@ def _filed(folder: Path) -> list[tuple[Image, bool]]:
     return [(read_image(path), outcome == "success") for _, path, outcome in files]
 
 
-def _recorded(recording: Path) -> list[tuple[Image, bool]]:
+def _recorded(recording: Path) -> list[tuple[bytes, bool]]:
     attempts = [message for topic, message in read_messages(recording) if topic.endswith(".attempts")]
     set_aside = {number for attempt in attempts for number in attempt["set_aside"]}
     kept = (attempt for attempt in attempts if attempt["teaches"] and attempt["id"] not in set_aside)
-    return [(from_jpeg(b64decode(attempt["jpeg"])), attempt["result"] == "success") for attempt in kept]
+    return [(b64decode(attempt["jpeg"]), attempt["result"] == "success") for attempt in kept]

@@ -20,7 +20,7 @@ from inference.pick.bin import Bin
 from inference.pick.scorer import Floats
 from inference.pick.tiles import shrink
 
-View = Literal["clear", "blocked", "moved"]
+Sight = Literal["clear", "blocked", "moved"]
 
 WATCH_WIDTH_PX = 640  # the lengths below are in pixels of a picture this wide
 STRETCH_PX = 22  # the rim is compared stretch by stretch
@@ -69,7 +69,7 @@ class Watch:
                 "draw it on the rim's inner edge, or make the rim stand out with tape"
             )
 
-    def view(self, image: Image) -> View:
+    def view(self, image: Image) -> Sight:
         shifted = sliding_window_view(self._profiles(_small(image)), self._rim.shape[1], axis=1)
         unlike = unlikeness(shifted, self._rim[:, None])
         in_place = unlike[:, SEARCH_PX - self._moved_px + 1 : SEARCH_PX + self._moved_px].min(1)

@@ -62,6 +62,7 @@ class Heap:
         self.solids = solids
         self.rng = rng
         self.parts: list[Part] = []
+        self.porous_mm = 0.0  # no cup seals this near to a part's middle, and no picture shows it
         self.height_mm = np.zeros(2 * ORIGIN[::-1] + 1, np.float32)
         self.owner = np.zeros(self.height_mm.shape, np.int16)  # 0 is the floor, n the nth part
 
@@ -88,7 +89,12 @@ class Heap:
         reachable = cv2.dilate(height, tool) < height + 8  # the cup stands this far out of the tool
         seen = np.bincount(self.owner.ravel(), minlength=len(self.parts) + 1)[1:]
         free = np.r_[False, seen > [(1 - MAX_COVERED) * np.count_nonzero(part.half_mm) for part in self.parts]]
-        return np.asarray(on_one_part & (np.hypot(*slope) < MAX_LEAN) & (gap < MAX_GAP_MM) & reachable & free[owner])
+        seals = on_one_part & (np.hypot(*slope) < MAX_LEAN) & (gap < MAX_GAP_MM) & reachable & free[owner]
+        if self.porous_mm:
+            middles = ORIGIN + np.array([(0, 0), *(part.centre_mm for part in self.parts)])
+            y, x = np.indices(self.owner.shape)[:, rows, columns]
+            seals &= np.hypot(x - middles[owner, 0], y - middles[owner, 1]) >= self.porous_mm
+        return np.asarray(seals)
 
     def suck(self, x_mm: float, y_mm: float, air: bool = True) -> tuple[bool, float]:
         """Try a pick: whether a part came away, and the height of the contact. What is touched may move."""

@@ -82,7 +82,7 @@ def true_lens(scene):
     return Lens(fx=fx, fy=fy, cx=cx, cy=cy, distortion=[*scene.optics.distortion, 0], width=640, height=480)
 
 
-def calibrated_pipeline(scene, **setup):
+def calibrated_bin(scene):
     count = len(scene.heap.parts)
     scene.fill(0)
     touches = Touches(**cobot.touches(scene))
@@ -90,8 +90,12 @@ def calibrated_pipeline(scene, **setup):
     mapping = place_camera(touches, true_lens(scene)).mapping
     bin = draw_bin(mapping, touches, (640, 480), outline, keep_picture(scene.picture(0)))
     scene.fill(count)
+    return bin
+
+
+def calibrated_pipeline(scene, **setup):
     pipeline = PickPipeline(Model.find("simulated", "pick"), PickSettings())
-    pipeline.configure(Setup(bin=bin, **setup))
+    pipeline.configure(Setup(bin=calibrated_bin(scene), **setup))
     return pipeline
 
 

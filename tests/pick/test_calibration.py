@@ -2,14 +2,17 @@ import json
 
 import cv2
 import numpy as np
+import PIL.ExifTags
+import PIL.Image
 import pytest
 
 from app.workflows.pick.draft import Touches, draw_bin, place_camera
 from drivers.errors import InputError
-from inference.calibration.lens import Lens, fit_lens
+from inference.calibration.lens import Lens, fit_lens, read_photo
 from inference.calibration.mapping import fit_plane
 from inference.pick.bin import Descent, Outline
 from inference.pick.watch import keep_picture
+from inference.pictures import read_image
 from simulator.pick import cobot
 from simulator.pick.scene import BinScene
 from tests.harness import cellsense
@@ -54,6 +57,14 @@ def test_a_wide_angle_lens_is_calibrated_and_photos_without_a_board_are_named(tm
     assert lens.undistort([319.5 + 260, 239.5])[0, 0] == pytest.approx(319.5 + 260 * np.tan(1), abs=4)
 
 
+def test_a_photo_is_read_as_the_sensor_saw_it_however_the_camera_was_held(tmp_path):
+    exif = PIL.Image.Exif()
+    exif[PIL.ExifTags.Base.Orientation] = 6
+    PIL.Image.new("L", (64, 48)).save(tmp_path / "upright.jpg", exif=exif)
+    assert read_image(tmp_path / "upright.jpg").shape == (64, 48, 3)
+    assert read_photo(tmp_path / "upright.jpg").shape == (48, 64, 3)
+
+
 def test_too_few_boards_write_nothing_and_say_why(tmp_path):
     cv2.imwrite(str(tmp_path / "wall.png"), np.full((100, 100), 90, np.uint8))
     done = cellsense("calibrate", tmp_path, "--out", tmp_path / "lens.json", check=False)
@@ -90,10 +101,13 @@ def test_a_mistyped_point_is_named_and_gives_no_mapping(scene):
         (lambda touches: touches.floor.__delitem__(slice(2)), "3 floor points; expected at least 4"),
         (lambda touches: touches.rim.clear(), "0 rim points"),
         (lambda touches: [setattr(touch, "y_mm", touch.x_mm / 2) for touch in touches.floor], "lie on a line"),
+        (lambda touches: touches.floor.append(touches.rim.pop()), "z of point 6 is 70 mm from the floor's"),
+        (lambda touches: touches.rim.append(touches.floor.pop()), "z of point 9 is 70 mm from the rim's"),
+        (lambda touches: [vars(t).update(x_mm=t.x_mm / 1000, y_mm=t.y_mm / 1000) for t in touches.floor], "not metres"),
         (lambda touches: [setattr(touch, "z_mm", -50) for touch in touches.rim], "with z upward"),
     ],
 )
-def test_too_few_or_collinear_points_are_refused(scene, edit, complaint):
+def test_points_that_are_too_few_in_a_line_or_on_the_wrong_level_are_refused(scene, edit, complaint):
     edit(touches := Touches(**cobot.touches(scene)))
     with pytest.raises(InputError, match=complaint):
         place_camera(touches, true_lens(scene))

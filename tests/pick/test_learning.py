@@ -16,7 +16,7 @@ from drivers.jpeg import to_jpeg
 from inference.assets import MODELS
 from inference.model import Model
 from inference.pick.choice import Aim
-from inference.pick.learning import find_landing, fit_head
+from inference.pick.learning import _likelihood, better_head, find_landing
 from inference.pick.scorer import Scorer
 from inference.pick.tiles import Attempts, cut_tile
 from simulator.pick.scene import BinScene
@@ -58,9 +58,18 @@ def test_the_landing_is_found_where_it_is_and_not_where_there_is_none(scorer, at
     assert not find_landing(scorer, Attempts(drifted.tiles, np.roll(drifted.success, 7))).convincing
 
 
+def test_scores_that_are_upside_down_count_as_no_scores_and_so_lend_no_weight_to_a_drift():
+    success = np.arange(100) < 10
+    assert _likelihood(np.where(success, -3.0, 3.0), success) == pytest.approx(np.log(0.1**10 * 0.9**90), abs=0.1)
+
+
+def test_a_network_that_is_right_gets_no_head(scorer, attempts):
+    assert better_head(scorer, attempts) is None
+
+
 def test_a_head_learns_what_the_network_has_wrong_and_binds_to_that_network(scorer, attempts):
     contrary, taught = Attempts(attempts.tiles, ~attempts.success), np.arange(300) < 240
-    head, unseen = fit_head(scorer, contrary.select(taught)), contrary.select(~taught)
+    head, unseen = better_head(scorer, contrary.select(taught)), contrary.select(~taught)
 
     def auc():
         scores = scorer.score_tiles(unseen.tiles)
@@ -89,8 +98,19 @@ async def test_only_reported_successes_and_failures_train_and_bare_floor_is_thin
     for _ in range(104):
         await attempt("fail", bare_floor=True)
     assert len(await log.lessons("nut", 99)) == 2 + 13
-    await log.prune("nut")
-    assert await log.tally("nut") == (100, 0)
+    state.close()
+
+
+async def test_the_oldest_attempts_go_and_unreported_ones_push_out_no_lesson(tmp_path, monkeypatch):
+    monkeypatch.setattr("app.workflows.pick.attempts.KEPT_UNDECIDED", 10)
+    state = State(tmp_path)
+    await state.create(SCHEMA)
+    log = AttemptLog(state, "pick", kept=20)
+    for number in range(101):
+        pick_id = await log.add("nut", "best", Aim((1, 1), 0, 0, 0.5, b"tile", False))
+        if number < 25:
+            await log.report(OutcomeRequest(pick_id=pick_id, result="success"))
+    assert [row["id"] for row in await log.page("nut", 999, None, 999)] == [*range(101, 90, -1), *range(25, 5, -1)]
     state.close()
 
 
@@ -115,14 +135,12 @@ def test_a_cell_finds_its_drift_corrects_it_and_trains_on_what_it_stored(tmp_pat
         drift = wait_for(lambda: cell.health()["drift"])
         assert (drift["x_mm"], drift["y_mm"]) == pytest.approx((8.7, 4.7), abs=1.5)
         assert cell.health()["alert"] == "drift"
-        assert not cell.call("parts")["parts"][0]["taught"]
         aim = cell.next(1)
         cell.call("correct_drift")
         assert cell.health()["correction_mm"] == [-drift["x_mm"], -drift["y_mm"]]
         assert cell.next(1)["pick_id"] > aim["pick_id"]
         assert "no drift" in cell.refusal("correct_drift")
 
-        wait_for(lambda: cell.call("parts")["parts"][0]["taught"])
         cell.camera.frozen = True
         cell.daemon.call("jobs/start", pipeline="pick", name="mine", stored=True, options={"steps": 10})
         job = wait_for(lambda: (job := cell.daemon.status()["job"])["state"] != "running" and job, 400)

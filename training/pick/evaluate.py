@@ -29,8 +29,8 @@ def evaluate(
     epochs: Annotated[int, typer.Option(min=1, max=1000, help="Of the original network.")] = 30,
 ) -> None:
     """Rank attempts by the model's score beside the baselines, and find how far from its aim the cup landed."""
-    attempts, scorer = Attempts.read(data), Scorer(Model.find(model or PickPipeline.default_model, "pick"))
-    landing_px = scorer.parameters.landing_px
+    scorer = Scorer(Model.find(model or PickPipeline.default_model, "pick"))
+    attempts, landing_px = Attempts.read(data, scorer.tile_px), scorer.parameters.landing_px
     windows = scorer.windows(attempts.tiles, landing_px, scorer.parameters.window)
     methods: dict[str, NDArray[np.float64]] = {
         "ours": scorer.score_tiles(attempts.tiles, landing_px),

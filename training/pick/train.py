@@ -53,7 +53,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, max=2**32)] = 0,
 ) -> None:
     """Train on attempts: folders with tiles in success/ and fail/, or recordings. A fifth is held out to score."""
-    attempts = Attempts.read(data)
+    attempts = Attempts.read(data, tile_px)
     kept_back = held_out(len(attempts.tiles))
     training, test = attempts.select(~kept_back), attempts.select(kept_back)
     if not teachable(training.success) or test.success.all() or not test.success.any():

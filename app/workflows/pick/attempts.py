@@ -4,7 +4,7 @@ import math
 import sqlite3
 import time
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import count, takewhile
 from typing import Any
 
 from app.state import State
@@ -21,10 +21,13 @@ CREATE TABLE IF NOT EXISTS pick_attempts (
 CREATE INDEX IF NOT EXISTS pick_attempts_by_part ON pick_attempts (pipeline, part, id, result, way)
 """
 FACTS = "id, part, at_s, way, x_px, y_px, x_mm, y_mm, score, bare_floor, result, contact_z_mm, set_aside"
-DECIDED = "pipeline = ? AND part = ? AND result IN ('success', 'fail') AND way != 'hover'"
+HAS_RESULT = "ifnull(result, '') IN ('success', 'fail') AND way != 'hover'"
+DECIDED = f"pipeline = ? AND part = ? AND {HAS_RESULT}"
 # One bare-floor failure in eight teaches as much as all of them, and leaves room for the rest.
 TEACHES = "set_aside IS NULL AND NOT (bare_floor AND result = 'fail' AND id % 8)"
 RECENT = 200
+KEPT_UNDECIDED = 1000
+PRUNE_EVERY = 100  # attempts
 IMPROBABLE = 1e-4
 SUREST_PICK = 0.8  # failures come in clusters, so no pick counts as more certain than this
 RUN_OF_FAILURES, DRIFT = "run of failures", "drift"
@@ -53,8 +56,11 @@ class AttemptLog:
         self._state = state
         self._pipeline = pipeline
         self._kept = kept
+        self._added = count()
 
     async def add(self, part: str, way: str, aim: Aim) -> int:
+        if next(self._added) % PRUNE_EVERY == 0:
+            await self._prune(part)
         values = [self._pipeline, part, time.time(), way, *aim.pixel, aim.x_mm, aim.y_mm, aim.score, aim.bare_floor]
         return await self._state.execute(
             "INSERT INTO pick_attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?)",
@@ -123,14 +129,15 @@ class AttemptLog:
         sql = f"UPDATE pick_attempts SET set_aside = ? WHERE {DECIDED} AND id >= ? AND id < ? AND set_aside IS NULL"
         await self._state.execute(sql, [why, self._pipeline, part, ids.start, ids.stop])
 
-    async def prune(self, part: str) -> None:
-        mine = "pipeline = ?1 AND part = ?2"
-        oldest_kept = f"SELECT id FROM pick_attempts WHERE {mine} ORDER BY id DESC LIMIT 1 OFFSET ?3"
-        sql = f"DELETE FROM pick_attempts WHERE {mine} AND id < ({oldest_kept})"
-        await self._state.execute(sql, [self._pipeline, part, self._kept - 1])
-
     async def forget(self, part: str) -> None:
         await self._state.execute("DELETE FROM pick_attempts WHERE pipeline = ? AND part = ?", [self._pipeline, part])
+
+    async def _prune(self, part: str) -> None:
+        """Counted apart, so that a robot that only ever asks neither fills the disk nor pushes out the lessons."""
+        for kind, kept in ((HAS_RESULT, self._kept), (f"NOT ({HAS_RESULT})", KEPT_UNDECIDED)):
+            newest_first = f"SELECT id FROM pick_attempts WHERE pipeline = ? AND part = ? AND {kind} ORDER BY id DESC"
+            sql = f"DELETE FROM pick_attempts WHERE id IN ({newest_first} LIMIT -1 OFFSET ?)"
+            await self._state.execute(sql, [self._pipeline, part, kept])
 
     async def _decided(self, columns: str, part: str, rest: str = "", *values: int) -> list[Row]:
         sql = f"SELECT {columns} FROM pick_attempts WHERE {DECIDED} {rest}"

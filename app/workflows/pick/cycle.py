@@ -7,12 +7,13 @@ from base64 import b64encode
 from collections import deque
 from dataclasses import dataclass
 
-from app.workflows.pick.attempts import Report
+from app.workflows.pick.attempts import Report, Row
 from app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
-from app.workflows.pick.station import Station, Stored
+from app.workflows.pick.station import Station
 from app.workflows.pick.teacher import Teacher
 from app.workflows.pick.wizard import Wizard
 from drivers.commands import Refused, command
+from drivers.errors import InputError
 from inference.pick.bin import Descent
 from inference.pick.choice import Aim, Failure, Obstacle, Way, choose
 from inference.pick.heights import KEPT_CONTACTS, Contact, Contacts
@@ -52,10 +53,12 @@ class Cycle:
 
     async def start(self) -> None:
         stored = self._station.stored
-        self._aimed_by = self._aiming(stored)
+        self._aimed_by = self._aiming()
         recent = await self._station.log.since(stored.part, stored.aimed_after_id)
         failed = [row for row in recent[:AVOIDED_SPOTS] if row["result"] == "fail" and not row["set_aside"]]
         self._failures.extend(Failure((row["x_px"], row["y_px"]), row["tile"]) for row in reversed(failed))
+        for attempt in reversed(recent):
+            self._note_contact(attempt)
 
     @command("controller", logged=False)
     async def next(self, request: NextRequest) -> NextReply:
@@ -66,7 +69,7 @@ class Cycle:
                 return await self._answer(request.request_id)
             except TimeoutError as error:
                 status, detail = "stale", str(error)
-            except Refused as error:
+            except (Refused, InputError) as error:
                 status, detail = "fault" if self._runner.running else "stopped", str(error)
         return NextReply(status=status, request_id=request.request_id, detail=detail)
 
@@ -86,9 +89,10 @@ class Cycle:
     async def _answer(self, request_id: int) -> NextReply:
         if not self._runner.running:
             raise Refused("paused by an operator")
-        if self._aimed_by != (aiming := self._aiming(self._station.stored)):
+        if self._aimed_by != (aiming := self._aiming()):
             self._aimed_by, self._newest = aiming, None
             self._failures.clear()
+            self._contacts.clear()
         newest = self._newest
         if newest and newest.reply.request_id == request_id and time.monotonic() - newest.at_s < REPEATABLE_FOR_S:
             return newest.reply
@@ -125,15 +129,19 @@ class Cycle:
         return reply
 
     async def _take_note(self, report: Report) -> None:
-        attempt, bin = report.attempt, self._station.bin
+        attempt = report.attempt
         if attempt["result"] == "fail":
             self._failures.append(Failure((attempt["x_px"], attempt["y_px"]), attempt["tile"]))
         while report.set_aside and len(self._failures) > AVOIDED_WITHOUT_AIR:
             self._failures.popleft()
-        # A cup that reached the floor, or never came down, says nothing about the parts.
-        if bin and (z_mm := attempt["contact_z_mm"]) is not None and bin.floor_z_mm + 1 < z_mm < bin.descent.z_start_mm:
-            self._contacts.append((attempt["x_mm"], attempt["y_mm"], z_mm))
+        self._note_contact(attempt)
         await self._teacher.count(attempt["result"] == "success")
+
+    def _note_contact(self, attempt: Row) -> None:
+        """A cup that reached the floor or its limit, or never came down, says nothing about the parts."""
+        bin, z_mm = self._station.bin, attempt["contact_z_mm"]
+        if bin and z_mm is not None and max(bin.floor_z_mm, bin.descent.z_limit_mm) + 1 < z_mm < bin.descent.z_start_mm:
+            self._contacts.append((attempt["x_mm"], attempt["y_mm"], z_mm))
 
     def _publish(self, report: Report) -> None:
         """For recordings, which can be trained on."""
@@ -143,6 +151,7 @@ class Cycle:
             {"t_s": time.monotonic(), **facts, **lesson, "jpeg": b64encode(report.attempt["tile"]).decode()}
         )
 
-    def _aiming(self, stored: Stored) -> tuple[object, ...]:
-        """When this changes, earlier answers and failures no longer apply."""
+    def _aiming(self) -> tuple[object, ...]:
+        """When this changes, earlier answers, failures and heights no longer apply."""
+        stored = self._station.stored
         return stored.part, stored.aimed_after_id, stored.bin and stored.bin.model_dump(), self._wizard.draft.hover

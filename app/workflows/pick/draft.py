@@ -13,6 +13,7 @@ from inference.pick.watch import Watch
 MAX_VIEWS = 40
 MAX_RESIDUAL_MM = 4.0
 MIN_DEPTH_MM = 5.0
+MAX_UNEVEN_MM = 5.0
 
 
 class Touch(Message):
@@ -83,8 +84,12 @@ def study_lens(board: str, size_px: tuple[int, int], views: list[list[tuple[floa
 def place_camera(touches: Touches, lens: Lens) -> Placement:
     """A poor fit is kept without its mapping, so that the residuals show which point to touch again."""
     floor, rim = _places(touches.floor), _places(touches.rim)
+    if len(floor) and 0 < (span := np.ptp(floor[:, :2], axis=0).max()) < MIN_DEPTH_MM:
+        raise InputError(f"the floor points span only {span:g}; expected millimetres, not metres")
     require_spread(floor[:, :2], "floor points")
     require_spread(rim[:, :2], "rim points", at_least=3)
+    _require_level(floor, "floor", first_number=1)
+    _require_level(rim, "rim", first_number=len(floor) + 1)
     if (depth_mm := rim[:, 2].mean() - floor[:, 2].mean()) < MIN_DEPTH_MM:
         raise InputError(
             f"the rim is {depth_mm:.0f} mm above the floor; expected at least {MIN_DEPTH_MM:g}, with z upward"
@@ -117,6 +122,14 @@ def draw_bin(mapping: Mapping, touches: Touches, size_px: tuple[int, int], outli
     bin.check_outline()
     Watch(bin).check()
     return bin
+
+
+def _require_level(places_mm: Points, level: str, first_number: int) -> None:
+    """A rim point listed under the floor, or the reverse, fits the camera well, but shifts the margin and heights."""
+    steps_mm = abs(places_mm[:, 2] - np.median(places_mm[:, 2]))
+    if steps_mm.max() > MAX_UNEVEN_MM:
+        found = f"z of point {first_number + steps_mm.argmax()} is {steps_mm.max():.0f} mm from the {level}'s"
+        raise InputError(f"{found}; expected within {MAX_UNEVEN_MM:g}. Is it on the {level}, and the bin level?")
 
 
 def _places(touches: list[Touch]) -> Points:

@@ -8,13 +8,13 @@ from contextlib import suppress
 import numpy as np
 
 from app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
-from app.workflows.pick.station import Station
+from app.workflows.pick.station import Station, Stored
 from drivers.commands import Done, Empty, Message, Refused, command
 from drivers.jpeg import from_jpeg
 from inference.model import Model
 from inference.pick.bin import Bin
 from inference.pick.choice import Way
-from inference.pick.learning import Landing, find_landing, fit_head, teachable
+from inference.pick.learning import Landing, better_head, find_landing, teachable
 from inference.pick.scorer import Head, Scorer
 from inference.pick.tiles import Attempts
 
@@ -35,6 +35,7 @@ class Drift(Message):
     convincing: bool
     """Whether the outcomes show it beyond chance. Only then is the correction offered."""
     first_id: int
+    """The earliest attempt that showed it."""
     attempts: int
 
 
@@ -97,12 +98,16 @@ class Teacher:
             async with station.turn:
                 with suppress(Refused):  # the pipeline's own status says why it cannot be told
                     await station.tell_pipeline()
-            due = self._unstudied >= min(max(self.attempts // 6, STUDY_EVERY[0]), STUDY_EVERY[1])
-            if (due or self._studied != self._subject()) and (bin := station.bin) and not station.runner.fault:
-                await self._study(bin)
+            await self.study_if_due()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), CHECK_EVERY_S)
             self._news.clear()
+
+    async def study_if_due(self) -> None:
+        station = self._station
+        due = self._unstudied >= min(max(self.attempts // 6, STUDY_EVERY[0]), STUDY_EVERY[1])
+        if (due or self._studied != self._subject()) and (bin := station.bin) and not station.runner.fault:
+            await self._study(bin)
 
     @command()
     async def correct_drift(self, request: Empty) -> Done:
@@ -113,10 +118,15 @@ class Teacher:
                 raise Refused("the outcomes show no drift to correct")
             x_mm, y_mm = bin.correction_mm
             stored.bin = bin.model_copy(update={"correction_mm": (x_mm - drift.x_mm, y_mm - drift.y_mm)})
-            stored.aimed_after_id = await self._station.log.newest_id()
-            await self._station.log.set_aside(stored.part, range(drift.first_id, stored.aimed_after_id + 1), DRIFT)
-            self.drift = None
+            await self.aim_anew(stored)
         return Done()
+
+    async def aim_anew(self, stored: Stored) -> None:
+        """For a change of calibration. Attempts made while the cup was known to land elsewhere no longer train."""
+        stored.aimed_after_id = await self._station.log.newest_id()
+        if (drift := self.drift) and drift.convincing:
+            await self._station.log.set_aside(stored.part, range(drift.first_id, stored.aimed_after_id + 1), DRIFT)
+        self.drift = None
 
     def _subject(self) -> tuple[object, ...]:
         station = self._station
@@ -125,7 +135,6 @@ class Teacher:
     async def _study(self, bin: Bin) -> None:
         station, part = self._station, self._station.part
         subject, self._unstudied = self._subject(), 0
-        await station.log.prune(part.name)
         lessons = await station.log.lessons(part.name, LESSONS)
         latest = await station.log.since(part.name, station.stored.aimed_after_id)
         head, landing = part.head, None
@@ -133,7 +142,8 @@ class Teacher:
             head, landing = await station.cell.offload(study, station.runner.model, part.head, lessons, latest)
         self._studied = subject
         if subject == self._subject():
-            self.drift = _in_millimetres(landing, bin, latest) if landing else None
+            first_id = self.drift.first_id if self.drift and self.drift.convincing else None
+            self.drift = _in_millimetres(landing, bin, latest, first_id) if landing else None
         if head != part.head:
             async with station.changing() as stored:
                 if subject == self._subject():
@@ -146,17 +156,16 @@ def study(model: Model, head: Head | None, lessons: list[Row], latest: list[Row]
     scorer, recent = Scorer(model, tile_px, head), as_attempts(latest, tile_px)
     landing = find_landing(scorer, recent) if teachable(recent.success) else None
     if not (landing and landing.convincing) and teachable((taught := as_attempts(lessons, tile_px)).success):
-        head = fit_head(scorer, taught)
+        head = better_head(scorer, taught) or head
     return head, landing
 
 
-def as_attempts(rows: list[Row], tile_px: int) -> Attempts:
+def as_attempts(rows: list[Row], tile_px: int | None = None) -> Attempts:
     return Attempts.decode([(row["tile"], row["result"] == "success") for row in reversed(rows)], tile_px)
 
 
-def _in_millimetres(landing: Landing, bin: Bin, latest: list[Row]) -> Drift:
-    middle_px = bin.mapping.to_pixels(bin.centre_mm, bin.floor_z_mm)
-    x_mm, y_mm = (bin.mapping.to_mm(middle_px + np.array(landing.offset_px), bin.floor_z_mm)[0] - bin.centre_mm).round(
-        1
-    )
-    return Drift(x_mm=x_mm, y_mm=y_mm, convincing=landing.convincing, first_id=latest[-1]["id"], attempts=len(latest))
+def _in_millimetres(landing: Landing, bin: Bin, latest: list[Row], first_id: int | None) -> Drift:
+    landed_px = bin.mapping.to_pixels(bin.centre_mm, bin.floor_z_mm) + np.array(landing.offset_px)
+    x_mm, y_mm = (bin.mapping.to_mm(landed_px, bin.floor_z_mm)[0] - bin.centre_mm).round(1)
+    first_id = first_id or latest[-1]["id"]
+    return Drift(x_mm=x_mm, y_mm=y_mm, convincing=landing.convincing, first_id=first_id, attempts=len(latest))

@@ -21,15 +21,16 @@ from app.workflows.pick.draft import (
     study_lens,
 )
 from app.workflows.pick.station import Station
+from app.workflows.pick.teacher import Teacher
 from drivers.commands import Empty, Message, NotFound, Refused, command
 from drivers.errors import InputError
 from drivers.samples import Image
-from inference.calibration.lens import find_board, parse_board
+from inference.calibration.lens import find_board, parse_board, read_photo, size_of
 from inference.pick.bin import Descent, Outline, Pixel
 from inference.pick.watch import keep_picture
-from inference.pictures import read_image
 
 SAME_VIEW_PX = 8
+DRIFTING = {"correction_mm"}  # what changes in a live calibration
 
 
 class BoardView(Message):
@@ -52,6 +53,8 @@ class Calibration(Message):
     status: Literal["ok"] = "ok"
     live: bool
     """Whether a confirmed calibration of this camera is in use. The rest is the draft."""
+    confirmed: bool
+    """Whether the draft is that calibration, with no hover check under way."""
     optics: Optics
     placement: Placement
     outline: Outline | None
@@ -63,8 +66,8 @@ class Calibration(Message):
 
 
 class Wizard:
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, station: Station, teacher: Teacher) -> None:
+        self._station, self._teacher = station, teacher
         self._cell = station.cell
         self._key = f"pick/{station.runner.name}/draft"
         self._editing = asyncio.Lock()
@@ -84,8 +87,8 @@ class Wizard:
         """Add a view of a chessboard. From the fifth on, the lens is fitted."""
         board = "{}x{}".format(*parse_board(request.board))
         async with self._edit() as draft:
-            photo = self._cell.uploads.path(request.upload) if request.upload else await self._picture()
-            draft.optics = await self._cell.offload(_add_view, draft.optics, board, photo)
+            photo = self._cell.uploads.path(request.upload) if request.upload else None
+            draft.optics = await self._cell.offload(_add_view, draft.optics, board, await self._picture(), photo)
             _after_lens(draft)
         return self._shown()
 
@@ -165,7 +168,7 @@ class Wizard:
                 raise Refused("do the hover check first")
             async with self._station.changing() as stored:
                 stored.camera, stored.bin = draft.camera, draft.bin
-                stored.aimed_after_id = await self._station.log.newest_id()
+                await self._teacher.aim_anew(stored)
             draft.hover = None
         return self._shown()
 
@@ -189,9 +192,11 @@ class Wizard:
         return (await self._cell.frame(self._station.runner.settings.device)).image
 
     def _shown(self) -> Calibration:
-        draft, bin = self.draft, self.draft.bin
+        draft, bin, live = self.draft, self.draft.bin, self._station.bin
+        same = live and bin and live.model_dump(exclude=DRIFTING) == bin.model_dump(exclude=DRIFTING)
         return Calibration(
-            live=self._station.bin is not None,
+            live=live is not None,
+            confirmed=bool(same and not draft.hover),
             outline=bin.outline if bin else None,
             margin_px=bin.margin_px().round(1).tolist() if bin else None,
             descent=bin.descent if bin else None,
@@ -207,12 +212,14 @@ def _after_lens(draft: Draft) -> None:
 
 def _require_size(picture: Image, size_px: tuple[int, int]) -> None:
     if picture.shape[1::-1] != size_px:
-        found, expected = ("{} x {}".format(*size) for size in (picture.shape[1::-1], size_px))
+        found, expected = size_of(picture), "{} x {}".format(*size_px)
         raise Refused(f"the picture is {found}, and the chessboard views are {expected}; start the calibration again")
 
 
-def _add_view(optics: Optics, board: str, photo: Image | Path) -> Optics:
-    picture = read_image(photo) if isinstance(photo, Path) else photo
+def _add_view(optics: Optics, board: str, live: Image, photo: Path | None) -> Optics:
+    picture = read_photo(photo) if photo else live
+    if picture.shape != live.shape:
+        raise InputError(f"the photo is {size_of(picture)}; expected one from this camera, of {size_of(live)}")
     if optics.views:
         _require_size(picture, optics.size_px)
         if board != optics.board:

@@ -15,7 +15,6 @@ from app.workflows.pick.station import Part, PartFacts, Station
 from app.workflows.pick.teacher import Teacher, as_attempts
 from app.workflows.pick.wizard import Wizard
 from drivers.commands import Done, Empty, Message, NotFound, Refused, command
-from drivers.jpeg import from_jpeg
 
 if TYPE_CHECKING:
     from app.cell import Cell
@@ -89,7 +88,8 @@ class Workflow(base.Workflow):
     def __init__(self, cell: "Cell", runner: "Runner") -> None:
         super().__init__(cell, runner)
         self._station = Station(runner)
-        self._wizard, self._teacher = Wizard(self._station), Teacher(self._station)
+        self._teacher = Teacher(self._station)
+        self._wizard = Wizard(self._station, self._teacher)
         self._cycle = Cycle(self._station, self._wizard, self._teacher)
         for helper in (self._wizard, self._teacher, self._cycle):
             cell.commands.serve(f"pipelines/{self.name}", helper)
@@ -207,14 +207,12 @@ class Workflow(base.Workflow):
         if obstacle and (obstacle in ("empty", "unreachable") or obstacle == view == "blocked"):
             return obstacle, OBSTACLES[obstacle][1]
         if (drift := self._teacher.drift) and drift.convincing:
-            return (
-                "drift",
-                f"Correct the aim: the cup lands {drift.x_mm:+.1f} mm in x and {drift.y_mm:+.1f} mm in y from it.",
-            )
+            offset = f"{drift.x_mm:+.1f} mm in x and {drift.y_mm:+.1f} mm in y"
+            return "drift", f"Correct the aim: the cup lands {offset} from it."
         if self._teacher.failing:
             return "failing", "Check the cup and the air: more picks failed in a row than chance explains."
         return None
 
 
 def _write_tiles(lessons: list[Row], folder: Path) -> None:
-    as_attempts(lessons, len(from_jpeg(lessons[0]["tile"]))).write(folder)
+    as_attempts(lessons).write(folder)

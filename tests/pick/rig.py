@@ -1,0 +1,77 @@
+"""The real workflow, pipeline and database in one process, with no camera to wait for."""
+
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
+
+from app.hub import Hub
+from app.state import State
+from app.workflows.pick.workflow import Workflow
+from drivers.commands import commands_of
+from drivers.samples import Frame
+from inference.model import Model
+from inference.pick.pipeline import PickPipeline, PickSettings
+from tests.pick.cells import calibrated_bin
+
+
+class Rig:
+    """Stands in for both the cell and the pipeline's runner."""
+
+    name, running, fault = "pick", True, None
+
+    def __init__(self, state, scene, settings):
+        self.cell = self.commands = self.models = self
+        self.state, self.scene, self.hub, self.served = state, scene, Hub(), {}
+        self.devices = {"camera": SimpleNamespace(details={"source": "simulated"})}
+        self.settings = PickSettings(device="camera", **settings)
+        self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
+
+    async def restart(self):
+        self.pipeline, self.workflow = PickPipeline(self.model, self.settings), Workflow(self, self)
+        self.serve("", self.workflow)
+        await self.state.create(self.workflow.schema)
+        await self.workflow.start()
+        self.station, self.teacher = self.workflow._station, self.workflow._teacher
+
+    async def ask(self, command, /, **request):
+        method, message = self.served[command]
+        return await method(message(**request))
+
+    async def pick(self):
+        """As the daemon's loop would, the teacher gets its turn after each attempt."""
+        while (reply := await self.ask("next", request_id=0)).status != "ok":
+            self.scene.fill()
+        sealed, z_mm = self.scene.pick(reply.x_mm, reply.y_mm)
+        await self.ask("outcome", pick_id=reply.pick_id, result="success" if sealed else "fail", contact_z_mm=z_mm)
+        await self.teacher.study_if_due()
+        return sealed
+
+    def serve(self, prefix, owner):
+        self.served |= {name: (getattr(owner, name), c.request) for name, c in commands_of(type(owner)).items()}
+
+    def find(self, pipeline, name):
+        return Model.find(name, "pick")
+
+    async def offload(self, function, *arguments):
+        return function(*arguments)
+
+    async def frame(self, camera="camera"):
+        return Frame(0.0, 0, self.scene.picture(3 * self.scene.picked))
+
+    async def call(self, command, request):
+        return getattr(self.pipeline, command)(request)
+
+    async def fresh(self, function, *arguments):
+        frame = await self.frame()
+        return function(self.pipeline, frame, self.pipeline.process(frame), *arguments)
+
+
+@asynccontextmanager
+async def calibrated_rig(folder, scene, **settings):
+    rig = Rig(State(folder), scene, settings)
+    try:
+        await rig.restart()
+        async with rig.station.changing() as stored:
+            stored.camera, stored.bin = rig.station.camera, calibrated_bin(scene)
+        yield rig
+    finally:
+        rig.state.close()
