@@ -1,5 +1,6 @@
 """From nothing to picking, using only the dashboard."""
 
+import cv2
 import numpy as np
 from playwright.async_api import expect
 
@@ -27,15 +28,22 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
         await visit(page, f"{cell.daemon.url}/pipelines/pick#calibrate")
         await press("Capture view")
         await expect(page.locator(".toast.bad")).to_contain_text("no board with 8x6 inner corners")
-        for number, pose in enumerate(cobot.BOARD_POSES[:5], 1):
+        for number, pose in enumerate(cobot.BOARD_POSES[:2], 1):
             scene.board = tuple(np.array(part, float) for part in pose)
             cell.settle()
             await press("Capture view")
             await expect(page.locator("#pick-view-count")).to_have_text(str(number))
-        await expect(page.locator("#pick-rms")).to_contain_text("0.")
         scene.board = None
+        photos = [cv2.resize(scene.picture(0), (800, 600))]
+        photos += [scene.optics.hold_board(scene.picture(0), *pose) for pose in cobot.BOARD_POSES[2:5]]
+        for number, photo in enumerate(photos):
+            cv2.imwrite(tmp_path / f"photo{number}.jpg", photo)
+        await page.get_by_label("add photos").set_input_files(sorted(tmp_path.glob("photo*.jpg")))
+        await expect(page.locator(".toast.warn")).to_contain_text("photo0.jpg: the photo is 800 x 600")
+        await expect(page.locator("#pick-view-count")).to_have_text("5")
+        await expect(page.locator("#pick-rms")).to_contain_text("0.")
 
-        await press("2 Points")
+        await press("Next")
         number = 0
         for level, touches in cobot.touches(scene).items():
             await page.get_by_role("radio", name=level).check()
@@ -47,7 +55,7 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
         await press("Fit the points")
         await expect(page.locator(".toast.good")).to_contain_text("The points fit to")
 
-        await press("3 Bin")
+        await press("Next")
         for corner in cobot.rim_px(scene):
             await click_pixel(page, corner)
         await page.get_by_label("Tool radius").fill("7")
@@ -59,7 +67,9 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
         await press("go live")
         await expect(page.locator("#pick-live")).to_have_text("Calibrated")
 
-        await page.get_by_role("tab", name="Parts").click()
+        await page.reload()
+        await page.locator("#pick-done").get_by_role("link", name="Parts").click()
+        await page.locator("select[name=model]").select_option("simulated")
         await page.get_by_label("Name", exact=True).first.fill("<img src=x> pin")
         await page.get_by_label("New to the model").uncheck()
         await press("Save part")
@@ -75,3 +85,7 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
         await expect(page.locator("#pick-gallery img")).to_have_count(3)
         await expect(page.locator(".panel .readout strong")).to_contain_text("picked")
         await expect(page.locator(".pick-banner")).to_be_hidden()
+        pick_id = cell.next(99)["pick_id"]
+        cell.call("outcome", pick_id=pick_id, result="aborted")
+        await page.locator("#pick-gallery figure", has_text="Aborted").get_by_role("button").click()
+        await expect(page.get_by_role("dialog")).to_contain_text(f"Pick {pick_id}: aborted")

@@ -1,11 +1,21 @@
 // The parts that the cell knows, each with its own model.
+import { command } from "../api.js";
 import { fill, h, table, whenChanged } from "../dom.js";
 import { fixed } from "../format.js";
 import { action, badge, button, confirmed } from "../ui.js";
 
 export async function mountParts(page, find) {
   const form = find("part-form");
-  const load = async () => show(await page.command("parts"));
+  const showModels = whenChanged((names) => {
+    const options = names.map((name) => h("option", { value: name }, name));
+    fill(form.elements.model, h("option", { value: "" }, "Its own, or the live one"), options);
+  });
+
+  async function load() {
+    const { models } = await command("models/list", { pipeline: page.name });
+    showModels(models.map(({ name }) => name));
+    show(await page.command("parts"));
+  }
 
   function edit(part) {
     for (const key of ["name", "length_mm", "height_mm"]) form.elements[key].value = part[key] ?? "";
@@ -37,7 +47,8 @@ export async function mountParts(page, find) {
   }
 
   action(form, async (values) => {
-    show(await page.command("save_part", { ...values, height_mm: values.height_mm ?? 0 }));
+    const model = values.model || null;
+    show(await page.command("save_part", { ...values, height_mm: values.height_mm ?? 0, model }));
     form.reset();
     return `Saved ${values.name}`;
   });

@@ -1,8 +1,8 @@
 // How the picks are going: the success rate over time, the drift, and a gallery of attempts.
-import { fill, h, setText, whenChanged } from "../dom.js";
+import { facts, fill, h, setText, whenChanged } from "../dom.js";
 import { dateTime, fixed, percent } from "../format.js";
 import { plot } from "../plot.js";
-import { action, button } from "../ui.js";
+import { action, button, openDialog } from "../ui.js";
 
 const LOOKS = { success: ["Picked", "good"], fail: ["Failed", "bad"], aborted: ["Aborted", "muted"] };
 const WAYS = { best: "the best spot", beside: "exploring", random: "a random spot" };
@@ -12,21 +12,27 @@ const HISTORY_EVERY = 5; // attempts
 export function mountPicking(page, find) {
   const series = [{ label: "Success", points: { show: true, size: 5 } }];
   const showRates = plot(find("rates"), { series, x: "Attempts", y: "Success, %", range: [0, 105] });
-  let [open, workflow, before, oldest] = [false, {}, null, null];
+  let [open, workflow, before, oldest, loads] = [false, {}, null, null, 0];
 
   const loadHistory = whenChanged(async () => {
     const { rates } = await page.command("history");
     showRates([rates.map((point) => point.attempts), rates.map((point) => 100 * point.rate)]);
   });
 
-  async function loadGallery() {
-    const wanted = { result: find("filter").value || null, limit: PAGE_SIZE, ...(before && { before_id: before }) };
-    const { attempts } = await page.command("attempts", wanted);
+  const showGallery = whenChanged((attempts) => {
     const shown = new Map([...find("gallery").children].map((figure) => [figure.dataset.key, figure]));
     const figures = attempts.map((attempt) => shown.get(keyOf(attempt)) ?? tile(page, attempt));
     fill(find("gallery"), figures.length ? figures : h("p.empty", "No attempts here. They appear as the robot picks."));
-    oldest = attempts.at(-1)?.id;
-    find("older").disabled = attempts.length < PAGE_SIZE;
+  });
+
+  async function loadGallery() {
+    const mine = ++loads;
+    const wanted = { result: find("filter").value || null, limit: PAGE_SIZE + 1, ...(before && { before_id: before }) };
+    const { attempts } = await page.command("attempts", wanted);
+    if (mine !== loads) return;
+    showGallery(attempts.slice(0, PAGE_SIZE));
+    oldest = attempts[PAGE_SIZE - 1]?.id;
+    find("older").disabled = attempts.length <= PAGE_SIZE;
     find("newest").disabled = !before;
   }
 
@@ -44,16 +50,16 @@ export function mountPicking(page, find) {
     );
   });
 
-  const refreshGallery = whenChanged(loadGallery);
   function refresh() {
     if (!open || !workflow.part) return;
+    find("to-calibrate").hidden = workflow.calibrated;
     setText(find("part"), workflow.part);
     setText(find("rate"), percent(workflow.success_rate));
     setText(find("attempts"), workflow.attempts.toLocaleString());
     setText(find("random"), percent(workflow.random_share));
     showDrift(workflow.drift, workflow.correction_mm);
     loadHistory(workflow.part, Math.ceil(workflow.attempts / HISTORY_EVERY));
-    refreshGallery(workflow.part, before ?? workflow.attempts);
+    if (!before) loadGallery().catch(() => {}); // the header says so if the cell is away
   }
 
   const turnTo = (id) => {
@@ -64,6 +70,7 @@ export function mountPicking(page, find) {
   action(find("newest"), () => turnTo(null), { viewer: true });
   action(find("older"), () => turnTo(oldest), { viewer: true });
   page.onHealth((health) => {
+    if (health.workflow.part !== workflow.part) before = null;
     workflow = health.workflow;
     refresh();
   });
@@ -77,13 +84,25 @@ const keyOf = ({ id, result, set_aside }) => [id, result, set_aside].join();
 
 function tile(page, attempt) {
   const [word, tone] = LOOKS[attempt.result] ?? ["Unreported", "muted"];
-  const place = `${fixed(attempt.x_mm, 1)}, ${fixed(attempt.y_mm, 1)} mm`;
-  const aside = attempt.set_aside ? `\nSet aside: ${attempt.set_aside}` : "";
-  const title = `Pick ${attempt.id}, ${dateTime(attempt.at_s)}\n${place}, ${WAYS[attempt.way]}${aside}`;
+  const src = page.url("tile", { pick_id: attempt.id });
+  const image = () => h(`.pick-tile.${tone}`, h("img", { src, alt: `Pick ${attempt.id}`, loading: "lazy" }));
+
+  function enlarge() {
+    const about = facts({
+      When: dateTime(attempt.at_s),
+      Aim: `${fixed(attempt.x_mm, 1)}, ${fixed(attempt.y_mm, 1)} mm: ${WAYS[attempt.way]}`,
+      Chance: percent(attempt.score),
+      Contact: attempt.contact_z_mm == null ? null : `z = ${fixed(attempt.contact_z_mm, 1, "mm")}`,
+      "Not trained on": attempt.set_aside,
+    });
+    const close = h("button", { onclick: () => dialog.close() }, "Close");
+    const dialog = openDialog(h("h2", `Pick ${attempt.id}: ${word.toLowerCase()}`), image(), about, h(".row.end", close));
+  }
+
   return h(
     `figure.${attempt.set_aside ? "warn" : tone}`,
-    { title, "data-key": keyOf(attempt) },
-    h("div", h("img", { src: page.url("tile", { pick_id: attempt.id }), alt: `Pick ${attempt.id}`, loading: "lazy" })),
+    { "data-key": keyOf(attempt) },
+    h("button", { onclick: enlarge }, image()),
     h("figcaption", attempt.set_aside ? "Set aside" : word, h("span.muted", percent(attempt.score))),
   );
 }

@@ -9,7 +9,7 @@ import { action, badge, button, confirmed, isOperator, showError, toast } from "
 import { outline, ring } from "./marks.js";
 import { touchList } from "./touches.js";
 
-const STEPS = ["lens", "touch", "bin", "descent", "hover"];
+const STEPS = ["lens", "touch", "bin", "descent", "hover", "done"]; // at the hover step a stray click stops the picking
 const POOR_VIEW_PX = 1;
 
 export async function mountWizard(page, find) {
@@ -18,7 +18,7 @@ export async function mountWizard(page, find) {
   const points = touchList(find("touches"), `${location.pathname} touches`, view.redraw);
   const send = async (verb, values) => show(await page.command(verb, values));
   const tabs = [...find("steps").children];
-  const finished = () => [state.optics.lens, state.placement.mapping, state.outline, state.descent_set];
+  const finished = () => [state.optics.lens, state.placement.mapping, state.outline, state.descent_set, state.confirmed];
 
   function goTo(wanted) {
     step = wanted;
@@ -34,6 +34,8 @@ export async function mountWizard(page, find) {
       tab.disabled = index > 0 && !finished()[index - 1];
       tab.classList.toggle("good", Boolean(finished()[index]));
     });
+    find("after-lens").disabled = tabs[1].disabled;
+    find("after-touch").disabled = tabs[2].disabled;
     fill(find("live"), state.live ? badge("Calibrated", "good") : badge("Not calibrated", "warn"));
     showLens(state.optics);
     points.show(state.placement);
@@ -96,6 +98,7 @@ export async function mountWizard(page, find) {
   const goOn = () => goTo(step + 1);
   const board = () => find("board").value;
   tabs.forEach((tab, index) => action(tab, () => goTo(index), { viewer: true }));
+  for (const name of ["after-lens", "after-touch"]) action(find(name), goOn, { viewer: true });
   action(find("capture"), () => send("capture_board", { board: board() }));
   action(find("photos"), async (files) => {
     for (const file of files) {
@@ -114,9 +117,12 @@ export async function mountWizard(page, find) {
     corners = corners.slice(0, -1);
     view.redraw();
   });
-  action(find("bin"), (margin) => send("set_bin", { rim_px: corners, ...margin }).then(goOn));
+  action(find("bin"), (margin) => {
+    if (corners.length < 4) throw new Error("Click at least four corners of the rim in the picture first.");
+    return send("set_bin", { rim_px: corners, ...margin }).then(goOn);
+  });
   action(find("descent"), (heights) => send("set_descent", heights).then(goOn));
-  action(find("confirm"), () => send("confirm_calibration").then(() => "The calibration is live"));
+  action(find("confirm"), () => send("confirm_calibration").then(goOn));
   action(find("cancel"), () => send("cancel_hover"));
   action(find("restart"), async () => {
     if (!(await confirmed("Throw away the views and points? The live calibration stays in use.", "Start again"))) return;
@@ -128,7 +134,6 @@ export async function mountWizard(page, find) {
   subscribe(`${page.name}.view`, (message) => open && view.show(message));
   await send("calibration");
   const firstOpen = finished().findIndex((done) => !done);
-  // At the hover step one stray click stops the picking, so a working cell does not open there.
-  if (!state.live || state.hover || firstOpen >= 0) goTo(firstOpen < 0 ? STEPS.length - 1 : firstOpen);
+  goTo(firstOpen < 0 ? STEPS.indexOf("done") : firstOpen);
   page.onTab("Calibrate", (isOpen) => (open = isOpen));
 }
