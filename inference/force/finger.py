@@ -12,7 +12,7 @@ from inference.force.rest import BLOCK_S, FULL_SCALE, ZERO_BLOCKS, Level, RestLe
 
 TOUCH_COUNTS = 18.0  # 0.66 kPa: ten times the noise, and above the creep that follows a press
 DEAD_COUNTS, SATURATED_COUNTS = 10, FULL_SCALE - 10
-GAP_S = 5.0  # after a longer silence the zero may no longer hold
+GAP_S = 5.0  # after a longer silence or fault the zero may no longer hold
 MOVED_COUNTS = 12  # within a block; noise stays below it
 STUCK_BLOCKS = 12  # of an electrode holding one value while most others move
 PRESSED_COUNTS = 80  # more than drift adds to the pressure
@@ -64,7 +64,7 @@ class Finger:
         self.serial: str | None = None
         self.counts: list[int] = []  # the newest frame: pressure, then the electrodes
         self._known = known or Fingerprint()
-        self._t_s = 0.0
+        self._t_s = 0.0  # of the newest usable frame
         self._block_start_s = 0.0
         self._block: list[Sequence[int]] = []
         self._held: list[int] = []  # each channel's value at the end of the last block
@@ -78,9 +78,9 @@ class Finger:
         self.counts = counts = [frame.pdc, *frame.electrodes]
         if not -GAP_S < frame.t_s - self._t_s < GAP_S or frame.serial != self.serial or len(counts) != len(self._held):
             self._restart(frame, counts)
-        self._t_s = frame.t_s
         if min(counts) <= DEAD_COUNTS or max(counts) >= SATURATED_COUNTS:
             return "fault", _name_broken(counts)
+        self._t_s = frame.t_s
         if not self._block:
             self._block_start_s = frame.t_s
         elif not 0 <= frame.t_s - self._block_start_s < BLOCK_S - 1e-6:
@@ -106,7 +106,7 @@ class Finger:
 
     def _restart(self, frame: TactileFrame, counts: list[int]) -> None:
         self.rest.forget()
-        self.serial, self._block, self._waiting = frame.serial, [], ZEROING
+        self.serial, self._block, self._waiting, self._trusting = frame.serial, [], ZEROING, False
         self._held, self._stuck_for, self._stuck = counts, [0] * len(counts), None
 
     def _end_block(self, t_s: float) -> None:

@@ -60,19 +60,19 @@ class RestLevel:
     def snapshot(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "threshold"}
 
-    def feel(self, pdc: float) -> bool:
-        """Take a frame's pressure, and say whether the finger is touched."""
-        if self.level is not None:
-            excess = pdc - self.level[0]
-            if excess < -1.5 * self.threshold:  # the zero was taken under a touch, which has now eased
-                self.level, self.contact = None, False
-            else:
-                touched = excess > self.threshold * (RELEASE_SHARE if self.contact else 1) and excess > self.slack
-                if touched:
-                    left_behind = min(excess * SLACK_SHARE, self.threshold * MAX_SLACK)
-                    self.slack, self.quiet_blocks = max(left_behind, self.slack if self.contact else 0), 0
-                self.contact = touched
-        return self.contact
+    def feel(self, pdc: float) -> None:
+        """Take a frame's pressure, which decides whether the finger is touched."""
+        if self.level is None:
+            return
+        excess = pdc - self.level[0]
+        if excess < -1.5 * self.threshold:  # the zero was taken under a touch, which has now eased
+            self.level, self.contact = None, False
+            return
+        touched = excess > self.threshold * (RELEASE_SHARE if self.contact else 1) and excess > self.slack
+        if touched:
+            left_behind = min(excess * SLACK_SHARE, self.threshold * MAX_SLACK)
+            self.slack, self.quiet_blocks = max(left_behind, self.slack if self.contact else 0), 0
+        self.contact = touched
 
     def take(self, block: Level) -> None:
         self.recent = [*self.recent[1 - ZERO_BLOCKS :], block]

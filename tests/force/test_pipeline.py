@@ -110,6 +110,31 @@ def test_a_broken_electrode_is_named_and_stays_out_of_the_zero(value, words):
     assert degrees(results[-1]["direction"], run(frames)[-1]["direction"]) < 0.5
 
 
+def test_after_a_long_fault_the_zero_is_taken_again():
+    frames = signal([0, 1, 8, 10], [0, 0, 40, 40])  # what the pressure did meanwhile was not seen
+    results = run(frames[:100] + with_electrode(frames[100:800], 7, 0) + frames[800:])
+    assert statuses(results[800:850]) == {"calibrating"}
+    assert results[-1]["contact"] is False
+
+
+def test_a_tare_that_never_finished_does_not_vouch_for_the_finger_after_a_long_silence():
+    force = pipeline()
+    run(signal([0, 1], [0, 0]), force)
+    force.tare(Empty())
+    assert "release it" in run(signal([0, 2], [300, 300], start_s=60), force)[-1]["detail"]
+
+
+def test_a_rehearsal_changes_nothing_even_if_the_finger_has_changed_meanwhile():
+    frames, force = signal([0, 1, 1.2, 2], [0, 0, 300, 300]), pipeline()
+    run(frames[:150], force)
+    rehearse = force.rehearsal()
+    rehearse()
+    assert run(frames[150:], force) == run(frames)[150:]
+    for change in (lambda: force.tare(Empty()), lambda: run(islice(touches(0, electrodes=24), 100), force)):
+        change()
+        rehearse()
+
+
 def test_an_electrode_stuck_at_a_likely_value_is_named():
     assert run(with_electrode(FRAMES, 12, 3300))[-1]["detail"] == "electrode E12 is stuck at 3300"
 
