@@ -1,10 +1,8 @@
 """The direction of a touch on a BioTac."""
 
-import math
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from drivers.commands import Done, Empty, Message, command
@@ -14,11 +12,10 @@ from drivers.samples import TactileFrame
 from drivers.validation import explain
 from inference.force.files import read_frames
 from inference.force.finger import TOUCH_COUNTS, Finger, Fingerprint
-from inference.force.rest import Level
+from inference.force.network import DirectionNetwork
 from inference.model import CARD_FILE, Model
 from inference.pipeline import Fields, Pipeline, PipelineSettings
 
-NETWORK_FILE = "direction.onnx"
 KPA_PER_COUNT = 0.0365
 NO_DIRECTION = (0.0, 0.0, 0.0)
 
@@ -72,11 +69,7 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         except ValidationError as error:
             raise InputError(f"{model.name}/{CARD_FILE}: {explain(error, 'parameters')}") from None
         self.finger = Finger(settings.touch_kpa / KPA_PER_COUNT, self.known)
-        self._counts = np.zeros((1, 2, self.known.electrodes + 1), np.float32)
-        self._frame_counts, self._rest_counts = self._counts[0]
-        self._rest: Level | None = None
-        self._session = model.open(NETWORK_FILE, {"counts": self._counts.shape}, {"direction": (1, 3)})
-        self._warm_up()
+        self.network = DirectionNetwork(model, self.known.electrodes)
 
     def process(self, sample: TactileFrame) -> Fields:
         problem = self.finger.update(sample)
@@ -87,27 +80,19 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
             return {"status": problem[0], "detail": problem[1]}
         if rest is None or not self.finger.rest.contact:
             return {"status": "ok", "contact": False, "direction": NO_DIRECTION, "pressure_kpa": 0.0}
-        direction = self.direction(self.finger.counts, rest)
+        direction = self.network.direction(self.finger.counts, rest)
         if direction is None:
             return {"status": "fault", "detail": f"the model {self.model.name} gave no direction for this touch"}
         pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT * 1e3) / 1e3
         return {"status": "ok", "contact": True, "direction": direction, "pressure_kpa": pressure_kpa}
 
-    def direction(self, counts: list[int], rest: Level) -> list[float] | None:
-        if rest is not self._rest:  # it holds still throughout a touch
-            self._rest_counts[:] = self._rest = rest
-        self._frame_counts[:] = counts
-        [[x, y, z]] = self._run()
-        length = math.hypot(x, y, z)
-        return [x / length, y / length, z / length] if 0 < length < math.inf else None
-
     def rehearsal(self) -> Callable[[], object] | None:
-        """After 10 ms of idleness the network takes nearly three times as long as after 2."""
-        return self._run if self.finger.rest.contact else None
+        """After 10 ms of idleness the network takes several times as long as after 2."""
+        return self._rehearse if self.finger.rest.contact else None
 
-    def _run(self) -> list[list[float]]:
-        rows: list[list[float]] = self._session.run(["direction"], {"counts": self._counts})[0].tolist()
-        return rows
+    def _rehearse(self) -> None:
+        if (rest := self.finger.rest.level) and len(rest) == self.known.electrodes + 1:
+            self.network.direction(self.finger.counts, rest)
 
     @command("controller")
     def tare(self, request: Empty) -> Done:
@@ -141,12 +126,3 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
             f"this finger has {electrodes} electrodes, but the model {self.model.name} takes {self.known.electrodes};"
             " record presses on it and train a model of its own"
         )
-
-    def _warm_up(self) -> None:
-        count, where = self.known.electrodes, f"{self.model.name}/{NETWORK_FILE}"
-        try:
-            direction = self.direction([2600, *range(3100, 3100 + 10 * count, 10)], [2400.0] + [3200.0] * count)
-        except Exception as error:  # ONNX Runtime's errors share no base class
-            raise InputError(f"{where} does not run on float32 counts: {error}") from None
-        if direction is None:
-            raise InputError(f"{where} gives zeros or no numbers for a touch; expected a direction")

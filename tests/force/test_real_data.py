@@ -12,16 +12,16 @@ def trial(real_data, name):
 
 def test_the_shipped_model_holds_its_figures_on_the_second_trial(real_data):
     scores = score_stream(benchmark.MODEL, [trial(real_data, "trial2.csv")])
-    assert scores["mean_deg"] < 4.02
+    assert scores["mean_deg"] <= 4.0
     assert min(scores["r2_x"], scores["r2_y"]) > 0.96
-    assert scores["r2_z"] > 0.93
+    assert scores["r2_z"] > 0.95
     assert max(scores["missed_touch"], scores["false_touch"]) <= 0.01
 
 
 def test_real_drift_costs_little_and_makes_no_false_touches(real_data):
     clean, *drifting = benchmark.drift(real_data / "force")
     for scores in drifting:
-        assert scores["mean_deg"] - clean["mean_deg"] < (0.6 if "as recorded" in scores["drift"] else 0.2), scores
+        assert scores["mean_deg"] - clean["mean_deg"] < (0.5 if "as recorded" in scores["drift"] else 0.2), scores
         assert max(scores["missed_touch"], scores["false_touch"]) <= 0.01, scores
 
 

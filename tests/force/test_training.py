@@ -3,6 +3,7 @@ import json
 from itertools import islice
 
 import pytest
+import torch
 
 from drivers.errors import InputError
 from inference.force.pipeline import ForcePipeline, ForceSettings
@@ -13,6 +14,8 @@ from simulator.force.signal import touches
 from tests.force.rig import FRAMES, pipeline, run
 from training.force import baselines
 from training.force.evaluate import evaluate
+from training.force.features import Changes, features
+from training.force.network import Direction, Recipe, fit
 from training.force.scores import held_out_folds, score_stream
 from training.force.train import train
 
@@ -26,12 +29,21 @@ def test_a_search_on_an_sp_writes_its_table_and_a_model_that_works(tmp_path, cap
     out = tmp_path / "sp"
     train([tmp_path / "data"], out, pipeline().model.folder, True, depth=[2], width=[2, 24], rate=[0.015], steps=120)
     table = list(csv.DictReader((out / "search.csv").read_text().splitlines()))
-    assert [(row["width"], row["parameters"]) for row in table] == [("24", "1875"), ("2", "115")]
+    assert [(row["width"], row["parameters"]) for row in table] == [("24", "1899"), ("2", "117")]
     assert {"mean_deg", "r2_x", "r2_y", "r2_z", "aic"} <= table[0].keys()
     assert printed(capsys)[-1]["current_scores"] is None
     model = Model.load(out, "force")
     assert score_stream(model, [list(islice(touches(9, electrodes=24), 1500))])["mean_deg"] < 8
     assert "has 19 electrodes" in run(FRAMES[:1], ForcePipeline(model, ForceSettings()))[0]["detail"]
+
+
+@pytest.mark.parametrize("depth", [1, 3])
+def test_the_joined_network_that_is_exported_gives_the_mean_of_its_members(depth):
+    presses = Presses.of([FRAMES])
+    members = fit(presses, [presses.press >= 0] * 3, Recipe(depth, width=8, steps=20), "fitting")
+    counts = torch.from_numpy(presses.counts)
+    each = members(features(*Changes(19)(counts)).expand(3, -1, -1), torch.ones(3))
+    torch.testing.assert_close(Direction(members, [1, 2])(counts), each[1:].mean(0))
 
 
 def test_folds_hold_out_whole_presses_and_each_row_once():

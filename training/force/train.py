@@ -8,7 +8,7 @@ import torch
 import typer
 
 from inference.force.finger import Fingerprint
-from inference.force.pipeline import NETWORK_FILE
+from inference.force.network import NETWORK_FILE
 from inference.force.presses import Presses, read_trials
 from inference.force.rest import deformation
 from inference.model import Card, DataCredit, Model
