@@ -71,10 +71,6 @@ class Runner(ABC):
     async def supervise(self) -> None:  # noqa: B027
         """Runs for as long as the cell does."""
 
-    async def fresh(self, function: Callable[..., T], *args: Any) -> T:
-        """Process a frame that arrives from now on, then call `function(pipeline, frame, result, *args)`."""
-        raise NotImplementedError(f"{self.name} takes no frames")
-
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function(pipeline, *args)`, which must leave the pipeline as it was: only commands are replayed."""
         answer: T = await to_the_end(self._ask(_with_pipeline, function, *args))

@@ -14,11 +14,11 @@ from drivers.samples import Frame, Image
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 
 
-def read_image(path: Path) -> Image:
-    """BGR, turned as its EXIF data says."""
+def read_image(path: Path, upright: bool = True) -> Image:
+    """BGR, turned as its EXIF data says. A lens is calibrated on what the sensor saw, so not `upright`."""
     try:
         data = np.frombuffer(path.read_bytes(), np.uint8)
-        image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+        image = cv2.imdecode(data, cv2.IMREAD_COLOR | (0 if upright else cv2.IMREAD_IGNORE_ORIENTATION))
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except cv2.error:

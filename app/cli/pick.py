@@ -10,11 +10,11 @@ import typer
 from app.files import write_atomically
 from drivers.console import emit
 from drivers.errors import InputError
-from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board, read_photo, size_of
+from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board, size_of
 from inference.model import Model
 from inference.pick.pipeline import PickPipeline
 from inference.pick.scorer import Scorer, probability
-from inference.pictures import image_files, read_frames
+from inference.pictures import image_files, read_frames, read_image
 
 MAX_PHOTOS = 200
 TILES_AT_ONCE = 32
@@ -33,10 +33,10 @@ def calibrate(
     views, skipped, size = list[Points](), [], (0, 0)
     for file in files:
         try:
-            image = read_photo(file)
+            image = read_image(file, upright=False)
             if (view := find_board(image, corners)) is None:
                 raise InputError(f"{file} shows no whole board of {board} inner corners")
-        except (InputError, OSError) as error:
+        except InputError as error:
             print(f"Left out: {error}", file=sys.stderr)
             skipped.append(file.name)
             continue

@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from pathlib import Path
-from typing import Annotated, cast
+from typing import Annotated
 
 import cv2
 import numpy as np
@@ -67,14 +66,6 @@ def parse_board(text: str) -> Board:
     if not match or not all(3 <= int(side) <= 30 for side in match.groups()):
         raise InputError(f"the board is {text[:20]!r}; expected its inner corners, 3 to 30 a side, such as 8x6")
     return int(match[1]), int(match[2])
-
-
-def read_photo(path: Path) -> Image:
-    """As the sensor saw it. Turned upright by its EXIF data, it would show the lens turned too."""
-    data = np.fromfile(path, np.uint8)
-    if not data.size or (photo := cv2.imdecode(data, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION)) is None:
-        raise InputError(f"{path.name} is not a readable picture")
-    return cast(Image, photo)
 
 
 def size_of(image: Image) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from app.workflows.pick.draft import Touches, draw_bin, place_camera
 from drivers.errors import InputError
-from inference.calibration.lens import Lens, fit_lens, read_photo
+from inference.calibration.lens import Lens, fit_lens
 from inference.calibration.mapping import fit_plane
 from inference.pick.bin import Descent, Outline
 from inference.pick.watch import keep_picture
@@ -62,7 +62,7 @@ def test_a_photo_is_read_as_the_sensor_saw_it_however_the_camera_was_held(tmp_pa
     exif[PIL.ExifTags.Base.Orientation] = 6
     PIL.Image.new("L", (64, 48)).save(tmp_path / "upright.jpg", exif=exif)
     assert read_image(tmp_path / "upright.jpg").shape == (64, 48, 3)
-    assert read_photo(tmp_path / "upright.jpg").shape == (48, 64, 3)
+    assert read_image(tmp_path / "upright.jpg", upright=False).shape == (48, 64, 3)
 
 
 def test_too_few_boards_write_nothing_and_say_why(tmp_path):

@@ -15,7 +15,7 @@ from inference.pick.pipeline import Setup
 from inference.pick.scorer import Head
 
 if TYPE_CHECKING:
-    from app.runner import Runner
+    from app.runners.frames import FrameRunner
 
 FIRST_PART = "default"
 
@@ -40,11 +40,12 @@ class Stored(BaseModel):
     bin: Bin | None = None
     aimed_after_id: int = 0  # attempts up to here were aimed by an earlier calibration
     part: str = FIRST_PART
+    coming_part: str | None = None  # while its model is being put live
     parts: dict[str, Part]
 
 
 class Station:
-    def __init__(self, runner: "Runner") -> None:
+    def __init__(self, runner: "FrameRunner") -> None:
         self.runner = runner
         self.cell = runner.cell
         self.log = AttemptLog(self.cell.state, runner.name, runner.settings.kept_attempts)
@@ -56,6 +57,9 @@ class Station:
     async def load(self) -> None:
         if stored := await self.cell.state.get(self._key):
             self.stored = Stored.model_validate(stored)
+        if coming := self.stored.coming_part:  # the daemon was killed in the middle of a switch
+            went_live = self.stored.parts[coming].model == self.runner.model.name
+            await self._update(part=coming if went_live else self.stored.part, coming_part=None)
 
     @property
     def camera(self) -> str:
@@ -79,6 +83,15 @@ class Station:
             yield draft
             await self._store(draft)
 
+    async def activate_model_of(self, part: Part) -> None:
+        """Call this while `changing`. Without the note, a kill would hand the new part's model to the old part."""
+        await self._update(coming_part=part.name)
+        try:
+            await self.cell.models.activate(self.runner.name, part.model)
+        except Exception:
+            await self._update(coming_part=None)
+            raise
+
     async def tell_pipeline(self) -> None:
         """Call this holding `turn`."""
         await self._adopt_live_model()
@@ -92,7 +105,10 @@ class Station:
         """A model that an operator has activated becomes the current part's."""
         if (model := self.runner.model.name) != self.part.model:
             part = self.part.model_copy(update={"model": model, "head": None})
-            await self._store(self.stored.model_copy(update={"parts": self.stored.parts | {part.name: part}}))
+            await self._update(parts=self.stored.parts | {part.name: part})
+
+    async def _update(self, **changes: object) -> None:
+        await self._store(self.stored.model_copy(update=changes))
 
     async def _store(self, stored: Stored) -> None:
         await self.cell.state.put(self._key, stored.model_dump(mode="json"))

@@ -25,9 +25,10 @@ from app.workflows.pick.teacher import Teacher
 from drivers.commands import Empty, Message, NotFound, Refused, command
 from drivers.errors import InputError
 from drivers.samples import Image
-from inference.calibration.lens import find_board, parse_board, read_photo, size_of
+from inference.calibration.lens import find_board, parse_board, size_of
 from inference.pick.bin import Descent, Outline, Pixel
 from inference.pick.watch import keep_picture
+from inference.pictures import read_image
 
 SAME_VIEW_PX = 8
 DRIFTING = {"correction_mm"}  # what changes in a live calibration
@@ -217,7 +218,7 @@ def _require_size(picture: Image, size_px: tuple[int, int]) -> None:
 
 
 def _add_view(optics: Optics, board: str, live: Image, photo: Path | None) -> Optics:
-    picture = read_photo(photo) if photo else live
+    picture = read_image(photo, upright=False) if photo else live
     if picture.shape != live.shape:
         raise InputError(f"the photo is {size_of(picture)}; expected one from this camera, of {size_of(live)}")
     if optics.views:

@@ -18,7 +18,7 @@ from drivers.commands import Done, Empty, Message, NotFound, Refused, command
 
 if TYPE_CHECKING:
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.frames import FrameRunner
 
 MAX_PARTS = 200
 TRAINED_ATTEMPTS = 10_000
@@ -85,7 +85,7 @@ class OfPick(Message):
 class Workflow(base.Workflow):
     schema = SCHEMA
 
-    def __init__(self, cell: "Cell", runner: "Runner") -> None:
+    def __init__(self, cell: "Cell", runner: "FrameRunner") -> None:
         super().__init__(cell, runner)
         self._station = Station(runner)
         self._teacher = Teacher(self._station)
@@ -157,8 +157,8 @@ class Workflow(base.Workflow):
     async def use_part(self, request: Named) -> Parts:
         """Switch to another part, with its model and what it has learned."""
         async with self._station.changing() as stored:
-            if (model := self._part(request.name).model) != self.runner.model.name:
-                await self.cell.models.activate(self.name, model)
+            if (part := self._part(request.name)).model != self.runner.model.name:
+                await self._station.activate_model_of(part)
             stored.part = request.name
         await self._teacher.start()
         return await self.parts(Empty())
