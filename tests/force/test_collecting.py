@@ -1,3 +1,4 @@
+import asyncio
 import time
 from itertools import chain, repeat
 
@@ -7,10 +8,13 @@ from scipy.spatial.transform import Rotation
 
 from app.workflows.force.mount import MountChecker
 from app.workflows.force.poses import Rig, from_turns
+from app.workflows.force.tracker import Tracker
 from drivers.commands import Refused
+from inference.force.pipeline import TrackerSettings
 from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.tracker import facing
-from tests.force.rig import FIRM, FRAMES, degrees
+from simulator.force.tracker import PLATE_TOPIC, facing, publish_poses
+from simulator.ros import MockRosbridge
+from tests.force.rig import FIRM, FRAMES, degrees, until
 from tests.harness import in_background, wait_for
 
 PAD, TIP = np.array([0, 0, 1]), np.array([-0.6, 0, 0.8])
@@ -64,6 +68,20 @@ def test_a_guided_press_is_refused_out_of_order_unsteady_or_untilted():
     checker.check("pad", [PAD])
     with pytest.raises(Refused, match="tilt it"):
         checker.check("tip", [PAD])
+
+
+async def test_a_tracker_says_what_is_wrong_until_poses_come_and_a_mount_without_a_topic_stands_still():
+    rig = Rig([0, 0, 0])
+    async with MockRosbridge.serve() as ros:
+        tracker = Tracker("tracker", TrackerSettings(url=ros.url, plate=PLATE_TOPIC), rig)
+        following = asyncio.create_task(tracker.run())
+        await until(
+            lambda: "expected geometry_msgs/PoseStamped" in (tracker.problem or ""),
+            lambda: ros.publish(PLATE_TOPIC, {"data": "hello"}),
+        )
+        await until(lambda: not tracker.problem, lambda: publish_poses(ros, TIP, 5.0))
+        following.cancel()
+    assert rig.direction(5.0) == pytest.approx(TIP)
 
 
 def test_poses_pushed_over_the_api_label_a_serial_fingers_frames(tmp_path, start_cell):

@@ -11,6 +11,7 @@ NEAR_S = 0.002  # a pose this close to a frame is taken as it is
 MAX_GAP_S = 0.05  # across a longer gap, a hand's path is a guess
 KEPT_S = 5.0
 MAX_POSES = 4000
+STILL = (1.0, 0.0, 0.0, 0.0)
 
 Array = NDArray[np.float64]
 
@@ -51,6 +52,11 @@ class Rig:
     def __init__(self, mount_offset_deg: Sequence[float]) -> None:
         self.plate, self.mount = Track(), Track()
         self.offset = from_turns(mount_offset_deg)
+
+    def add_plate(self, stamp_s: float, quaternion: Sequence[float], *, mount_is_still: bool) -> None:
+        self.plate.add(stamp_s, quaternion)
+        if mount_is_still:
+            self.mount.add(stamp_s, STILL)
 
     def has_reached(self, stamp_s: float) -> bool:
         return self.plate.has_reached(stamp_s) and self.mount.has_reached(stamp_s)

@@ -12,13 +12,11 @@ from app.workflows import base
 from app.workflows.force.mount import GuidedPress, MountCheck, MountChecker
 from app.workflows.force.poses import Rig
 from app.workflows.force.tally import Tally
+from app.workflows.force.tracker import Tracker
 from drivers.commands import Done, Empty, Message, Refused, command
-from drivers.errors import DeviceError
-from drivers.reconnect import LAST_RETRY_S
-from drivers.ros.bridge import DEADLINE_S, Rosbridge
-from drivers.ros.messages import PoseStamped, is_rotation, parse
+from drivers.ros.messages import is_rotation
 from drivers.samples import TactileFrame
-from inference.force.pipeline import FingerReport, ForcePipeline, TrackerSettings
+from inference.force.pipeline import FingerReport, ForcePipeline
 from inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
 
 if TYPE_CHECKING:
@@ -31,7 +29,6 @@ WAIT_FOR_POSES_S = 1.0
 INTEREST_S = 5.0  # the tracker is left alone unless someone records, watches or pushes
 REMEMBER_EVERY_TICKS = 240
 GUIDED_FRAMES, GUIDED_PATIENCE_S = 40, 4.0
-STILL = (1.0, 0.0, 0.0, 0.0)
 
 
 class StampedPose(Message):
@@ -45,6 +42,9 @@ class StampedPose(Message):
         if not is_rotation(self.quaternion):
             raise ValueError("the quaternion must have length 1")
         return self
+
+    def stamp_or(self, now_s: float) -> float:
+        return now_s if self.stamp_s is None else self.stamp_s
 
 
 PoseList = Annotated[list[StampedPose], Field(max_length=500)]
@@ -77,7 +77,8 @@ class Workflow(base.Workflow):
         self._recent: deque[list[float] | None] = deque(maxlen=200)
         self._press: deque[list[float]] = deque(maxlen=GUIDED_FRAMES)  # the newest directions of the touch in progress
         self._lag_s: float | None = None
-        self._tracker_error: str | None = None
+        tracker = self.settings.tracker
+        self._tracker = Tracker(f"the tracker of {self.name}", tracker, self._rig) if tracker else None
         self._asked_s = -INTEREST_S
         self._was_recording = self._touching = False
 
@@ -100,9 +101,9 @@ class Workflow(base.Workflow):
         """Push the plate's and the finger's orientations, to be paired with frames up to a second old."""
         self._asked_s, now_s = time.monotonic(), time.time()
         for pose in request.plate:
-            self._add_plate(now_s if pose.stamp_s is None else pose.stamp_s, pose.quaternion, request.finger is None)
+            self._rig.add_plate(pose.stamp_or(now_s), pose.quaternion, mount_is_still=request.finger is None)
         for pose in request.finger or []:
-            self._rig.mount.add(now_s if pose.stamp_s is None else pose.stamp_s, pose.quaternion)
+            self._rig.mount.add(pose.stamp_or(now_s), pose.quaternion)
         return Done()
 
     @command("viewer")
@@ -145,15 +146,15 @@ class Workflow(base.Workflow):
 
     async def _collect(self) -> None:
         stop_listening = self.cell.hub.topic(self.settings.device).listen(self._waiting.append)
-        tracker = self.settings.tracker and asyncio.create_task(self._follow_tracker(self.settings.tracker))
+        following = asyncio.create_task(self._tracker.run()) if self._tracker else None
         try:
             while self._is_wanted():
                 await asyncio.sleep(TICK_S)
                 self._pair()
         finally:
             stop_listening()
-            if tracker:
-                tracker.cancel()
+            if following:
+                following.cancel()
             self._waiting.clear()
             self._recent.clear()
 
@@ -188,8 +189,8 @@ class Workflow(base.Workflow):
     def _problem(self, share: float | None) -> str | None:
         if share is not None and share > 0.5:
             return None
-        if self._tracker_error:
-            return self._tracker_error
+        if self._tracker and self._tracker.problem:
+            return self._tracker.problem
         if share is None:
             return f"waiting for frames from {self.settings.device}"
         if self._lag_s is None:
@@ -200,34 +201,6 @@ class Workflow(base.Workflow):
             how = f"{abs(self._lag_s):.1f} s {'behind' if self._lag_s > 0 else 'ahead of'}"
             return f"the newest pose is stamped {how} the frames; is the plate in sight, and do the clocks agree?"
         return "poses come too seldom; each body needs one at least every 50 ms"
-
-    def _add_plate(self, stamp_s: float, quaternion: tuple[float, ...], mount_is_still: bool) -> None:
-        self._rig.plate.add(stamp_s, quaternion)
-        if mount_is_still:
-            self._rig.mount.add(stamp_s, STILL)
-
-    async def _follow_tracker(self, tracker: TrackerSettings) -> None:
-        topics = [topic for topic in (tracker.plate, tracker.finger) if topic]
-        while True:
-            try:
-                async with Rosbridge.connect(tracker.url) as ros:
-                    for topic in topics:
-                        await ros.subscribe(topic)
-                    while True:
-                        self._take_pose(tracker, *await ros.receive_within(DEADLINE_S, " or ".join(topics)))
-            except DeviceError as error:
-                self._tracker_error = str(error)
-            await asyncio.sleep(LAST_RETRY_S)
-
-    def _take_pose(self, tracker: TrackerSettings, topic: str, message: dict[str, Any]) -> None:
-        stamped, self._tracker_error = parse(PoseStamped, message, topic), None
-        stamp_s, quaternion = stamped.header.stamp_s or time.time(), stamped.pose.orientation.wxyz
-        if not is_rotation(quaternion):  # the tracker has lost sight of it
-            return
-        if topic == tracker.plate:
-            self._add_plate(stamp_s, quaternion, tracker.finger is None)
-        else:
-            self._rig.mount.add(stamp_s, quaternion)
 
     async def _watch_finger(self) -> None:
         for tick in count(1):
