@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import json
+import re
 from contextlib import asynccontextmanager
 from itertools import groupby
 
@@ -13,6 +14,7 @@ from simulator.force.signal import touches
 from simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
 from simulator.ros import MockRosbridge
 from tests.browser.fixtures import visit
+from tests.force.rig import until
 from tests.harness import in_background
 
 NAME = "<b>new & 'odd\""
@@ -61,10 +63,13 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     await page.get_by_label("Recording name").fill(NAME)
     await click(page, "Start recording")
     await expect(page.locator("#recording-badge")).to_be_visible()
-    async with collected(cell, "force") as results:
-        while [touched for touched, _ in groupby(result["contact"] for result in results)].count(False) <= PRESSES:
-            await asyncio.sleep(0.2)
-    await click(page, "Stop recording")
+    await page.get_by_role("tab", name="Collect").click()
+    await expect(page.locator("#force-fitted")).to_have_text("Model fitted to this finger")
+    await click(page, "Reset the counts")
+    await expect(page.locator("#force-paired")).to_have_text(re.compile(r"([5-9]\d|100)%"))
+    await until(lambda: cell.call("pipelines/force/collection")["presses"] > PRESSES)
+    await click(page, "Stop recording (")
+    await page.get_by_role("tab", name="Train").click()
     await expect(page.get_by_role("checkbox", name=NAME)).to_be_checked()
 
     await page.get_by_label("New model's name").fill("given up")
@@ -76,7 +81,7 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     await page.get_by_label("Options").fill("--steps many")
     await click(page, "Start training")
     await expect(page.locator(".toast.bad")).to_contain_text('found "--steps many"')
-    await page.get_by_label("Options").fill("--steps 40")
+    await page.get_by_label("Options").fill("--steps 150")
     await click(page, "Start training")
     await expect(page.locator("#train-title")).to_have_text(NAME)
     await expect(page.locator("#job-badge")).to_be_visible()
@@ -88,17 +93,23 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     scores = [job["current_scores"]["mean_deg"], job["scores"]["mean_deg"]]
     assert [float(text) for text in shown[1:3]] == pytest.approx(scores, rel=0.01)
     assert shown[3] == ("better" if scores[1] < scores[0] else "worse")
+    assert scores[1] < 20
+    await expect(page.locator("#train-outcome")).to_contain_text("biotac were scored on the same held-out data")
     assert cell.result("force")["model"] == "biotac"
 
     async with collected(cell, "force") as results:
+        await until(lambda: results)
         await click(page, "Activate the new model")
+        await until(lambda: results[-1]["model"] == NAME and results[-1]["contact"])
         await expect(page.locator("#health-pipeline")).to_contain_text(NAME)
         await page.get_by_role("tab", name="Models").click()
         await expect(page.locator(".model.live h2")).to_have_text(NAME)
         await click(page, "Roll back to biotac")
         await expect(page.locator("#health-pipeline")).to_contain_text("biotac")
+        await until(lambda: results[-1]["model"] == "biotac")
     assert [model for model, _ in groupby(result["model"] for result in results)] == ["biotac", NAME, "biotac"]
     assert [result["seq"] for result in results] == list(range(results[0]["seq"], results[-1]["seq"] + 1))
+    assert "calibrating" not in {result["status"] for result in results}
 
 
 async def test_models_and_recordings_go_in_and_out_and_failures_show_on_every_page(

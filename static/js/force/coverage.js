@@ -1,5 +1,6 @@
 // The directions pressed so far, as seen from above the pad with the tip to the right.
 import { colours, label, rem } from "../canvas.js";
+import { tiltDeg } from "./words.js";
 
 const RING_DEG = 15;
 const ENOUGH_FRAMES = 100;
@@ -32,8 +33,8 @@ export function drawCoverage(context, width, height, coverage, direction) {
   text("E11 side", 0, radius + 0.8 * rem);
   [2, 4].forEach((ring) => text(`${ring * RING_DEG}°`, -ring * step, 0));
   if (!direction) return;
-  const [x, y, z] = direction;
-  const reach = Math.min((Math.atan2(Math.hypot(x, y), z) * 180) / Math.PI / RING_DEG, coverage.length) * step;
+  const [x, y] = direction;
+  const reach = Math.min(tiltDeg(direction) / RING_DEG, coverage.length) * step;
   const bearing = Math.atan2(y, -x);
   context.beginPath();
   context.arc(reach * Math.cos(bearing), reach * Math.sin(bearing), 0.4 * rem, 0, 2 * Math.PI);

@@ -6,6 +6,7 @@ import { capitalised, duration, fixed, percent } from "../format.js";
 import { onStatus } from "../stream.js";
 import { action, badge } from "../ui.js";
 import { drawCoverage } from "./coverage.js";
+import { describe } from "./words.js";
 
 const POLL_MS = 200;
 const COVERED_FRAMES = 20;
@@ -23,16 +24,18 @@ export function mount(page) {
 }
 
 function mountCollection(page, part) {
-  let [collection, open] = [null, false];
+  let collection = null;
+  const open = { Collect: false, Mount: false };
   const map = canvas(part("coverage"), (context, width, height) => {
     if (collection) drawCoverage(context, width, height, collection.coverage, collection.direction);
   });
   const showFitted = whenChanged((fitted) => fill(part("fitted"), badge(...FITTED.get(fitted))));
 
   function show() {
-    const { frames, paired, paired_now, presses, coverage, problem, finger } = collection;
+    const { frames, paired, paired_now, presses, coverage, direction, problem, finger } = collection;
     const cells = coverage.flat();
-    setText(part("problem"), capitalised(problem ?? ""));
+    for (const name of ["problem", "mount-problem"]) setText(part(name), capitalised(problem ?? ""));
+    setText(part("plate"), direction ? capitalised(describe(direction)) : "–");
     setText(part("paired"), percent(paired_now));
     setText(part("paired-all"), percent(frames ? paired / frames : null));
     setText(part("presses"), presses);
@@ -43,7 +46,7 @@ function mountCollection(page, part) {
 
   // Asking is also what keeps the daemon listening to the tracker.
   async function poll() {
-    if (open && !document.hidden) {
+    if (Object.values(open).includes(true) && !document.hidden) {
       const lost = (error) => collection && { ...collection, paired_now: null, direction: null, problem: error.message };
       collection = await page.command("collection").catch(lost);
       if (collection) show();
@@ -51,7 +54,7 @@ function mountCollection(page, part) {
     setTimeout(poll, POLL_MS);
   }
 
-  page.onTab("Collect", (now) => (open = now));
+  for (const tab in open) page.onTab(tab, (now) => (open[tab] = now));
   action(part("reset"), () => page.command("reset_collection").then(() => {}));
   poll();
 }
@@ -76,13 +79,13 @@ function mountRecordButton(page, button) {
 function mountGuidedPresses(page, part) {
   for (const press of ["pad", "tip"]) {
     action(part(`check-${press}`), async () => {
-      fill(part(press));
-      fill(part("verdict"));
+      for (const outdated of [press, "tip", "verdict"]) fill(part(outdated)); // the tip is judged by the pad
       const { off_deg, good, mount_offset_deg } = await page.command("check_mount", { press });
       fill(part(press), badge(`${fixed(off_deg)}° off`, good ? "good" : "bad"));
       if (!mount_offset_deg) return;
       const setting = h("code", `mount_offset_deg = [${mount_offset_deg.map(Math.round).join(", ")}]`);
-      const advice = ["The offset is wrong. Put ", setting, ` under [pipelines.${page.name}] in cell.toml, and restart.`];
+      const table = h("code", `[pipelines.${page.name}]`);
+      const advice = ["The offset is wrong. Put ", setting, " under ", table, " in cell.toml, and restart."];
       part("verdict").className = `notice ${good ? "good" : "bad"}`;
       fill(part("verdict"), good ? "The offset agrees with both presses." : advice);
     });

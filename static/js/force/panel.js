@@ -3,15 +3,7 @@ import { canvas } from "../canvas.js";
 import { fixed } from "../format.js";
 import { subscribe } from "../stream.js";
 import { drawFinger } from "./finger.js";
-
-const SIDES = ["wrist", "wrist, E11 side", "E11 side", "tip, E11 side", "tip", "tip, E1 side", "E1 side", "wrist, E1 side"];
-const HEAD_ON_DEG = 10;
-
-function describe([x, y, z]) {
-  const tilt = (Math.atan2(Math.hypot(x, y), z) * 180) / Math.PI;
-  const side = SIDES.at(Math.round(Math.atan2(y, x) / (Math.PI / 4)));
-  return tilt < HEAD_ON_DEG ? "straight onto the pad" : `${fixed(tilt)}° to ${side}`;
-}
+import { describe } from "./words.js";
 
 export function mount(panel) {
   let [result, electrodes, rest] = [null, null, null];
