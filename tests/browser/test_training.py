@@ -2,6 +2,7 @@ import asyncio
 import csv
 import json
 import re
+import shlex
 from contextlib import asynccontextmanager
 from itertools import groupby
 
@@ -96,6 +97,8 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     assert scores[1] < 20
     await expect(page.locator("#train-outcome")).to_contain_text("biotac were scored on the same held-out data")
     assert cell.result("force")["model"] == "biotac"
+    card = cell.call("models/list", pipeline="force")["models"][-1]["card"]
+    assert shlex.split(card["command"]) == ["cellsense", "train", "force", NAME, "--out", NAME, "--steps=150"]
 
     async with collected(cell, "force") as results:
         await until(lambda: results)
