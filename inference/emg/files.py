@@ -14,6 +14,7 @@ from inference.emg.signal import COLUMNS, INTENTS, LEVELS, PROMPT_ROWS, ROWS_PER
 from inference.tables import Table
 
 RAW_STEP_S, ENVELOPE_STEP_S = 0.005, 0.01
+RAW_RANGE, ENVELOPE_RANGE = (-128, 127), (0, 65535)
 STEP_TOLERANCE = 0.25
 REACTION_S = 0.5
 GAP_S = 0.25  # after a longer silence, what came before says nothing of the hand
@@ -76,13 +77,16 @@ def split_holds(signal: Signal, intents: list[Intent | None]) -> list[Hold]:
 
 def _signal(table: Table) -> Signal:
     times = table.times("time_elapsed" if table.has("time_elapsed") and not table.has("t_s") else "t_s")
+    if len(times) == 1:  # no step tells the kind, and only raw counts can be negative
+        counts = table.counts(COLUMNS, RAW_RANGE[0], ENVELOPE_RANGE[1])
+        return Signal(times, counts, envelope=bool(counts.min() >= 0))
     apart = 2 if len(times) > 2 else 1  # a logger may stamp the two samples of one notification alike
-    step_s = np.median(times[apart:] - times[:-apart]) / apart if len(times) > 1 else 0.0
+    step_s = np.median(times[apart:] - times[:-apart]) / apart
     envelope = bool(abs(step_s / ENVELOPE_STEP_S - 1) < STEP_TOLERANCE)
     if not envelope and abs(step_s / RAW_STEP_S - 1) >= STEP_TOLERANCE:
         expected = "expected 0.005 s (raw counts) or 0.01 s (an envelope)"
         raise InputError(f"{table.path}: its rows are {step_s:.3g} s apart; {expected}")
-    return Signal(times, table.counts(COLUMNS, *((0, 65535) if envelope else (-128, 127))), envelope)
+    return Signal(times, table.counts(COLUMNS, *(ENVELOPE_RANGE if envelope else RAW_RANGE)), envelope)
 
 
 def _intents(table: Table) -> list[Intent | None]:
