@@ -14,7 +14,8 @@ from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROW
 from inference.model import Model
 
 GENERATOR_FILE = "generator.onnx"
-CACHE_BYTES = 36 << 20  # bounds a batch: a larger one is no faster, as its cache no longer fits the processor's
+# A batch's cache should fit the processor's. Where even one completion's does not, a batch shares reading the weights.
+SMALL_BATCH_BYTES, LARGE_BATCH_BYTES = 36 << 20, 400 << 20
 ROUNDING = 1e-6  # of float32 sums near 1, which a high temperature would blow up into wild spikes
 
 Floats = NDArray[np.float32]
@@ -48,7 +49,8 @@ class Generator:
         past = dict.fromkeys(size.cache_names("past"), (None, *size.cache_shape))
         present = dict.fromkeys(size.cache_names("present"), (None, *size.cache_shape))
         self._session = model.open(GENERATOR_FILE, inputs | past, {"cumulative": (None, CHANNELS, LEVELS)} | present)
-        self._batch = max(1, CACHE_BYTES // (len(past) * CHANNELS * prod(size.cache_shape) * 4))
+        cache_bytes = len(past) * CHANNELS * prod(size.cache_shape) * 4
+        self._batch = SMALL_BATCH_BYTES // cache_bytes or LARGE_BATCH_BYTES // cache_bytes
 
     def complete(self, prompt: Rows, intent: Intent, count: int, sampling: Sampling) -> Iterator[Rows]:
         """Windows that begin with the prompt. The n-th depends on the seed and n, not on `count`."""
