@@ -2,24 +2,26 @@
 
 import shutil
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from pydantic import BaseModel
 
 from drivers.errors import InputError
+from inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
 from inference.emg.extension import Extension, completions, noisy_copies, prompts_of
 from inference.emg.files import Hold
 from inference.emg.generator import GENERATOR_FILE, Generator, Sampling
 from inference.emg.parameters import Parameters
-from inference.emg.pipeline import CLASSIFIER_FILE, EmgPipeline
+from inference.emg.pipeline import EmgPipeline
 from inference.emg.profile import Profile
 from inference.emg.scoring import Confusion, score_holds
 from inference.emg.settings import EmgSettings
-from inference.emg.signal import INTENTS, PROMPT_ROWS, Levels, levels_of
-from inference.model import CARD_FILE, DataCredit, Model
+from inference.emg.signal import FILLING_ROWS, INTENTS, PROMPT_ROWS, Levels, levels_of
+from inference.model import DataCredit, Model
 
-DEFAULT_EXTENSION: Extension = "generated"  # the winner of `cellsense evaluate emg` on the training wearers
+DEFAULT_EXTENSION: Extension = "none"  # by `cellsense evaluate emg` on the training wearers, a profile gains nothing
 EXTRA_WINDOWS = 16  # of each intent
 EXAMPLE_EVERY_ROWS = 5
 MAX_FAULTY_SHARE = 0.1
@@ -40,7 +42,7 @@ def examples(holds: Sequence[Hold], extension: Extension, model: Model, seed: in
     generator = Generator(model) if extension == "generated" else None
     by_intent = []
     for intent in INTENTS:
-        parts = prompts_of(holds, intent)
+        parts = [rows[FILLING_ROWS:] for rows in prompts_of(holds, intent)]
         if generator:
             windows = completions(generator, holds, intent, EXTRA_WINDOWS, Sampling(seed=seed))
             parts += [window[PROMPT_ROWS:] for window in windows]
@@ -50,30 +52,34 @@ def examples(holds: Sequence[Hold], extension: Extension, model: Model, seed: in
     return by_intent
 
 
+def with_profile(base: Model, wearer: str, by_intent: Sequence[Levels]) -> Model:
+    parameters = Parameters.of(base)
+    parameters.profile = Profile.fit(wearer, by_intent, parameters.variation)
+    return replace(base, card=base.card.model_copy(update={"parameters": parameters.model_dump()}))
+
+
 def adapt(holds: Sequence[Hold], base: Model, out: Path, wearer: str, extension: Extension, command: str) -> Adapted:
     """Write a complete model folder: the networks of `base`, and the wearer's profile in the card."""
     fitting, checking = _hold_out([hold for hold in holds if len(hold.steady_rows()) >= PROMPT_ROWS])
-    parameters = Parameters.of(base)
-    parameters.profile = Profile.fit(wearer, examples(fitting, extension, base), parameters.variation)
-    pipeline = EmgPipeline(base, EmgSettings(learn_habits=False), parameters.profile.classifier())
+    model = with_profile(base, wearer, examples(fitting, extension, base))
+    pipeline = EmgPipeline(model, EmgSettings(learn_habits=False))
     fitted = score_holds(pipeline, fitting)
     if fitted.unanswered_share > MAX_FAULTY_SHARE:
         raise InputError(f"the cues cannot be used: {fitted.problem}")
     checked = score_holds(pipeline, checking) if checking else None
     credits = [credit for credit in base.card.data if not credit.name.startswith("Cues of ")]
-    card = base.card.model_copy(
+    card = model.card.model_copy(
         update={
             "description": f"The profile of {wearer}",
-            "parameters": parameters.model_dump(),
             "data": [*credits, DataCredit(name=f"Cues of {wearer}")],
             "scores": {"held_out_accuracy": checked.accuracy} if checked else {},
             "command": command,
         }
     )
     out.mkdir(parents=True, exist_ok=True)
-    for file in (GENERATOR_FILE, CLASSIFIER_FILE):
+    for file in (GENERATOR_FILE, CLASSIFIER_FILE, MATCHER_FILE):
         shutil.copyfile(base.folder / file, out / file)
-    (out / CARD_FILE).write_text(card.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    card.save(out)
     fitted_s = round(sum(float(np.ptp(hold.signal.times)) for hold in fitting), 1)
     return Adapted(wearer=wearer, extension=extension, fitted_s=fitted_s, checked=checked, fitted=fitted)
 

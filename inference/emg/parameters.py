@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from drivers.errors import InputError
 from drivers.validation import explain
-from inference.emg.profile import PerChannel, Profile
+from inference.emg.profile import Profile, Variation
 from inference.emg.signal import WINDOW_ROWS
 from inference.model import CARD_FILE, Model
 
@@ -34,7 +34,7 @@ class Size(BaseModel, frozen=True):
 
 class Parameters(BaseModel, allow_inf_nan=False):
     generator: Size
-    variation: PerChannel  # how one wearer's log levels covary from hold to hold, by the distance between channels
+    variation: Variation  # how one wearer's log levels covary from hold to hold, by the distance between channels
     profile: Profile | None = None
 
     @classmethod

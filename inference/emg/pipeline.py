@@ -10,38 +10,29 @@ from pydantic import BaseModel, Field
 
 from drivers.errors import InputError
 from drivers.samples import EmgSample
+from inference.emg.classifiers import open_classifier
 from inference.emg.contact import Contact
 from inference.emg.decision import Decision
 from inference.emg.files import GAP_S, read_signal
 from inference.emg.generated import GeneratedPipeline
 from inference.emg.habits import Habits
+from inference.emg.memory import SPANS, Memory
 from inference.emg.parameters import Parameters
-from inference.emg.profile import Classifier
 from inference.emg.settings import EmgSettings
-from inference.emg.signal import CHANNELS, INTENTS, LEVEL_ROWS, Conditioner, Intent, Rows, log_levels
+from inference.emg.signal import CHANNELS, FILLING_ROWS, Conditioner, Intent, Rows
 from inference.model import Model
 from inference.pipeline import Fields, Pipeline
 
-CLASSIFIER_FILE = "classifier.onnx"
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
 CHECK_EVERY_ROWS = 10
 NOTE_EVERY_ROWS = 20
 CALIBRATING = {"status": "calibrating", "detail": "listening to the first 0.4 s"}
-MEAN = np.full((1, LEVEL_ROWS), 1 / LEVEL_ROWS, np.float32)
 
 
 class EmgResult(BaseModel):
     intent: Intent
     probabilities: dict[Intent, float]
     envelope: list[int] = Field(description="The newest row of the clipped and filtered envelope.")
-
-
-def open_classifier(model: Model) -> Classifier:
-    """The wearer's own if the model has a profile, or else the network for anyone."""
-    session = model.open(CLASSIFIER_FILE, {"levels": (None, CHANNELS)}, {"logits": (None, None, len(INTENTS))})
-    if profile := Parameters.of(model).profile:
-        return profile.classifier()
-    return lambda levels: session.run(["logits"], {"levels": levels})[0]
 
 
 class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
@@ -52,15 +43,14 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     Result = EmgResult
     companions: ClassVar = {"generated": GeneratedPipeline}
 
-    def __init__(self, model: Model, settings: EmgSettings, classifier: Classifier | None = None) -> None:
+    def __init__(self, model: Model, settings: EmgSettings) -> None:
         super().__init__(model, settings)
-        self._classify = classifier or open_classifier(model)
-        logits = self._classify(np.full((1, CHANNELS), 4.0, np.float32))
+        self._classify = open_classifier(model)
+        logits = self._classify(np.full((1, SPANS, CHANNELS), 4.0, np.float32))
         if not np.isfinite(logits).all():
             raise InputError(f"{model.name}: the classifier's logits are not finite")
         self._habits = Habits(Parameters.of(model).variation, placements=logits.shape[1])
         self._fingerprint = logits.ravel().astype(float).round(2).tolist()
-        self._window = np.zeros((LEVEL_ROWS, CHANNELS), np.float32)
         self._last_s: float | None = None
         self._begin(EmgSample(0.0, [0] * CHANNELS))
 
@@ -74,7 +64,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
 
     def _start_afresh(self) -> None:
         """After a break or a fault the band may sit otherwise, or on someone else."""
-        self._decision = Decision()
+        self._memory, self._decision = Memory(), Decision()
         self._habits.forget()
         self._unsettled_rows = SETTLING_ROWS
 
@@ -91,7 +81,6 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         return self._fields
 
     def _answer(self, row: Rows) -> Fields:
-        self._window[self._rows % LEVEL_ROWS] = log_levels(row)
         self._rows += 1
         if self._rows >= SETTLING_ROWS and self._rows % CHECK_EVERY_ROWS == 0:
             self._problem = self._contact.problem(self._conditioner.envelope)
@@ -99,8 +88,9 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             self._start_afresh()
             return {"status": "fault", "detail": self._problem}
         self._unsettled_rows = max(self._unsettled_rows - 1, 0)
-        levels = MEAN.dot(self._window)
-        logits = self._classify(levels)[0]
+        if self._unsettled_rows >= SETTLING_ROWS - FILLING_ROWS or (levels := self._memory.push(row)) is None:
+            return CALIBRATING
+        logits = self._classify(levels[None])[0]
         probabilities = self._decision.update(self._habits.judge(levels[0], logits).tolist())
         if self._unsettled_rows:
             return CALIBRATING
@@ -117,7 +107,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             "contact": self._contact.snapshot(),
             "habits": self._habits.snapshot(),
             "decision": asdict(self._decision),
-            "window": self._window.tolist(),
+            "memory": self._memory.snapshot(),
             "rows": self._rows,
             "unsettled_rows": self._unsettled_rows,
             "problem": self._problem,
@@ -130,12 +120,9 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if snapshot["classifier"] == self._fingerprint:  # habits are made of one classifier's votes
             self._habits.restore(snapshot["habits"])
         self._decision = Decision(**snapshot["decision"])
-        self._window[:] = snapshot["window"]
-        self._last_s, self._rows, self._unsettled_rows = (
-            snapshot["last_s"],
-            snapshot["rows"],
-            snapshot["unsettled_rows"],
-        )
+        self._memory.restore(snapshot["memory"])
+        self._last_s, self._rows = snapshot["last_s"], snapshot["rows"]
+        self._unsettled_rows = snapshot["unsettled_rows"]
         self._problem, self._fields = snapshot["problem"], snapshot["fields"]
 
     @classmethod

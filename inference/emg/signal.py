@@ -18,6 +18,7 @@ ROWS_PER_S = 100
 LEVELS = 1000
 RECTIFIED_SAMPLES = 16  # their plain sum has the scale of the band's own envelope: about 25 at rest
 MEDIAN_ROWS = 9
+FILLING_ROWS = 12  # until both filters are full, a row mostly repeats the first sample
 NOISE_FLOOR = 16
 LEVEL_ROWS = 8
 PROMPT_ROWS, WINDOW_ROWS = 150, 256

@@ -6,6 +6,7 @@ import pytest
 from playwright.async_api import expect
 
 from drivers.recording.reader import read_messages
+from inference.emg.adaptation import DEFAULT_EXTENSION
 from simulator.emg.cues import follow_cues
 from simulator.emg.signal import Wearer
 from tests.browser.fixtures import visit
@@ -108,7 +109,7 @@ async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, t
 
         await page.get_by_text("Use a file instead of cues").click()
         await page.locator("#emg-new [name=file]").set_input_files(write_cues(tmp_path / "ada.csv", rounds(2)))
-        await page.locator("#emg-new [name=extend]").select_option("none")
+        await expect(page.locator("#emg-new [name=extend]")).to_have_value(DEFAULT_EXTENSION)
         await page.get_by_role("button", name="Fit the file").click()
         await expect(page.locator("#emg-outcome .notice.good")).to_contain_text(f"Saved as {NAME}.")
         await expect(page.locator(".emg-matrix tbody tr").nth(1).locator("td").nth(2)).to_have_text("100%")

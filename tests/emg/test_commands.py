@@ -1,12 +1,13 @@
 import json
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from drivers.errors import InputError
-from inference.emg.adaptation import adapt
+from inference.emg.adaptation import adapt, examples
 from inference.emg.files import read_holds, read_prompt, read_signal
 from inference.emg.scoring import score_holds
 from inference.emg.signal import INTENTS
@@ -30,7 +31,7 @@ def backwards(holds):
 
 def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path):
     cues = write_cues(tmp_path / "cues.csv", backwards(rounds(1, 1.5)))
-    arguments = ["adapt", cues, "--out", tmp_path / "ada"]
+    arguments = ["adapt", cues, "--out", tmp_path / "ada", "--extend", "generated"]
     subprocess.run([sys.executable, "-c", WITHOUT_TRAINING, *arguments], check=True, capture_output=True)
     assert score_holds(pipeline(), backwards(HOLDS)).accuracy < 0.4
     assert score_holds(pipeline(Model.load(tmp_path / "ada", "emg")), backwards(HOLDS)).accuracy > 0.98
@@ -40,6 +41,7 @@ def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path)
 def test_the_confusion_matrix_is_of_cues_that_were_not_fitted(tmp_path):
     adapted = adapt(HOLDS[:3] + backwards(HOLDS[3:]), SHIPPED, tmp_path, "Ada", "none", "")
     assert adapted.fitted.accuracy > 0.98
+    assert (adapted.fitted.passed, adapted.checked.passed) == (True, False)
     assert np.argmax(adapted.checked.matrix, axis=1).tolist() == [0, 2, 1]
 
 
@@ -51,6 +53,33 @@ def test_unusable_cues_are_refused_and_nothing_is_written(tmp_path, holds, cause
     with pytest.raises(InputError, match=cause):
         adapt(holds, SHIPPED, tmp_path / "ada", "Ada", "none", "")
     assert not (tmp_path / "ada").exists()
+
+
+def test_the_filters_first_rows_are_left_out_of_a_profile():
+    holds = rounds(1, 1.5)
+    jolted = changed(holds, lambda counts: np.vstack([np.full(8, 127), counts[1:]]))
+    for found, expected in zip(examples(jolted, "none", SHIPPED), examples(holds, "none", SHIPPED), strict=True):
+        np.testing.assert_allclose(found, expected, atol=0.2)
+
+
+@pytest.mark.parametrize(
+    "broken",
+    [
+        {"variation": [0.1] + [0.2] * 7},
+        {"profile": {"wearer": "Ada", "centres": [[4] * 8] * 3, "covariance": [[0] * 8] * 8}},
+    ],
+)
+def test_a_card_with_an_impossible_covariance_is_refused(broken):
+    card = SHIPPED.card.model_copy(update={"parameters": SHIPPED.card.parameters | broken})
+    with pytest.raises(InputError, match=r"card\.json.*positive definite"):
+        pipeline(replace(SHIPPED, card=card))
+
+
+@pytest.mark.parametrize(("last", "envelope"), [(-3, False), (400, True)])
+def test_a_file_of_one_row_gets_one_answer(tmp_path, last, envelope):
+    (tmp_path / "one.csv").write_text(f"t_s,emg0,emg1,emg2,emg3,emg4,emg5,emg6,emg7\n0,1,2,3,4,5,6,7,{last}\n")
+    (sample,) = read_signal(tmp_path / "one.csv").samples()
+    assert (sample.envelope, pipeline().process(sample)["status"]) == (envelope, "calibrating")
 
 
 def test_generate_completes_a_prompt_and_writes_data_sets(tmp_path):
@@ -102,8 +131,8 @@ def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys
     simulate(data, wearers=2, rounds=2, hold_s=3)
     train([data], model, against=SHIPPED.folder, steps=4, classifier_steps=100, layers=1, heads=1, width=8)
     report = json.loads(capsys.readouterr().out.splitlines()[-1])
-    assert report["scores"]["accuracy"] > 0.9
-    assert report["scores"].keys() == report["current_scores"].keys() == {"accuracy", "crps_ratio", "roughness_ratio"}
+    assert min(report["scores"]["accuracy"], report["scores"]["adapted_accuracy"]) > 0.9
+    assert report["scores"].keys() == report["current_scores"].keys() == SHIPPED.card.scores.keys()
 
     evaluate(sorted(data.glob("subject02*")), model, tmp_path, windows=1)
     lines = list(map(json.loads, capsys.readouterr().out.splitlines()))

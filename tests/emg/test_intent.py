@@ -7,14 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from inference.emg.pipeline import EmgPipeline
+from inference.emg.adaptation import examples, with_profile
 from inference.emg.scoring import answers, score_holds
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import INTENTS, PLACEMENTS, Conditioner, condition, levels_of
+from inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
 from tests.emg.rig import SHIPPED, changed, pipeline, rounds, stream
+from training.emg.memory import remembered
 
 HOLDS = rounds(2)
 GRIP = HOLDS[2].signal.counts
+PROFILED = with_profile(SHIPPED, "Ada", examples(HOLDS[:3], "none", SHIPPED))
 RANDOM = np.random.default_rng(0)
 HUM = 60 * np.sin(2 * np.pi * 50 * np.arange(len(GRIP)) / 200 + 0.4)[:, None]
 
@@ -29,13 +30,19 @@ def test_raw_and_envelope_input_are_preprocessed_the_same_live_as_in_training(da
 
 
 @pytest.mark.parametrize("envelope", [False, True])
-def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope):
+def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope, monkeypatch):
     counts, seen = condition(GRIP, False) if envelope else GRIP, []
-    emg = EmgPipeline(SHIPPED, EmgSettings(), lambda levels: seen.append(levels[0]) or np.zeros((1, 1, 3)))
+
+    def classify(levels):
+        seen.append(levels[0])
+        return np.zeros((1, 1, 3))
+
+    monkeypatch.setattr("inference.emg.pipeline.open_classifier", lambda _: classify)
+    emg = pipeline()
+    seen.clear()
     for sample in stream(counts, envelope):
         emg.process(sample)
-    trained_on = levels_of(condition(counts, envelope))
-    np.testing.assert_allclose(seen[-len(trained_on) :], trained_on, atol=1e-5)
+    np.testing.assert_allclose(seen, remembered(levels_of(condition(counts, envelope)[FILLING_ROWS:])), atol=1e-5)
 
 
 def test_the_envelope_looks_like_the_bands_own():
@@ -51,15 +58,22 @@ def test_intent_is_right_for_any_turn_arm_and_strength(placement, strength):
     assert score_holds(pipeline(), worn).accuracy > 0.95
 
 
+def test_a_profile_knows_a_grip_far_weaker_than_the_cued_one():
+    rest, *gestures = HOLDS[3:]
+    weak = changed(gestures, lambda counts: np.rint(rest.signal.counts + 0.2 * (counts + 1)).astype(int))
+    assert score_holds(pipeline(PROFILED), [rest, weak[0], rest, weak[1]]).accuracy > 0.95
+
+
 def test_intent_changes_once_a_gesture_and_probabilities_add_up():
     results = [result for _, _, result in answers(pipeline(), HOLDS) if result["status"] == "ok"]
     assert [intent for intent, _ in groupby(result["intent"] for result in results)] == [*INTENTS, *INTENTS]
     assert all(sum(result["probabilities"].values()) == pytest.approx(1, abs=1e-3) for result in results)
 
 
-def test_a_long_rest_does_not_grow_into_a_gesture():
-    rest = np.concatenate([hold.signal.counts for hold in rounds(12, 4, seed=3)[::3]])
-    assert {result.get("intent") for result in map(pipeline().process, stream(rest))} == {None, "relax"}
+@pytest.mark.parametrize(("model", "wearer"), [(SHIPPED, 3), (PROFILED, 0)])
+def test_a_long_rest_does_not_grow_into_a_gesture(model, wearer):
+    rest = np.concatenate([hold.signal.counts for hold in rounds(12, 4, seed=wearer)[::3]])
+    assert {result.get("intent") for result in map(pipeline(model).process, stream(rest))} == {None, "relax"}
 
 
 @pytest.mark.parametrize(
@@ -92,8 +106,10 @@ def test_there_is_no_answer_until_the_signal_has_settled_after_a_gap():
     assert [status for status, _ in groupby(result["status"] for result in results)] == ["calibrating", "ok"] * 2
 
 
-def test_a_restored_pipeline_carries_on_exactly():
-    samples, first, second = stream(np.concatenate([hold.signal.counts for hold in HOLDS])), pipeline(), pipeline()
+@pytest.mark.parametrize("model", [SHIPPED, PROFILED])
+def test_a_restored_pipeline_carries_on_exactly(model):
+    samples = stream(np.concatenate([hold.signal.counts for hold in HOLDS]))
+    first, second = pipeline(model), pipeline(model)
     for sample in samples[:2001]:
         first.process(sample)
     second.restore(json.loads(json.dumps(first.snapshot())))

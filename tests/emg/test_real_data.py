@@ -30,7 +30,7 @@ def test_a_second_and_a_half_of_each_intent_fits_a_wearer(real_data, tmp_path):
         for holds in load_wearers([real_data / "emg/shift"]).values()
     ]
     assert fmean(accuracies) > 0.985
-    assert min(accuracies) > 0.88
+    assert min(accuracies) > 0.91
 
 
 def test_a_stroke_survivor_is_fitted_and_continued(real_data, tmp_path):

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from inference.emg.classifiers import CLASSIFIER_FILE
 from inference.emg.extension import prompts_of
 from inference.emg.files import Hold
-from inference.emg.pipeline import CLASSIFIER_FILE
 from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, PLACEMENTS, ROTATIONS, Levels, Rows, levels_of
 from training.emg.descent import descend
 from training.emg.wearers import Wearers

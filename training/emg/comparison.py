@@ -13,15 +13,17 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from inference.emg.adaptation import EXAMPLE_EVERY_ROWS, examples
+from inference.emg.adaptation import EXAMPLE_EVERY_ROWS, examples, with_profile
+from inference.emg.classifiers import open_classifier
 from inference.emg.extension import Extension
 from inference.emg.files import Hold
-from inference.emg.parameters import Parameters
-from inference.emg.pipeline import open_classifier
-from inference.emg.profile import Classifier, Profile
+from inference.emg.pipeline import EmgPipeline
+from inference.emg.scoring import score_holds
+from inference.emg.settings import EmgSettings
 from inference.emg.signal import INTENTS, ROWS_PER_S, Levels, levels_of
 from inference.model import Model
-from training.emg.wearers import Wearers, rounds_of
+from training.emg.memory import remembered
+from training.emg.wearers import Wearers, rounds_of, shuffled
 
 AMOUNTS = {"1.5 s": (1, 1.5), "one hold": (1, 60.0), "three holds": (3, 60.0)}  # of each intent: holds, seconds
 NO_ADAPTATION = "no adaptation"
@@ -38,14 +40,13 @@ BASELINES: dict[str, Callable[[], Any]] = {
 def compare(wearers: Wearers, model: Model, progress: Iterator[int]) -> list[dict[str, Any]]:
     """Fits on a wearer's first rounds and tests on their last ones, a window at a time with no smoothing."""
     accuracies: dict[tuple[str, str, str], list[float]] = defaultdict(list)
-    variation = Parameters.of(model).variation
     for _, (name, holds) in zip(progress, wearers.items(), strict=True):
         rounds = rounds_of(holds)
         amounts = {amount: cut for amount, cut in AMOUNTS.items() if cut[0] < len(rounds)}
         spent = max((count for count, _ in amounts.values()), default=0)
-        levels, cued = _stacked(examples([hold for round_ in rounds[spent:] for hold in round_], "none", model))
+        levels, cued = _stream([hold for round_ in rounds[spent:] for hold in round_])
 
-        predictors = {("ours", "none", NO_ADAPTATION): _likeliest(open_classifier(model))}
+        predictors = {("ours", "none", NO_ADAPTATION): _likeliest(model)}
         if others := [hold for other, theirs in wearers.items() if other != name for hold in theirs]:
             strangers = [
                 np.concatenate([levels_of(h.steady_rows(), 5 * EXAMPLE_EVERY_ROWS) for h in others if h.intent == i])
@@ -56,7 +57,7 @@ def compare(wearers: Wearers, model: Model, progress: Iterator[int]) -> list[dic
             real = [_shortened(hold, seconds) for round_ in rounds[:count] for hold in round_]
             for extension in get_args(Extension):
                 fitting = examples(real, extension, model)
-                predictors["ours", amount, extension] = _likeliest(Profile.fit(name, fitting, variation).classifier())
+                predictors["ours", amount, extension] = _likeliest(with_profile(model, name, fitting))
                 predictors |= {(kind, amount, extension): _fitted(kind, fitting) for kind in BASELINES}
         for key, predict in predictors.items():
             accuracies[key].append(float(np.mean(predict(levels) == cued)))
@@ -64,6 +65,18 @@ def compare(wearers: Wearers, model: Model, progress: Iterator[int]) -> list[dic
         {"classifier": kind, "real": amount, "extension": extension, "accuracy": np.mean(found), "worst": min(found)}
         for (kind, amount, extension), found in accuracies.items()
     ]
+
+
+def adapted_accuracies(wearers: Wearers, model: Model, extension: Extension) -> list[float]:
+    """Of the live pipeline on each wearer's later rounds, with a profile from 1.5 s of each intent in their first."""
+    accuracies = []
+    for name, holds in wearers.items():
+        first, *later = rounds_of(holds)
+        if later:
+            profiled = with_profile(model, name, examples([_shortened(h, 1.5) for h in first], extension, model))
+            stream = shuffled([hold for round_ in later for hold in round_])
+            accuracies.append(score_holds(EmgPipeline(profiled, EmgSettings()), stream).accuracy)
+    return accuracies
 
 
 def _shortened(hold: Hold, seconds: float) -> Hold:
@@ -74,14 +87,22 @@ def _shortened(hold: Hold, seconds: float) -> Hold:
     return Hold(hold.intent, hold.signal[per_s // 2 : int((seconds + 0.5) * per_s)])
 
 
-def _stacked(by_intent: Sequence[Levels]) -> tuple[Levels, NDArray[np.int64]]:
-    return np.concatenate(by_intent), np.repeat(np.arange(len(INTENTS)), list(map(len, by_intent)))
+def _stream(holds: list[Hold]) -> tuple[Levels, NDArray[np.int64]]:
+    """The levels of the holds in a random order, and the cue of each."""
+    holds = shuffled(holds)
+    parts = [levels_of(hold.steady_rows(), EXAMPLE_EVERY_ROWS) for hold in holds]
+    return _stacked(parts, [INTENTS.index(hold.intent) for hold in holds])
+
+
+def _stacked(parts: Sequence[Levels], cues: Sequence[int]) -> tuple[Levels, NDArray[np.int64]]:
+    return np.concatenate(parts), np.repeat(cues, list(map(len, parts)))
 
 
 def _fitted(kind: str, by_intent: Sequence[Levels]) -> Predictor:
-    predict: Predictor = BASELINES[kind]().fit(*_stacked(by_intent)).predict
+    predict: Predictor = BASELINES[kind]().fit(*_stacked(by_intent, range(len(INTENTS)))).predict
     return predict
 
 
-def _likeliest(classifier: Classifier) -> Predictor:
-    return lambda levels: np.logaddexp.reduce(classifier(levels), axis=1).argmax(axis=1)
+def _likeliest(model: Model) -> Predictor:
+    classify = open_classifier(model)
+    return lambda levels: np.logaddexp.reduce(classify(remembered(levels, EXAMPLE_EVERY_ROWS)), axis=1).argmax(axis=1)

@@ -9,6 +9,7 @@ import numpy as np
 import typer
 
 from drivers.console import emit
+from inference.emg.adaptation import DEFAULT_EXTENSION
 from inference.emg.files import REACTION_S, Hold, Signal
 from inference.emg.generator import Generator
 from inference.emg.pipeline import EmgPipeline
@@ -16,7 +17,7 @@ from inference.emg.scoring import answers
 from inference.emg.settings import EmgSettings
 from inference.emg.signal import PLACEMENTS
 from inference.model import Model
-from training.emg.comparison import compare
+from training.emg.comparison import adapted_accuracies, compare
 from training.emg.forecasts import generated, real_windows, replayed, score_forecast, smoothed_noise
 from training.emg.plots import plot_comparison, plot_completions
 from training.emg.wearers import Wearers, all_holds, load_wearers, shuffled
@@ -28,7 +29,7 @@ def evaluate(
     data: Data,
     model: ModelFolder = None,
     plots: Plots = Path("evaluation"),
-    intent: Annotated[bool, typer.Option(help="Score the live pipeline, with the band as it is and turned.")] = True,
+    intent: Annotated[bool, typer.Option(help="Score the live pipeline: as worn, turned, and with a profile.")] = True,
     windows: Annotated[int, typer.Option(min=0, help="How many holds to score completions on.")] = 24,
     adaptation: Annotated[bool, typer.Option(help="Compare ways of fitting a new wearer.")] = True,
 ) -> None:
@@ -37,13 +38,10 @@ def evaluate(
     plots.mkdir(parents=True, exist_ok=True)
     if intent:
         for turned in (False, True):
-            _report(
-                {
-                    "figure": "intent",
-                    "band": "turned" if turned else "as worn",
-                    **_score_streams(scored, wearers, turned),
-                }
-            )
+            band = "turned" if turned else "as worn"
+            _report({"figure": "intent", "band": band, **_score_streams(scored, wearers, turned)})
+        if adapted := adapted_accuracies(wearers, scored, DEFAULT_EXTENSION):
+            _report({"figure": "intent with a profile", "accuracy": float(np.mean(adapted)), "worst": min(adapted)})
     if real := real_windows(all_holds(wearers), windows):
         ours = generated(Generator(scored))
         for method, forecast in {"ours": ours, "smoothed noise": smoothed_noise, "replayed prompt": replayed}.items():

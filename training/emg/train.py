@@ -10,16 +10,19 @@ from pydantic import ValidationError
 
 from drivers.errors import InputError
 from drivers.validation import explain
+from inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
 from inference.emg.files import Hold
 from inference.emg.generator import GENERATOR_FILE, Generator
 from inference.emg.parameters import Parameters, Size
-from inference.emg.pipeline import CLASSIFIER_FILE, EmgPipeline
+from inference.emg.pipeline import EmgPipeline
 from inference.emg.scoring import score_holds
 from inference.emg.settings import EmgSettings
 from inference.model import Card, DataCredit, Model
 from training.emg.classifier import fit_classifier, measure_variation
+from training.emg.comparison import adapted_accuracies
 from training.emg.descent import descend
 from training.emg.forecasts import generated, real_windows, score_forecast
+from training.emg.matcher import fit_matcher
 from training.emg.transformer import SHIPPED_SIZE, Transformer, export_generator
 from training.emg.wearers import Wearers, all_holds, hold_out, load_wearers, shuffled
 from training.emg.windows import NEEDED_ROWS, draw_windows, long_enough
@@ -31,6 +34,8 @@ SCORED_WINDOWS, SCORED_COMPLETIONS = 24, 4
 INPUTS = {
     CLASSIFIER_FILE: "levels [batch, 8]: each channel's mean log envelope over 8 rows -> "
     "logits [batch, placement, 3] of relax, open and close",
+    MATCHER_FILE: "levels [batch, 4, 8]: those, and their running means over 0.2, 1 and 4 s; a profile's "
+    "centres [1, 3, 8] and precision [1, 8, 8] -> logits [batch, 1, 3]",
     GENERATOR_FILE: "rows [count, n, 8], intent [1], positions [new] of the rows not yet cached, past_keys_L and "
     "past_values_L -> cumulative [count, 8, 1000] of the next row, present_keys_L and present_values_L",
 }
@@ -44,7 +49,7 @@ def train(
     out: Out,
     against: Against = None,
     steps: Annotated[int, typer.Option(min=1, max=10**6, help="Optimiser steps of the generator.")] = 2000,
-    classifier_steps: Annotated[int, typer.Option(min=1, max=10**5)] = 1000,
+    classifier_steps: Annotated[int, typer.Option(min=1, max=10**5, help="Of each intent network.")] = 1000,
     layers: Annotated[int, typer.Option(help="Of each branch. ChatEMG has 12.")] = SHIPPED_SIZE.layers,
     heads: Annotated[int, typer.Option(help="ChatEMG has 8.")] = SHIPPED_SIZE.heads,
     width: Annotated[int, typer.Option(help="ChatEMG has 256.")] = SHIPPED_SIZE.width,
@@ -55,9 +60,9 @@ def train(
     licence: Annotated[str, typer.Option(help="The data's licence, for the card.")] = "the user's own",
     simulated: Annotated[bool, typer.Option(help="Say in the card that the data is simulated.")] = False,
 ) -> None:
-    """Train the generator and the classifier for anyone on cued holds: CSV files, folders of them, or recordings.
+    """Train the generator and both intent networks on cued holds: CSV files, folders of them, or recordings.
 
-    A fifth of the wearers is held out for the scores. The classifier is then fitted again, on everyone.
+    A fifth of the wearers is held out for the scores. The intent networks are then fitted again, on everyone.
     """
     try:
         size = Size(layers=layers, heads=heads, width=width)
@@ -74,19 +79,22 @@ def train(
     random = np.random.default_rng(seed)
     network = _fit_generator(Transformer(size, tables), holds, Steps("generator", steps), random)
     export_generator(network, out, torch.tensor(draw_windows(holds, 1, random)[0][0, :20]), int8)
+    variation = measure_variation(wearers)
     card = Card(
         pipeline="emg",
-        description=f"For any wearer. A generator of 2 x {layers} layers, {width} wide, and an intent network. "
+        description=f"For any wearer. A generator of 2 x {layers} layers, {width} wide, and two intent networks. "
         f"Wearers: {len(wearers)}.",
         inputs=INPUTS,
         preprocessing=PREPROCESSING,
-        parameters=Parameters(generator=size, variation=measure_variation(wearers)).model_dump(),
+        parameters=Parameters(generator=size, variation=variation).model_dump(),
         data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
     )
+    fit_matcher(fitting, variation, Steps("matcher", classifier_steps), out, seed)
     torch.manual_seed(seed)
     fit_classifier(fitting, Steps("classifier", classifier_steps), out)
     card.scores = _scores(Model(out, out.name, card), held_out)
     fit_classifier(wearers, Steps("classifier, on everyone", classifier_steps), out)
+    fit_matcher(wearers, variation, Steps("matcher, on everyone", classifier_steps), out, seed)
     finish(out, card, _scores(current, held_out) if current else None)
 
 
@@ -99,6 +107,8 @@ def _fit_generator(network: Transformer, holds: list[Hold], steps: Steps, random
 def _scores(model: Model, wearers: Wearers) -> dict[str, float]:
     streams = (score_holds(EmgPipeline(model, EmgSettings()), shuffled(holds)) for holds in wearers.values())
     scores = {"accuracy": fmean(confusion.accuracy for confusion in streams)}
+    if adapted := adapted_accuracies(wearers, model, "none"):
+        scores["adapted_accuracy"] = fmean(adapted)
     if windows := real_windows(all_holds(wearers), SCORED_WINDOWS):
         scores |= score_forecast(generated(Generator(model), SCORED_COMPLETIONS), windows)
     return {name: round(score, 4) for name, score in scores.items()}

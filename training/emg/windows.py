@@ -10,6 +10,7 @@ from inference.emg.signal import CHANNELS, INTENTS, PLACEMENTS, RECTIFIED_SAMPLE
 LEAD_ROWS = 36  # for the filters to settle
 NEEDED_ROWS = LEAD_ROWS + WINDOW_ROWS
 RAW_OFFSET, RAW_FLOOR, ENVELOPE_FLOOR = -1.0, 0.8, 19.0  # what a Myo reads from a silent muscle
+TONE_SHARE = 0.5  # of windows get a second set of muscles that tense by themselves, as in a spastic arm
 Values = NDArray[np.float64]
 
 
@@ -20,24 +21,39 @@ def long_enough(holds: list[Hold]) -> list[Hold]:
 def draw_windows(holds: list[Hold], count: int, random: np.random.Generator) -> tuple[Rows, Rows]:
     """Windows and their intents' indices. None spans two holds."""
     chosen = [holds[index] for index in random.integers(len(holds), size=count)]
-    return np.stack([_window(hold, random) for hold in chosen]), np.array([INTENTS.index(h.intent) for h in chosen])
+    windows = [_window(hold, holds[random.integers(len(holds))], random) for hold in chosen]
+    return np.stack(windows), np.array([INTENTS.index(hold.intent) for hold in chosen])
 
 
-def _window(hold: Hold, random: np.random.Generator) -> Rows:
-    signal = hold.signal
-    per_row = 1 if signal.envelope else 2
-    start = random.integers(len(signal.counts) - NEEDED_ROWS * per_row + 1)
-    counts = signal.counts[start : start + NEEDED_ROWS * per_row, random.choice(PLACEMENTS)]
-    resting = hold.intent == "relax"
+def drift(steps: int, count: int, memory: float, random: np.random.Generator) -> Values:
+    """`count` series of unit spread, each of which forgets its past in about `memory` steps."""
+    keep, kicks = np.exp(-1 / memory), random.normal(size=(steps, count))
+    kicks[1:] *= np.sqrt(1 - keep**2)
+    series: Values = lfilter([1], [1, -keep], kicks, axis=0)
+    return series
+
+
+def _window(hold: Hold, other: Hold, random: np.random.Generator) -> Rows:
+    resting, envelope = hold.intent == "relax", hold.signal.envelope
     strength = random.uniform(-0.3, 1.3) if resting else random.uniform(-1.2, 0.4)  # restless arms, and weak grips
-    gain = np.exp(strength + _wandering(random) + _onset(resting, random)).repeat(per_row, axis=0)
-    if signal.envelope:
-        levels = ENVELOPE_FLOOR + (counts - ENVELOPE_FLOOR) * gain
+    sources = [(hold, strength + _onset(resting, random))]
+    if other.signal.envelope == envelope and random.random() < TONE_SHARE:
+        sources.append((other, random.uniform(-2, -0.3)))
+    gains = [np.exp(log_gain + _wandering(random)).repeat(1 if envelope else 2, axis=0) for _, log_gain in sources]
+    muscles = sum(_stretch(source, len(gain), random) * gain for (source, _), gain in zip(sources, gains, strict=True))
+    if envelope:
+        levels = ENVELOPE_FLOOR + muscles
     else:
-        floor = random.normal(size=counts.shape) * RAW_FLOOR * np.sqrt(np.maximum(1 - gain**2, 0))
-        raw = np.rint((counts - RAW_OFFSET) * gain + floor + RAW_OFFSET).clip(-128, 127)
-        levels = _as_a_band_might(np.abs(raw), random)
+        floor = random.normal(size=gains[0].shape) * RAW_FLOOR * np.sqrt(np.maximum(1 - gains[0] ** 2, 0))
+        levels = _as_a_band_might(np.abs(np.rint(muscles + floor + RAW_OFFSET).clip(-128, 127)), random)
     return condition(np.rint(levels).astype(np.int64), envelope=True)[LEAD_ROWS:]
+
+
+def _stretch(hold: Hold, samples: int, random: np.random.Generator) -> Values:
+    """From anywhere in the hold, with the band placed anyhow, and without what a silent muscle reads."""
+    start = random.integers(len(hold.signal.counts) - samples + 1)
+    counts = hold.signal.counts[start : start + samples, random.choice(PLACEMENTS)]
+    return counts.astype(np.float64) - (ENVELOPE_FLOOR if hold.signal.envelope else RAW_OFFSET)
 
 
 def _onset(resting: bool, random: np.random.Generator) -> Values | float:
@@ -51,12 +67,9 @@ def _onset(resting: bool, random: np.random.Generator) -> Values | float:
 
 def _wandering(random: np.random.Generator) -> Values:
     """Slow changes of effort, in all muscles together and in neighbouring ones: the recordings hold very still."""
-    keep = np.exp(-1 / np.exp(random.uniform(np.log(15), np.log(200))))
-    kicks = random.normal(size=(NEEDED_ROWS, 1 + CHANNELS))
-    kicks[1:] *= np.sqrt(1 - keep**2)
-    wander = lfilter([1], [1, -keep], kicks, axis=0)
+    wander = drift(NEEDED_ROWS, 1 + CHANNELS, np.exp(random.uniform(np.log(15), np.log(300))), random)
     local = (wander[:, 1:] + np.roll(wander[:, 1:], 1, axis=1)) / np.sqrt(2)
-    log_gain: Values = random.exponential(0.1) * wander[:, :1] + random.exponential(0.07) * local
+    log_gain: Values = random.exponential(0.14) * wander[:, :1] + random.exponential(0.07) * local
     return log_gain
 
 
