@@ -8,6 +8,7 @@ export function mountSensor(page, find) {
     fill(find("levels"), steps?.map(describe) ?? h("p.empty", `${page.device} reports no calibration now.`));
     const saved = savedS && `Saved ${dateTime(savedS)}, and given to the chip at every start.`;
     setText(find("saved"), saved ?? "None are saved yet.");
+    find("restore").hidden = !savedS;
   });
   page.onHealth(({ workflow }) => show(workflow.calibration, workflow.offsets_saved_s));
   action(find("save"), () => page.command("save_offsets").then(() => "Offsets saved"));

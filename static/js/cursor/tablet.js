@@ -1,63 +1,79 @@
 // Records training data: the pen's pointer events are the true positions of the IMU that is fixed to it.
 import { command } from "../api.js";
-import { canvas, colours, rem } from "../canvas.js";
+import { canvas, colours, label, rem } from "../canvas.js";
 import { setText } from "../dom.js";
 import { duration } from "../format.js";
-import { action, showError } from "../ui.js";
+import { onStatus } from "../stream.js";
+import { action, isOperator, showError } from "../ui.js";
 
 const SEND_MS = 100;
 const MAX_POINTS = 1000; // in one message
 const INK_POINTS = 600;
+const ENOUGH_S = 120;
 
 export function mountTablet(page, find) {
   const [sheet, toggle] = [find("sheet"), find("record")];
-  let [timer, pen, waiting, ink, tracedS] = [0, null, [], [], 0];
+  let [recording, pen, waiting, ink, tracedS] = [false, null, [], [], 0];
   const seconds = (pageMs) => (performance.timeOrigin + pageMs) / 1000;
 
-  const view = canvas(sheet, (context) => {
-    Object.assign(context, { strokeStyle: timer ? colours.accent : colours.muted, lineWidth: 0.15 * rem });
+  const view = canvas(sheet, (context, width, height) => {
+    const prompt = recording ? "Move the pen here" : "Start recording, then move the pen here";
+    if (!ink.length) label(context, prompt, width / 2, height / 2, { colour: colours.muted, align: "center" });
+    const strokeStyle = recording ? colours.accent : colours.muted;
+    Object.assign(context, { strokeStyle, lineWidth: 0.15 * rem, lineJoin: "round" });
     for (const point of ink) context.lineTo(...point);
     context.stroke();
   });
 
   sheet.addEventListener("pointermove", (event) => {
+    // A palm that lies on the sheet is a pointer too, and must not take the trace from the pen.
+    if (pen && pen.id !== event.pointerId && event.pointerType !== "pen") return;
     const box = sheet.getBoundingClientRect();
     const mmPerPx = Number(sheet.dataset.widthMm) / box.width;
     const merged = event.getCoalescedEvents?.() ?? []; // only on localhost and https
     for (const { clientX, clientY, timeStamp } of merged.length ? merged : [event]) {
-      pen = [(clientX - box.left) * mmPerPx, (box.bottom - clientY) * mmPerPx];
-      if (timer) waiting.push([seconds(timeStamp), ...pen]);
+      pen = { id: event.pointerId, mm: [(clientX - box.left) * mmPerPx, (box.bottom - clientY) * mmPerPx] };
+      if (recording) waiting.push([seconds(timeStamp), ...pen.mm]);
       ink.push([clientX - box.left, clientY - box.top]);
     }
     ink = ink.slice(-INK_POINTS);
     view.redraw();
   });
-  sheet.addEventListener("pointerleave", () => ([pen, ink] = [null, []]));
+  sheet.addEventListener("pointerleave", ({ pointerId }) => {
+    if (pointerId !== pen?.id) return;
+    [pen, ink] = [null, []];
+    view.redraw();
+  });
 
   function send() {
     const sent_s = seconds(performance.now());
-    if (!waiting.length && pen) waiting.push([sent_s, ...pen]); // a resting pen fires no events
-    if (!waiting.length) return;
-    page.command("trace", { sent_s, points: waiting.splice(0).slice(-MAX_POINTS) }).then(() => {
-      tracedS += SEND_MS / 1000;
-      setText(find("traced"), `${duration(tracedS)} traced`);
-    }, showError);
+    if (recording && pen && !waiting.length) waiting.push([sent_s, ...pen.mm]); // a resting pen fires no events
+    const points = waiting.splice(0).slice(-MAX_POINTS);
+    if (!points.length) return;
+    page.command("trace", { sent_s, points }).then(() => showTraced(tracedS + SEND_MS / 1000), showError);
   }
 
-  function setRecording(recording) {
-    clearInterval(timer);
-    timer = recording ? setInterval(send, SEND_MS) : 0;
-    setText(toggle, recording ? "Stop recording" : "Start recording");
+  function showTraced(totalS) {
+    tracedS = totalS;
+    find("enough").value = tracedS / ENOUGH_S;
+    setText(find("traced"), tracedS ? `${duration(tracedS)} traced` : "");
+  }
+
+  function setRecording(now) {
+    if (now === recording) return;
+    recording = now;
+    setText(toggle, now ? "Stop recording" : "Start recording");
+    toggle.className = now ? "danger" : "primary";
+    view.redraw();
   }
 
   action(toggle, async () => {
-    if (timer) {
-      setRecording(false);
-      await command("recordings/stop");
-      return "Recording saved. Train on it in the Train tab.";
-    }
-    await command("recordings/start", { topics: [page.name] });
-    tracedS = 0;
-    setRecording(true);
+    const start = !recording;
+    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [page.name] } : {});
+    setRecording(start);
+    return start ? showTraced(0) : "Recording saved. Train on it in the Train tab.";
   });
+  if (!isOperator) return;
+  onStatus((cell) => setRecording(cell.recording.topics.includes(page.name))); // it outlives a reload of the page
+  setInterval(send, SEND_MS);
 }
