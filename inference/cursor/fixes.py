@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter
 
-from inference.cursor.aided import STATES, TURN, VELOCITY, AidedFilter
+from inference.cursor.aided import KNOWN_TURN, STATES, TURN, VELOCITY, AidedFilter
 from inference.cursor.inertia import Step
 from inference.cursor.tracker import BREAK_M2, Tracker
 from inference.pipeline import Fields
@@ -20,7 +20,6 @@ MAX_DELAY_S = 1.0
 MAX_AHEAD_S = 0.1
 HISTORY = 210  # samples: the longest delay at 200 Hz
 ANYWHERE_M2 = 100.0
-KNOWN_TURN = 0.1
 OUTLIER = 30.0  # squared miss over its variance; real motion has longer tails than a normal distribution
 FIRST_DOUBT = 4.0  # one outlier widens the motion's variances by this, in case the filter was merely too sure
 DOUBT_S, DOUBT_COUNT = 1.0, 3  # when fixes disagree for this long and this often, it is the filter that is wrong
@@ -67,7 +66,8 @@ class Fixes:
             self._filter.advance(step, estimate)
             if estimate.moving:
                 by_filter = max(self._filter.position_variance_given_turn() - anchor.filter_variance_m2, 1e-9)
-                by_tracker = estimate.variance_m2 - anchor.tracker_variance_m2
+                # A sensor that the fixes show to be poor misleads the tracker too.
+                by_tracker = (estimate.variance_m2 - anchor.tracker_variance_m2) * max(self._filter.noise_factor, 1)
                 # Squared, since the two share much of their error, and so gain less from being averaged.
                 anchor.filter_share = share = by_tracker**2 / (by_tracker**2 + by_filter**2)
                 anchor.gained_m2 = share * by_filter + (1 - share) * by_tracker
@@ -98,7 +98,8 @@ class Fixes:
             aided.begin(position_m, ANYWHERE_M2, 1, self._tracker.estimate)
         view, variance = aided.view(self._history, now_s - self._tracker.integrator.elapsed_s, t_s)
         miss_m, variance = abs(position_m - complex(view @ aided.mean)), variance + 2 * noise_m**2
-        if anchor and miss_m**2 > OUTLIER * (aided.variance(view) + variance):
+        surprise = miss_m**2 / (aided.variance(view) + variance)
+        if anchor and surprise > OUTLIER:
             if not anchor.doubts:
                 anchor.doubted_s = now_s
                 aided.covariance[VELOCITY:TURN, VELOCITY:TURN] *= FIRST_DOUBT
@@ -106,6 +107,8 @@ class Fixes:
             if anchor.doubts < DOUBT_COUNT or now_s - anchor.doubted_s < DOUBT_S:
                 return "outlier", miss_m
             aided.begin(position_m, ANYWHERE_M2, anchor.turn, self._tracker.estimate)
+        elif anchor and self._tracker.estimate.moving:
+            aided.adapt(surprise)
         aided.update(view, position_m, variance)
         self._drop_anchor(max(t_s, anchor.t_s) if anchor else t_s)
         return "accepted", miss_m if anchor else None
@@ -113,7 +116,11 @@ class Fixes:
     def snapshot(self) -> Fields:
         arrays = {"history": self._history, "mean": self._filter.mean, "covariance": self._filter.covariance}
         pairs = {name: np.array(values, complex).view(float).ravel().tolist() for name, values in arrays.items()}
-        return {"anchor": ANCHOR.dump_python(self.anchor, mode="json"), **pairs}
+        return {
+            "anchor": ANCHOR.dump_python(self.anchor, mode="json"),
+            "noise_factor": self._filter.noise_factor,
+            **pairs,
+        }
 
     def restore(self, snapshot: Fields) -> None:
         history, mean, covariance = (
@@ -122,11 +129,12 @@ class Fixes:
         self.anchor = ANCHOR.validate_python(snapshot["anchor"])
         self._history = deque(map(tuple, history.reshape(-1, 5).tolist()), HISTORY)
         self._filter.mean, self._filter.covariance = mean, covariance.reshape(STATES, STATES)
+        self._filter.noise_factor = snapshot["noise_factor"]
 
     def _drop_anchor(self, t_s: float) -> None:
         aided, tracker = self._filter, self._tracker
         turn, turn_variance = aided.mean.item(TURN), aided.covariance.item(TURN, TURN).real
-        view = np.array([1, tracker.integrator.elapsed_s, 0, 0, aided.mean[VELOCITY], *tracker.integrator.axes])
+        view = np.array([1, tracker.integrator.elapsed_s, 0, 0, 0, aided.mean[VELOCITY], *tracker.integrator.axes])
         self.anchor = Anchor(
             t_s,
             aided.position_m(tracker.integrator),

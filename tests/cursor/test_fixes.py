@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -36,6 +38,21 @@ def test_a_long_rest_before_the_first_stroke_does_not_settle_the_heading():
     found, replies = aided(cursor(), samples, truth * 1j)
     assert {reply.verdict for reply in replies} == {"accepted"}
     assert abs(found - truth * 1j)[2000:].max() < 5
+
+
+def test_a_poor_sensor_that_never_rests_loses_neither_its_strokes_nor_its_fixes():
+    samples, truth = moves(*[6, -5j, 5j, -4] * 6, -90, *[6, -5j, 5j, -4] * 2, 90j, rest_s=0.01)
+    poor = [
+        replace(
+            sample,
+            linear_m_s2=(sample.linear_m_s2 + 0.1 * np.sin(sample.t_s * np.array([0.6, 1.1, 0]))).tolist(),
+            gyro_rad_s=(sample.gyro_rad_s + np.array([0.015, -0.01, 0])).tolist(),
+        )
+        for sample in samples[200:]
+    ]
+    found, replies = aided(cursor(), poor, truth[200:])
+    assert {reply.verdict for reply in replies[10:]} == {"accepted"}
+    assert abs(found - truth[200:])[1000:].mean() < 4
 
 
 def test_outliers_are_rejected():
