@@ -19,9 +19,12 @@ CALM_M_S2 = 0.07  # a sensor at rest changes less than this from step to step,
 CALM_RAD_S = 0.03  # turns slower than this,
 CALM_S = 0.3  # and keeps that up for this long
 BIAS_MEMORY_S = 10.0
+LEAD_MEMORY = 50.0  # in (rad/s)² of change in the rate of turn: some seconds of brisk motion
+MAX_LEAD_S = 0.03
 
 STEP_SIZE = 20  # numbers in `Step.row`
 LENGTHS = 15  # how many of them, from the start, scale with the size of the motion
+SPIN, DURATION = 15, 17  # the places of two more
 
 
 @dataclass(slots=True)
@@ -63,9 +66,12 @@ class Integrator:
     last_mean: list[float] = field(default_factory=list)
     last_axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)
     last_acceleration: complex = 0j
+    last_rate: complex = 0j
     bias: list[float] = field(default_factory=lambda: [0.0] * 6)
     calm_s: float = 0.0
     rested_s: float = 0.0
+    lead_s: float = 0.0  # of the quaternion over the gyro,
+    lead_weight: float = 0.05  # and how much has been seen of it
 
     def follows(self, sample: ImuSample) -> bool:
         """Whether a sample continues the stream: after no long silence, and with the heading that it had."""
@@ -98,7 +104,7 @@ class Integrator:
 
         if self.t_s is None:
             self.t_s = sample.t_s
-            self.last_axes, self.last_acceleration = (across, along, up), acceleration
+            self.last_axes, self.last_acceleration, self.last_rate = (across, along, up), acceleration, rate
         elif (dt := sample.t_s - self.t_s) > 0:
             self.travel += (self.velocity + (2 * self.acceleration + acceleration) * (dt / 6)) * dt
             self.velocity += (self.acceleration + acceleration) * (dt / 2)
@@ -122,13 +128,19 @@ class Integrator:
         bx, by, bz, rx, ry, rz = self.bias
         (across, along, up), (was_across, was_along, was_up) = self.axes, self.last_axes
         turn = bx * (across - was_across) + by * (along - was_along) + bz * (up - was_up)
-        tilt = -1j * GRAVITY_M_S2 * (self.unfelt_rad + (rx * across + ry * along + rz * up) * duration)
-        w, x, y, z = self.quaternion
-        vertical = (
-            2 * (x * z - w * y) * (mean[0] - bx)
-            + 2 * (y * z + w * x) * (mean[1] - by)
-            + (1 - 2 * (x * x + y * y)) * (mean[2] - bz)
+        tilt = (
+            -1j * GRAVITY_M_S2 * self._without_lead(self.unfelt_rad + (rx * across + ry * along + rz * up) * duration)
         )
+        w, x, y, z = self.quaternion
+        rise_x, rise_y, rise_z = 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)
+        vertical = rise_x * (mean[0] - bx) + rise_y * (mean[1] - by) + rise_z * (mean[2] - bz)
+        # A quaternion that leads has turned the felt force too far. The accelerometer's own timing cannot be seen,
+        # so it is taken to lie midway between the other two.
+        yawing = rise_x * mean[3] + rise_y * mean[4] + rise_z * mean[5]
+        rolling = across * mean[3] + along * mean[4] + up * mean[5]
+        skew = 0.5j * self.lead_s * (yawing * self.velocity - rolling * (GRAVITY_M_S2 + vertical) * duration)
+        self.velocity -= skew
+        self.travel -= skew * (duration / 2)
         acceleration = self.velocity / duration
         jerk = acceleration - self.last_acceleration
         spin = dist(mean[3:], (rx, ry, rz))
@@ -148,6 +160,15 @@ class Integrator:
         self.elapsed_s = self.gap_s = self.roughness = 0.0
         self.velocity = self.travel = self.unfelt_rad = 0j
         self.readings = []
+
+    def _without_lead(self, unfelt_rad: complex) -> complex:
+        """A quaternion a few milliseconds ahead of the gyro seems to tilt whenever the rate changes."""
+        change, self.last_rate = self.rate - self.last_rate, self.rate
+        if self.gap_s < MAX_LEAD_S:
+            self.lead_weight = min(self.lead_weight, LEAD_MEMORY) + abs(change) ** 2
+            self.lead_s += ((unfelt_rad - self.lead_s * change) * change.conjugate()).real / self.lead_weight
+            self.lead_s = min(max(self.lead_s, -MAX_LEAD_S), MAX_LEAD_S)
+        return unfelt_rad - self.lead_s * change
 
     def _learn_bias(self, mean: list[float], last: list[float]) -> None:
         calm = dist(mean[:3], last[:3]) < CALM_M_S2 and hypot(*mean[3:]) < CALM_RAD_S

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from math import exp, isfinite
 
 import numpy as np
-from pydantic import TypeAdapter
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from drivers.errors import InputError
 from drivers.samples import ImuSample
+from drivers.validation import explain
 from inference.cursor.inertia import STEP_SIZE, Integrator, Step
-from inference.model import Model
+from inference.model import CARD_FILE, Model
 from inference.pipeline import Fields
 
 NETWORK_FILE = "tracker.onnx"
@@ -39,9 +40,20 @@ class Estimate:
 ESTIMATE = TypeAdapter(Estimate)
 
 
+class Widening(BaseModel):
+    """From the variance that the network states to the one that was measured. These are the card's parameters."""
+
+    variance_factor: float = Field(1.0, gt=0, le=1000)
+    variance_mm2_s: float = Field(0.0, ge=0, le=1e6)  # added while it moves
+
+
 class Tracker:
     def __init__(self, model: Model) -> None:
         self._where = f"{model.name}/{NETWORK_FILE}"
+        try:
+            self._widening = Widening.model_validate(model.card.parameters)
+        except ValidationError as error:
+            raise InputError(f"{model.name}/{CARD_FILE}: {explain(error)}") from None
         inputs = {"step": (1, STEP_SIZE), "state": (1, None)}
         self._session = model.open(NETWORK_FILE, inputs, {"motion": (1, MOTION_SIZE), "next_state": (1, None)})
         size = next(tensor.shape[1] for tensor in self._session.get_inputs() if tensor.name == "state")
@@ -77,7 +89,8 @@ class Tracker:
             estimate.velocity_variance = exp(min(log_doubt, 5))
             if estimate.moving:
                 estimate.position_m += complex(x, y)
-                estimate.variance_m2 += exp(min(log_drift, 5))
+                estimate.variance_m2 += self._widening.variance_factor * exp(min(log_drift, 5))
+                estimate.variance_m2 += self._widening.variance_mm2_s * step.duration_s / 1e6
         return step
 
     def position_m(self) -> complex:

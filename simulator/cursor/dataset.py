@@ -30,7 +30,7 @@ def simulate(
     files: list[tuple[Style, float]] = [("strokes", 1.0)] * count
     files += [("strokes", index % 3 / 4) for index in range(quiet)]
     files += [("writing", 1.0)] * writing
-    files += [("air", (0.4, 0.7, 1.0)[index % 3]) for index in range(air)]
+    files += [("air", (0.1, 0.4, 1.0)[index % 3]) for index in range(air)]
     for index, (style, flaws) in enumerate(progress(files, "simulating")):
         played = islice(strokes(seed << 16 | index, style, flaws), seconds * RATE_HZ)
         rows = [[sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion, *at] for sample, at in played]

@@ -51,18 +51,24 @@ class Sensor:
         self.gyro_noise_rad_s = flaws * rng.uniform(0.001, 0.004, 3)
         self.gyro_bias_rad_s = rng.normal(0, 0.0003, 3)
         # The rest is assumed, since no recording pairs a BNO055 with true positions, and so it varies widely.
-        rocking = {"strokes": mostly(0, 0.0001), "writing": rng.uniform(0.002, 0.01), "air": 0.0004}[style]
-        pivoting = 0.0008 if self.aloft else mostly(0, 0.003)
+        rocking = {"strokes": mostly(0, 0.0001), "writing": rng.uniform(0.002, 0.01), "air": 0.0006}[style]
+        pivoting = 0.001 if self.aloft else mostly(0, 0.003)
         self.turn_rad_mm = rng.normal(0, [rocking, rocking, pivoting], (3, 3))
         self.friction_m_s2 = mostly(0, 0.06)
         # A turning gyro has another bias than a resting one, and an error that grows with the rate.
-        self.turning_bias_rad_s = rng.normal(0, 0.0005, 3) * self.aloft
-        self.turning_error = rng.uniform(0.0001, 0.0006) * self.aloft
+        self.turning_bias_rad_s = rng.normal(0, 0.0007, 3) * self.aloft
+        self.turning_error = rng.uniform(0.00005, 0.0005) * self.aloft
         # The fusion takes any lasting push for gravity, and so leans into it.
         corner_hz = rng.uniform(0.05, 0.1) if self.aloft else max(mostly(0.003, 0.05), 1e-5)
         self.levelling = butter(2 if self.aloft else 1, corner_hz, fs=RATE_HZ)
         self.levelled = np.zeros((len(self.levelling[0]) - 1, 3))
         self.drift_rad = np.zeros(3)
+        self.quaternion_lead_s = self.accelerometer_lead_s = 0.0  # over the gyro
+        if self.aloft:  # these stand in for other chips too, such as those of the real recordings
+            self.noise_m_s2 *= rng.uniform(1, 2.5) / max(flaws, 0.1) ** rng.random()
+            self.gyro_noise_rad_s *= rng.uniform(0.5, 1)
+            self.quaternion_lead_s = rng.uniform(0, 0.008)
+            self.accelerometer_lead_s = self.quaternion_lead_s * rng.random()
 
     def measure(self, path_mm: Floats, wrist_rad: Floats) -> tuple[Rows, Rows, Rows]:
         """Linear acceleration, rate of turn and quaternion along a path that starts and ends at rest."""
@@ -78,7 +84,9 @@ class Sensor:
         sliding = np.tanh(np.linalg.norm(padded[2:] - padded[:-2], axis=1, keepdims=True) * RATE_HZ / 2 / 30)
         force = push + sliding * rng.normal(0, self.friction_m_s2, shape) + GRAVITY_M_S2
         believed = Rotation.from_rotvec(self._tilts(push, pose.apply(gyro - rates))) * pose
-        linear = pose.inv().apply(force) - believed.inv().apply(GRAVITY_M_S2)
+        believed *= Rotation.from_rotvec(rates * self.quaternion_lead_s)
+        felt = pose.inv().apply(force)
+        linear = felt - np.cross(rates, felt) * self.accelerometer_lead_s - believed.inv().apply(GRAVITY_M_S2)
         bias = self.bias_m_s2 + np.cumsum(rng.normal(0, 0.00005, shape), axis=0)
         self.bias_m_s2 = bias[-1].clip(-0.11, 0.11)
         linear = linear @ self.gain + bias + rng.normal(0, self.noise_m_s2, shape)

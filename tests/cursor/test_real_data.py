@@ -10,7 +10,7 @@ from training.cursor.data import read_takes
 from training.cursor.scoring import errors, figures, track, with_fixes
 
 
-@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 49, 4), (18, 76, 7)])
+@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 51, 4), (18, 70, 7)])
 def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
     (take,), model = read_takes(*real_data.glob(f"cursor/test/{trial}_*")), Model.find("handheld", "cursor")
     found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])
@@ -19,6 +19,13 @@ def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
     assert found["10s_mm"] <= 0.8 * frozen["10s_mm"]
     assert found["rest_10s_mm"] <= 1
     assert found["with_fixes_mm"] <= with_fixes_mm
+
+
+def test_a_stylus_with_an_uncalibrated_gyro_beats_a_frozen_cursor_and_keeps_to_its_fixes(real_data):
+    (take,), model = read_takes(real_data / "cursor/stylus.csv"), Model.find("handheld", "cursor")
+    found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])
+    assert found["10s_mm"] < 0.9 * figures([errors(take, np.zeros_like(take.truth))])["10s_mm"]
+    assert found["with_fixes_mm"] < 4.4
 
 
 def test_a_real_bno055_at_rest_moves_less_than_a_millimetre_in_all(real_data):

@@ -3,8 +3,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from drivers.samples import ImuSample
+from inference.cursor.inertia import Integrator
 from tests.cursor.rig import UNSEEN_SEEDS, cursor, later, moves, play, simulated
 
 SQUARE = (60, 40j, -60, -40j)
@@ -45,6 +47,17 @@ def test_lost_samples_are_bridged_by_their_time_stamps(keep):
     assert abs(play(cursor(), [samples[at] for at in kept]) - truth[kept]).max() < 7
 
 
+@pytest.mark.parametrize("lead_s", [0, 0.005, -0.01])
+def test_a_quaternion_that_leads_the_gyro_is_not_taken_for_tilt(lead_s):
+    times, integrator = np.arange(300) / 100, Integrator()
+    quaternions = Rotation.from_rotvec(np.outer(0.2 * np.sin(10 * (times + lead_s)), [1, 0, 0]))
+    rates = np.outer(2 * np.cos(10 * times), [1, 0, 0]).tolist()
+    samples = map(ImuSample, times.tolist(), [[0, 0, 0]] * 300, rates, quaternions.as_quat(scalar_first=True).tolist())
+    steps = [step for step in map(integrator.add, samples) if step]
+    assert integrator.lead_s == pytest.approx(lead_s, abs=0.0002)
+    assert max(abs(step.tilt_m_s2) for step in steps[20:]) < 0.005  # 0.05 for a lead of 5 ms that is left in
+
+
 def test_a_long_silence_or_a_restarted_heading_moves_nothing():
     pipeline, (samples, _), (turned, _) = cursor(), moves(50), moves(0, yaw_deg=120)
     end = play(pipeline, samples)[-1]
@@ -66,9 +79,9 @@ def test_the_uncertainty_grows_with_strokes_and_is_about_the_size_of_the_error()
     for samples, truth in (simulated(seed, 40) for seed in UNSEEN_SEEDS):
         results = list(map(cursor().process, samples))
         assert results[190]["uncertainty_mm"] < 1
-        stated.append(results[-1]["uncertainty_mm"])
-        errors.append(abs(complex(*results[-1]["position_mm"]) - truth[-1]))
-    assert 1 / 3 < np.mean(errors) / np.mean(stated) < 3
+        stated.append([result["uncertainty_mm"] for result in results])
+        errors.append(abs([complex(*result["position_mm"]) for result in results] - truth))
+    assert 0.6 < np.linalg.norm(errors) / np.linalg.norm(stated) < 1.5
 
 
 def test_a_snapshot_taken_within_a_stroke_carries_on_exactly():

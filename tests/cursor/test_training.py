@@ -1,14 +1,20 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from drivers.errors import InputError
+from inference.cursor.inertia import DURATION
+from inference.cursor.tracker import Tracker
+from inference.model import Model
 from simulator.cursor.dataset import simulate
 from tests.cursor.rig import UNSEEN_SEEDS, moves, simulated
 from training.cursor.data import read_takes
 from training.cursor.evaluate import evaluate
+from training.cursor.streams import Lanes, varied_steps
 from training.cursor.tablet import aligned
+from training.cursor.uncertainty import fit_widening
 
 
 def test_evaluate_sets_every_baseline_beside_the_tracker_and_plots_them(tmp_path, capsys):
@@ -30,6 +36,25 @@ def test_simulated_strokes_stay_within_the_working_area(tmp_path):
     truth = np.concatenate([take.truth for take in read_takes(tmp_path)])
     assert 30 < abs(truth.real).max() <= 64
     assert 15 < abs(truth.imag).max() <= 36
+
+
+def test_varied_motion_still_obeys_the_physics(tmp_path):
+    simulate(tmp_path, count=0, air=1, seconds=30)
+    rng = np.random.default_rng(0)
+    batch = Lanes([[varied_steps(*read_takes(tmp_path), rng)]], 20, 300, rng).next()
+    felt = batch.steps[1:, :, :2] * batch.steps[1:, :, DURATION, None]
+    assert (batch.velocity_m_s.diff(dim=0) - felt).abs().nanmean() < 0.15 * felt.abs().mean()
+
+
+def test_the_uncertainty_is_widened_to_the_errors_that_are_measured(tmp_path):
+    simulate(tmp_path, count=1, seconds=30, seed=5)
+    (take,), model = read_takes(tmp_path), Model.find("handheld", "cursor")
+    model.card.parameters = {}
+    usual, missed = (fit_widening(model, [replace(take, truth=take.truth * size)]) for size in (1, 2))
+    assert sum(missed.model_dump().values()) > 5 * sum(usual.model_dump().values())
+    model.card.parameters = {"variance_factor": -1}
+    with pytest.raises(InputError, match=r"card\.json: variance_factor"):
+        Tracker(model)
 
 
 def test_a_tablets_heading_scale_and_delay_are_found():

@@ -2,48 +2,50 @@
 
 import torch
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
-from training.cursor.network import Memory, Prepared, Tracker
+from training.cursor.network import Memory, Tracker
 from training.cursor.streams import Batch, Lanes
 from training.report import Steps
 
 # Spans in steps (0.25 s, 1 s, 10 s), each with its weight and the error in m below which it no longer matters.
-SPANS = ((5, 0.3, 0.0003), (20, 1.5, 0.0005), (200, 1.0, 0.002))
+SPANS = ((5, 0.3, 0.0003), (20, 1.5, 0.0005), (200, 1.5, 0.002))
 LONGEST = 200
+MUON_FACTOR = 10
 
 
 def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool) -> None:
-    optimiser = torch.optim.AdamW(tracker.parameters(), rate, betas=(0.9, 0.98), weight_decay=0.02)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(
-        optimiser, rate, total_steps=steps + 1, pct_start=0.08, final_div_factor=3, cycle_momentum=False
+    # Muon takes the GRU's two matrices as far as Adam does in far fewer batches.
+    matrices = [tracker.sense.weight, tracker.recall.weight]
+    others = [tracker.sense.bias, tracker.recall.bias, *tracker.head.parameters()]
+    optimisers = (
+        torch.optim.Muon(matrices, MUON_FACTOR * rate, weight_decay=0.04, momentum=0.9),
+        torch.optim.AdamW(others, rate, betas=(0.9, 0.98), weight_decay=0.02),
     )
+    schedules = [LambdaLR(each, lambda at: min((at + 1) / 10, 1, (1 - at / steps) / 0.8)) for each in optimisers]
     count = len(lanes.left)
     members = nn.functional.one_hot(torch.arange(count) % len(lanes.groups)).float()
-    advance = torch.compile(tracker.advance, dynamic=False) if compiled else tracker.advance
+    advance = torch.compile(tracker.advance, dynamic=False, options={"cpp_wrapper": True}, disable=not compiled)
     memory = first = tracker.first_memory(count)
     past = torch.zeros(LONGEST, count, 5)  # position, truth and summed variance, for spans that began a batch ago
     for _ in (progress := Steps("fitting the tracker", steps)):
         batch = lanes.next()
-        memory = Memory(*(_carried(part, start, batch.fresh) for part, start in zip(memory, first, strict=True)))
+        carried = (torch.where(batch.fresh, start, part.detach()) for part, start in zip(memory, first, strict=True))
+        # They ask for gradients, as in every later step, so that one compiled step serves them all.
+        memory = Memory(*(part.requires_grad_() for part in carried))
         past[:, batch.fresh] = torch.tensor([0, 0, torch.nan, torch.nan, 0])
-        prepared = (torch.split(part, count) for part in tracker.prepare(batch.steps.flatten(0, 1)))
         motions = []
-        for parts in zip(*prepared, strict=True):
-            motion, memory = advance(Prepared(*parts), memory)
+        for step in batch.steps.transpose(1, 2).contiguous():
+            motion, memory = advance(step, memory)
             motions.append(motion)
-        loss, past = _loss(torch.stack(motions), batch, past, members)
-        optimiser.zero_grad()
+        loss, past = _loss(torch.stack(motions).transpose(1, 2), batch, past, members)
+        tracker.zero_grad()
         loss.backward()
         if nn.utils.clip_grad_norm_(tracker.parameters(), 1.0).isfinite():
-            optimiser.step()
-        schedule.step()
+            for optimiser, schedule in zip(optimisers, schedules, strict=True):
+                optimiser.step()
+                schedule.step()
         progress.loss = loss.item()
-
-
-def _carried(part: Tensor, first: Tensor, fresh: Tensor) -> Tensor:
-    carried = part.detach().clone()
-    carried[fresh] = first[fresh]
-    return carried.requires_grad_()  # as it will in every later step, so that one compiled step serves them all
 
 
 def _loss(motions: Tensor, batch: Batch, past: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,5 +85,5 @@ def _scale_free(errors: Tensor, members: Tensor) -> Tensor:
 
 
 def _misjudged(error: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
-    """How unlikely the errors are under the stated uncertainty, with tails long enough to forgive a few."""
-    return _lane_means(torch.log(variance) + 5 * torch.log1p(error.detach().square() / variance / 8), seen).mean()
+    """Least where the variance is the mean square of the error. Only misses of ten deviations are forgiven."""
+    return _lane_means(torch.log(variance) + 100 * torch.log1p(error.detach().square() / variance / 100), seen).mean()

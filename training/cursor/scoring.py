@@ -35,18 +35,24 @@ def with_fixes(take: Take) -> list[ImuSample]:
     return samples
 
 
+def spans(take: Take, seconds: float) -> tuple[NDArray[np.int_], NDArray[np.int_]]:
+    """The first and last rows of spans of this length, one every tenth of a second."""
+    rows = take.rows(seconds)
+    starts = np.arange(take.rows(WARM_UP_S), len(take.times) - rows, take.rows(0.1))
+    return starts, starts + rows
+
+
 def span_errors(take: Take, found: Positions, seconds: float, resting: bool = False) -> Floats:
     """The error of the displacement over each span of this length.
 
     Where a take tells motion from rest, those spans count that are mostly motion, or with `resting` wholly rest.
     Otherwise every span counts as motion.
     """
-    rows = take.rows(seconds)
-    starts = np.arange(take.rows(WARM_UP_S), len(found) - rows, take.rows(0.1))
+    starts, ends = spans(take, seconds)
     error = found - take.truth
-    errors = abs(error[starts + rows] - error[starts])
+    errors = abs(error[ends] - error[starts])
     moved = np.cumsum(np.r_[0, _moving(take)])
-    share = (moved[starts + rows] - moved[starts]) / rows
+    share = (moved[ends] - moved[starts]) / (ends - starts)
     return np.asarray(errors[np.isfinite(errors) & (share == 0 if resting else share >= 0.5)])
 
 

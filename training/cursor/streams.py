@@ -5,19 +5,24 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from scipy.fft import next_fast_len
 from scipy.ndimage import gaussian_filter1d, minimum_filter1d
+from scipy.signal import butter, lfilter
 from torch import Tensor
 
 from drivers.samples import ImuSample
-from inference.cursor.inertia import LENGTHS, STEP_SIZE, Integrator
+from inference.cursor.inertia import DURATION, LENGTHS, SPIN, STEP_SIZE, Integrator
 from training.cursor.data import Take
-from training.cursor.world import Floats, Positions, poses
+from training.cursor.network import TURNING_RAD_S
+from training.cursor.world import Floats
 
 REST_KEPT = 60  # steps kept at either end of a long rest; its middle teaches nothing new
 BACKWARD_SHARE = 0.3
-WANDER_SHARE = 0.7
+WANDER_SHARE = 0.8
+# Flaws are kept rare: a network that always expects them trusts a good sensor too little.
+NOISY_SHARE, LOSSY_SHARE, UNCALIBRATED_SHARE = 0.2, 0.2, 0.06
 COLD_START_SHARE = 0.3  # of the takes, entered in the middle of their motion
-RESTART_SHARE = 0.05  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
+RESTART_SHARE = 0.07  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
 
 
 class Batch(NamedTuple):
@@ -38,22 +43,20 @@ def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
     if rng.random() < BACKWARD_SHARE:
         backward = [replace(sample, gyro_rad_s=[-rate for rate in sample.gyro_rad_s]) for sample in take.samples[::-1]]
         take = Take(take.name, backward, -take.times[::-1], take.truth[::-1])
-    slowness, count = np.exp(rng.uniform(-0.22, 0.25)), len(take.samples)
+    slowness, count = np.exp(rng.uniform(-0.3, 0.3)), len(take.samples)
     times = (take.times - take.times[0]) * slowness
     truth = take.truth * slowness**2 / 1000  # the accelerations stay as they were
-    wander = _wander(take, times, rng)
-    truth = truth + wander
     velocity = np.gradient(truth) / np.gradient(times).clip(1e-3)
     linear = np.array([sample.linear_m_s2 for sample in take.samples])
-    push = np.gradient(np.gradient(wander)) / np.mean(np.diff(times)) ** 2
-    linear += poses(take.samples).inv().apply(np.c_[push.real, push.imag, 0 * times])
     gyro = np.array([sample.gyro_rad_s for sample in take.samples]) / slowness
     for start in np.flatnonzero(rng.random(count - 10) < 0.0003):  # knocks on the table, which go nowhere
         shaken = np.pad(rng.normal(0, rng.uniform(0, 0.08), (8, 3)), ((2, 2), (0, 0)))
         linear[start : start + 10] += np.diff(shaken, 2, axis=0)
-    if rng.random() < 0.5:
+    if rng.random() < NOISY_SHARE:
         linear += rng.normal(0, rng.choice([0.03, 0.15]), 3) + rng.normal(0, rng.uniform(0, 0.015), linear.shape)
         gyro += rng.normal(0, rng.uniform(0, 0.003), gyro.shape)
+    if rng.random() < UNCALIBRATED_SHARE:
+        gyro += rng.normal(0, rng.uniform(0, 0.02), 3)
     stamps, arrived = _link(times, rng)
 
     integrator, rows, ends = Integrator(), [], []
@@ -71,21 +74,10 @@ def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
     return torch.tensor(np.hstack([rows, labels])[~deep_in_rest], dtype=torch.float32)
 
 
-def _wander(take: Take, times: Floats, rng: np.random.Generator) -> Positions:
-    """Slow motion to add, in m: the take's own, turned. Otherwise the network learns a few real takes by heart."""
-    seen = np.isfinite(take.truth)
-    if take.credit.simulated or rng.random() > WANDER_SHARE:
-        return np.zeros(len(times), complex)
-    velocity = np.gradient(np.interp(times, times[seen], take.truth[seen])) / 1000
-    slow = gaussian_filter1d(velocity, take.rows(rng.uniform(0.4, 1.2)))
-    aloft = gaussian_filter1d(1.0 * minimum_filter1d(take.stillness() != 1, take.rows(2)), take.rows(0.3))
-    return np.cumsum(slow * aloft * (np.exp(2j * np.pi * rng.random()) - 1) * rng.uniform(0.3, 0.8))
-
-
 def _link(times: Floats, rng: np.random.Generator) -> tuple[Floats, list[bool]]:
     """When each sample is stamped, and whether it arrives."""
     arrived = np.ones(len(times), bool)
-    if rng.random() < 0.6:
+    if rng.random() > LOSSY_SHARE:
         return times, arrived.tolist()
     arrived[::2] = rng.random() > 0.25
     arrived &= rng.random(len(times)) > rng.uniform(0, 0.06)
@@ -111,11 +103,54 @@ class Lanes:
     def _draw(self, lane: int) -> Tensor:
         group = self.groups[lane % len(self.groups)]
         rows = group[self.rng.integers(len(group))]
+        if self.rng.random() < WANDER_SHARE:
+            rows = _wandered(rows, self.rng)
+        rows = _drifted(rows, self.rng)
         latest = max(len(rows) - self.length, 1) if self.rng.random() < COLD_START_SHARE else min(len(rows), 30)
-        rows = rows[self.rng.integers(latest) :].clone()
+        rows = rows[self.rng.integers(latest) :]
         size = np.exp(self.rng.uniform(-0.5, 0.35))
         rows[:, :LENGTHS] *= size
         rows[:, STEP_SIZE:-1] *= size
         padding = rows[-1].repeat(max(self.length - len(rows), 0), 1)
         padding[:, STEP_SIZE:] = torch.nan
         return torch.cat([rows, padding])
+
+
+def _wandered(steps: Tensor, rng: np.random.Generator) -> Tensor:
+    """The take with its slow motion turned and scaled. Otherwise the network learns that by heart."""
+    rows = steps.numpy().copy()
+    mean, travel, last, jerk, *_, position, velocity = rows[:, :-1].view(np.complex64).T
+    seen, index, duration = np.isfinite(position), np.arange(len(rows)), rows[:, DURATION]
+    if seen.sum() < 2:
+        return steps
+    own = np.gradient(np.interp(index, index[seen], position[seen])) / duration.mean()
+    size = next_fast_len(len(rows) + 200)  # so that the end does not wrap round into the start
+    slow = np.exp(-0.5 * (2 * np.pi * np.fft.fftfreq(size, duration.mean()) * rng.uniform(0.7, 2)) ** 2)
+    change = np.exp(slow * complex(rng.normal(0, 0.25), rng.uniform(-np.pi, np.pi))) - 1
+    aloft = gaussian_filter1d(1.0 * minimum_filter1d(rows[:, -1] != 1, 50, mode="constant"), 6)
+    added = np.fft.ifft(np.fft.fft(own, size) * change)[: len(rows)] * aloft
+    push = np.diff(added, prepend=0) / duration
+    mean += push
+    last += push
+    travel += push * duration**2 / 2
+    jerk += np.diff(push, prepend=0)
+    velocity += added
+    position += np.cumsum((added - push * duration / 2) * duration)
+    return torch.from_numpy(rows)
+
+
+def _drifted(steps: Tensor, rng: np.random.Generator) -> Tensor:
+    """The take by a gyro that drifts while it turns: mostly a little, and now and then as if never calibrated."""
+    rows = steps.numpy().copy()
+    mean, travel, last, _, tilt, *_ = rows[:, :-1].view(np.complex64).T
+    duration, size_m_s3 = rows[:, DURATION], 0.006 * np.exp(rng.normal(0, 1))
+    knots = np.arange(-rng.integers(600), len(rows) + 600, 600)
+    rates = rng.normal(0, size_m_s3, 2) + rng.normal(0, size_m_s3 / 2, (len(knots), 2))
+    rate = np.interp(np.arange(len(rows)), knots, rates @ np.array([1, 1j]))
+    drift = np.cumsum(rate * np.tanh(rows[:, SPIN] / TURNING_RAD_S) * duration)
+    levelled = lfilter(*butter(2, 0.075, fs=1 / duration.mean()), drift)  # what the fusion takes back
+    tilt -= np.diff(levelled, prepend=0)
+    mean += drift - levelled
+    last += drift - levelled
+    travel += (drift - levelled) * duration**2 / 2
+    return torch.from_numpy(rows)

@@ -19,13 +19,14 @@ from training.cursor.fitting import fit
 from training.cursor.network import STATE_SIZE, Tracker
 from training.cursor.scoring import errors, figures, track
 from training.cursor.streams import Lanes, varied_steps
+from training.cursor.uncertainty import fit_widening
 from training.export import export_onnx
 from training.options import Against, Data, Out
 from training.report import Steps, finish
 
 WEIGHTS_FILE = "weights.npz"  # the same weights as the ONNX file's, by name, for training to go on from
-LANES, LANE_STEPS = 66, 250
-FRESH_RATE, TUNING_RATE = 0.007, 0.001
+LANES, LANE_STEPS = 144, 350
+FRESH_RATE, TUNING_RATE = 0.005, 0.0005
 VARIANTS_PER_GROUP = 96
 EVERY_NTH_HELD_OUT = 12
 HELD_OUT_PART = (0.5, 0.65)  # a take's end would be mostly rest
@@ -36,9 +37,9 @@ def train(
     out: Out,
     against: Against = None,
     steps: Annotated[int, typer.Option(min=2, help="Batches to train on.")] = 100,
-    fresh: Annotated[bool, typer.Option(help="Start from random weights; needs 1000 steps or more.")] = False,
+    fresh: Annotated[bool, typer.Option(help="Start from random weights; needs 500 steps or more.")] = False,
     start: Annotated[Path, typer.Option(help="The model to go on from.")] = Path(CursorPipeline.default_model),
-    compiled: Annotated[bool, typer.Option(help="Twice as fast on long runs; needs a C++ compiler.")] = False,
+    compiled: Annotated[bool, typer.Option(help="Three times as fast on long runs; needs a C++ compiler.")] = False,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train the tracker on IMU samples with true positions. Each DATA argument gets an equal share of the training.
@@ -73,6 +74,7 @@ def train(
         preprocessing="Samples are turned into the world frame and integrated into steps of 50 ms.",
         data=list({credit.name: credit for credit in credits}.values()),
     )
+    card.parameters = fit_widening(Model(out, out.name, card), held_out).model_dump()
     card.scores = _scores(Model(out, out.name, card), held_out)
     finish(out, card, _scores(current, held_out) if current else None)
 
