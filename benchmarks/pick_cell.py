@@ -5,9 +5,11 @@ python -m benchmarks.pick_cell [baselines] [known] [new] [porous] [drift]
 
 import asyncio
 import json
+import random
 import sys
 import tempfile
 from contextlib import asynccontextmanager
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -18,6 +20,7 @@ from simulator.pick.heap import HALF_BIN_MM
 from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from simulator.pick.shapes import Shape
 from tests.harness import Daemon
+from tests.pick.rig import calibrated_rig
 
 SEEDS = range(101, 105)  # training scenes have seeds above 2 ** 32
 REACH_MM = np.subtract(HALF_BIN_MM, 10)
@@ -87,15 +90,31 @@ async def porous():
 
 
 async def drift():
-    async with cell(scene := BinScene(SEEDS[1])) as (cobot, daemon):
-        scene.cup_error_mm, results, found = np.array([5.0, -3.0]), [], None
-        while len(results) < 500 and not (found and found["convincing"]):
-            results += list(await picks(cobot, 10))
-            found = (await asyncio.to_thread(daemon.status))["pipelines"]["pick"]["workflow"]["drift"]
-        await cobot.link.call("correct_drift")
-        after = await picks(cobot, 100)
-    estimate = {"true_mm": scene.cup_error_mm.tolist(), "found_mm": [found["x_mm"], found["y_mm"]]}
-    report("drift", **estimate, attempts=len(results), before=np.mean(results).round(3), after=after.mean())
+    """Many cells, so these run in one process, with no camera and no REST."""
+    runs = [await corrected(seed) for seed in range(100, 130)]
+    found = [run for run in runs if "error_mm" in run]
+    means = {key: np.mean([run[key] for run in found]).round(2) for key in found[0]}
+    unnoticed_mm = sorted(round(run["true_mm"], 1) for run in runs if "error_mm" not in run)
+    worst_mm = round(max(run["error_mm"] for run in found), 1)
+    report("drift", runs=len(runs), **means, worst_error_mm=worst_mm, unnoticed_mm=unnoticed_mm)
+
+
+async def corrected(seed):
+    random.seed(seed)
+    rng, shape = np.random.default_rng(seed), [Shape.CYLINDER, Shape.BLOCK, Shape.CYLINDER, Shape.RING][seed % 4]
+    angle, true_mm, scene, before = rng.uniform(0, 6.28), rng.uniform(3, 13), BinScene(500 + seed, shape), []
+    with tempfile.TemporaryDirectory() as folder:
+        async with calibrated_rig(Path(folder), scene) as rig:
+            scene.cup_error_mm = true_mm * np.array([np.cos(angle), np.sin(angle)])
+            while not ((found := rig.teacher.drift) and found.convincing):
+                if len(before) == 200:
+                    return {"true_mm": true_mm}
+                before.append(await rig.pick())
+            await rig.ask("correct_drift")
+            after = [await rig.pick() for _ in range(50)]
+    error_mm = np.hypot(*(scene.cup_error_mm - (found.x_mm, found.y_mm)))
+    rates = {"before": np.mean(before), "after": np.mean(after)}
+    return {"true_mm": true_mm, "error_mm": error_mm, "attempts": len(before), **rates}
 
 
 def brightest(scene, failed, on_parts):

@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.pick.scorer import Head, Scorer, probability, refine
+from inference.pick.scorer import Head, Scorer, probability
 from inference.pick.tiles import Attempts
 
 PRIOR = 5.0  # how firmly a head is held to the scores so far, in attempts' worth of evidence
@@ -14,16 +15,20 @@ BETTER_NATS = 3.0
 SEARCH_PX = 14  # in the network's pixels: about half a part
 MIN_OF_EACH = 8
 CONVINCING_NATS = 8.0  # a search over offsets finds about 3 by chance
+REPEATS = 2  # a robot tries the same spots again, so its outcomes are worth about half their number
+FINER = 5
 
 
 @dataclass(frozen=True, slots=True)
 class Landing:
     offset_px: tuple[float, float]
-    evidence_nats: float  # how much better this offset explains the outcomes than none
+    spread_px: float  # how far from that the truth may lie
+    evidence_nats: float  # how much better the best offset explains the outcomes than none
 
     @property
     def convincing(self) -> bool:
-        return self.evidence_nats >= CONVINCING_NATS
+        """That the cup lands elsewhere, and where: a correction by a rough guess can double the error."""
+        return bool(self.evidence_nats >= CONVINCING_NATS and self.spread_px < np.hypot(*self.offset_px) / 2)
 
 
 def teachable(success: NDArray[np.bool_]) -> bool:
@@ -56,7 +61,7 @@ def better_head(scorer: Scorer, attempts: Attempts) -> Head | None:
 
 
 def find_landing(scorer: Scorer, attempts: Attempts) -> Landing:
-    """The offset from the aim at which the scores best explain the outcomes.
+    """The mean of the offsets from the aim, weighed by how well the scores there explain the outcomes.
 
     The network was trained on tiles turned every way, so it cannot have absorbed an offset itself.
     """
@@ -68,9 +73,13 @@ def find_landing(scorer: Scorer, attempts: Attempts) -> Landing:
     for dy, dx in np.ndindex(2, 2):  # four shifted passes halve the grid step
         logits[:, dy::2, dx::2] = scorer.logits(windows[:, dy * half : dy * half + side, dx * half : dx * half + side])
     fit = np.apply_along_axis(_likelihood, 0, logits[:, :-1, :-1], attempts.success)
-    row, column = np.unravel_index(fit.argmax(), fit.shape)
-    x, y = (refine(fit, np.array([[column, row]]))[0] - steps) * half * scorer.shrinkage
-    return Landing((float(x), float(y)), float(fit.max() - fit[steps, steps]))
+    fine = cv2.resize(fit, None, fx=FINER, fy=FINER, interpolation=cv2.INTER_CUBIC)
+    offsets = (np.indices(fine.shape)[::-1].reshape(2, -1).T - len(fine) // 2) * half / FINER
+    belief = fine.ravel() / REPEATS - 2 * (offsets**2).sum(1) / SEARCH_PX**2  # small drifts are the commoner
+    weights, offsets = np.exp(belief - belief.max()), offsets * scorer.shrinkage
+    x, y = mean = np.average(offsets, 0, weights)
+    spread = np.sqrt(np.average(((offsets - mean) ** 2).sum(1), 0, weights))
+    return Landing((float(x), float(y)), float(spread), float(fit.max() - fit[steps, steps]))
 
 
 def _likelihood(logits: NDArray[np.float64], success: NDArray[np.bool_]) -> float:

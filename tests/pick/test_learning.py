@@ -58,6 +58,16 @@ def test_the_landing_is_found_where_it_is_and_not_where_there_is_none(scorer, at
     assert not find_landing(scorer, Attempts(drifted.tiles, np.roll(drifted.success, 7))).convincing
 
 
+def test_a_correction_is_offered_only_once_it_would_bring_the_cup_nearer(scorer, drifted):
+    landings = [
+        find_landing(scorer, drifted.select(np.arange(len(drifted.tiles)) < count)) for count in (20, 40, 80, 160)
+    ]
+    offered = [landing.offset_px for landing in landings if landing.convincing]
+    assert 0 < len(offered) < len(landings)
+    assert np.hypot(*np.subtract(offered, (13, -7)).T).max() < np.hypot(13, -7) / 2
+    assert landings[0].spread_px > 2 * landings[-1].spread_px
+
+
 def test_scores_that_are_upside_down_count_as_no_scores_and_so_lend_no_weight_to_a_drift():
     success = np.arange(100) < 10
     assert _likelihood(np.where(success, -3.0, 3.0), success) == pytest.approx(np.log(0.1**10 * 0.9**90), abs=0.1)
