@@ -16,7 +16,7 @@ from app.model_commands import ModelCommands
 from app.models import Models
 from app.recording.library import Recordings
 from app.recording.recorder import Recorder
-from app.runner import Runner
+from app.runners.base import Runner
 from app.runners.companion import CompanionRunner
 from app.runners.frames import FrameRunner
 from app.runners.inline import InlineRunner

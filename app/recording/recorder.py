@@ -22,7 +22,7 @@ from inference.model import Model
 
 if TYPE_CHECKING:
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.base import Runner
 
 log = logging.getLogger(__name__)
 

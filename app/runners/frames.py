@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from app.runner import STALE_AFTER_S
+from app.runners.base import STALE_AFTER_S
 from app.runners.supervised import SupervisedRunner
 from app.tasks import to_the_end
 from app.worker import WorkerLost

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from app.runner import Runner
+from app.runners.base import Runner
 from drivers.samples import Sample
 from inference.model import Model
 from inference.pipeline import Fields

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from app.runner import Runner
+from app.runners.base import Runner
 from app.worker import Worker, WorkerLost
 from drivers.commands import Refused
 from drivers.reconnect import retry_delay_s

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 if TYPE_CHECKING:  # workers import workflows for their functions, and should not pay for the whole daemon
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.base import Runner
 
 
 class Workflow:

@@ -60,6 +60,12 @@ export function canvas(parent, draw) {
   return { element, redraw };
 }
 
+/** Stroke the current path with a dark edge, which shows on any picture. */
+export function edgedStroke(context, colour, widthRem) {
+  Object.assign(context, { strokeStyle: colours.well, lineWidth: (widthRem + 0.14) * rem }).stroke();
+  Object.assign(context, { strokeStyle: colour, lineWidth: widthRem * rem }).stroke();
+}
+
 /** Text with a dark edge, which reads on any picture. */
 export function label(context, text, x, y, { colour = colours.text, size = 0.9, align = "left" } = {}) {
   context.save();

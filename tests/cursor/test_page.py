@@ -65,14 +65,14 @@ async def test_an_operator_points_calibrates_and_records(page, rig):
 
     await page.get_by_role("tab", name="Tablet").click()
     await page.locator("[data-tab=Tablet]").get_by_role("button", name="Start recording").click()
-    await expect(page.locator("#cursor-record")).to_have_text("Stop recording")
+    await expect(page.locator("#cursor-record")).to_contain_text("Stop recording")
     await page.reload()
-    await expect(page.locator("#cursor-record")).to_have_text("Stop recording")
+    await expect(page.locator("#cursor-record")).to_contain_text("Stop recording")
     await page.locator("#cursor-sheet").hover()
     await page.locator("#cursor-sheet").dispatch_event("pointermove", {"pointerId": 99, "pointerType": "touch"})
     await expect(page.locator("#cursor-traced")).to_contain_text("traced")
     await page.locator("#cursor-record").click()
-    await expect(page.locator(".toast.good")).to_contain_text("Recording saved")
+    await expect(page.locator(".toast.good")).to_contain_text("ready to train on")
     traces = read_messages(*cell.state.glob("recordings/*/"), "cursor.truth")
     (place,) = {tuple(point[1:]) for _, trace in traces for point in trace["points"]}  # and none of the palm's
     assert place == pytest.approx((64, 36), abs=1)

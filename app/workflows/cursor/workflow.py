@@ -14,7 +14,7 @@ from inference.cursor.messages import CameraMapping, Fix, FixReply
 
 if TYPE_CHECKING:
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.base import Runner
 
 WORST_SPOT_MM = 5.0
 

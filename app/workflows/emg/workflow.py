@@ -33,7 +33,7 @@ from inference.pipeline import Fields
 
 if TYPE_CHECKING:
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.base import Runner
 
 CHECK_HOLD_S = 1.5
 WANTED_EVERY_S = 0.1

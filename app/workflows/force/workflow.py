@@ -21,7 +21,7 @@ from inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
 
 if TYPE_CHECKING:
     from app.cell import Cell
-    from app.runner import Runner
+    from app.runners.base import Runner
 
 TICK_S = 0.05
 IDLE_TICK_S = 0.25

@@ -1,10 +1,9 @@
 // Records training data: the pen's pointer events are the true positions of the IMU that is fixed to it.
-import { command } from "../api.js";
 import { canvas, colours, label, rem } from "../canvas.js";
 import { setText } from "../dom.js";
 import { duration } from "../format.js";
-import { onStatus } from "../stream.js";
-import { action, isOperator, showError } from "../ui.js";
+import { recordButton } from "../shell/record.js";
+import { isOperator, showError } from "../ui.js";
 
 const SEND_MS = 100;
 const MAX_POINTS = 1000; // in one message
@@ -12,7 +11,7 @@ const INK_POINTS = 600;
 const ENOUGH_S = 120;
 
 export function mountTablet(page, find) {
-  const [sheet, toggle] = [find("sheet"), find("record")];
+  const sheet = find("sheet");
   let [recording, pen, waiting, ink, tracedS] = [false, null, [], [], 0];
   const seconds = (pageMs) => (performance.timeOrigin + pageMs) / 1000;
 
@@ -59,21 +58,12 @@ export function mountTablet(page, find) {
     setText(find("traced"), tracedS ? `${duration(tracedS)} traced` : "");
   }
 
-  function setRecording(now) {
-    if (now === recording) return;
+  function show(now) {
     recording = now;
-    setText(toggle, now ? "Stop recording" : "Start recording");
-    toggle.className = now ? "danger" : "primary";
+    if (now) showTraced(0);
     view.redraw();
   }
 
-  action(toggle, async () => {
-    const start = !recording;
-    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [page.name] } : {});
-    setRecording(start);
-    return start ? showTraced(0) : "Recording saved. Train on it in the Train tab.";
-  });
-  if (!isOperator) return;
-  onStatus((cell) => setRecording(cell.recording.topics.includes(page.name))); // it outlives a reload of the page
-  setInterval(send, SEND_MS);
+  recordButton(find("record"), page.name, { label: "Start recording", show });
+  if (isOperator) setInterval(send, SEND_MS);
 }

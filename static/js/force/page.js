@@ -1,9 +1,8 @@
 // Collecting a finger's training data, and checking its mount.
-import { command } from "../api.js";
 import { canvas } from "../canvas.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
-import { capitalised, duration, fixed, percent } from "../format.js";
-import { onStatus } from "../stream.js";
+import { capitalised, fixed, percent } from "../format.js";
+import { recordButton } from "../shell/record.js";
 import { action, badge } from "../ui.js";
 import { drawCoverage } from "./coverage.js";
 import { describe } from "./words.js";
@@ -19,7 +18,7 @@ const FITTED = new Map([
 export function mount(page) {
   const part = (name) => page.root.querySelector(`#force-${name}`);
   mountCollection(page, part);
-  mountRecordButton(page, part("record"));
+  recordButton(part("record"), page.name, { label: "Record presses", hint: "Keep the finger free for a second." });
   mountGuidedPresses(page, part);
 }
 
@@ -57,23 +56,6 @@ function mountCollection(page, part) {
   for (const tab in open) page.onTab(tab, (now) => (open[tab] = now));
   action(part("reset"), () => page.command("reset_collection").then(() => {}));
   poll();
-}
-
-function mountRecordButton(page, button) {
-  let recording = false;
-  function show(now, seconds = 0) {
-    recording = now;
-    setText(button, now ? `Stop recording (${duration(seconds)})` : "Record presses");
-    button.classList.toggle("danger", now);
-    button.classList.toggle("primary", !now);
-  }
-  onStatus((cell) => show(cell.recording.topics.includes(page.name), cell.recording.seconds));
-  action(button, async () => {
-    const start = !recording;
-    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [page.name] } : {});
-    show(start);
-    return start ? "Recording. Keep the finger free for a second." : "The recording is on the disk, ready to train on.";
-  });
 }
 
 function mountGuidedPresses(page, part) {

@@ -1,5 +1,5 @@
 // What the panel and the wizard draw on the camera's picture.
-import { colours, label, rem } from "../canvas.js";
+import { edgedStroke, label, rem } from "../canvas.js";
 
 export function outline(context, { at }, pixels, colour, { dashed = false, closed = true } = {}) {
   context.beginPath();
@@ -11,16 +11,12 @@ export function outline(context, { at }, pixels, colour, { dashed = false, close
   context.setLineDash([]);
 }
 
-/** A ring with a dark edge, which shows on bright metal too. */
 export function ring(context, { at }, pixel, colour, { size = 0.45, text = "" } = {}) {
   const [x, y] = at(...pixel);
   context.beginPath();
   context.arc(x, y, size * rem, 0, 2 * Math.PI);
   context.moveTo(x + 1, y);
   context.arc(x, y, 1, 0, 2 * Math.PI);
-  for (const [strokeStyle, width] of [[colours.well, 0.27], [colour, 0.13]]) {
-    Object.assign(context, { strokeStyle, lineWidth: width * rem });
-    context.stroke();
-  }
+  edgedStroke(context, colour, 0.13);
   if (text) label(context, text, x + (size + 0.3) * rem, y, { colour });
 }

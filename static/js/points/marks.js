@@ -1,5 +1,5 @@
 // How a point looks, live and while it is labelled.
-import { colours, palette, rem } from "../canvas.js";
+import { edgedStroke, palette, rem } from "../canvas.js";
 
 export const colourOf = (index) => palette[index % palette.length];
 
@@ -8,8 +8,6 @@ export function ring(context, [x, y], colour, { radius = 0.6, dashed = false } =
   context.beginPath();
   context.arc(x, y, radius * rem, 0, 2 * Math.PI);
   context.setLineDash(dashed ? [0.22 * rem, 0.22 * rem] : []);
-  for (const [strokeStyle, width] of [[colours.well, 0.32], [colour, 0.18]]) {
-    Object.assign(context, { strokeStyle, lineWidth: width * rem }).stroke();
-  }
+  edgedStroke(context, colour, 0.18);
   context.setLineDash([]);
 }

@@ -34,3 +34,21 @@ export function mountRecorder(root, topicsOf, changed) {
     showRunning(name);
   });
 }
+
+/** One button that records a pipeline. `show(recording)` hears of every change, and `hint` is said at the start. */
+export function recordButton(button, pipeline, { label, hint, show = () => {} }) {
+  let recording = false;
+  function update(now, seconds = 0) {
+    setText(button, now ? `Stop recording (${duration(seconds)})` : label);
+    button.classList.toggle("danger", now);
+    button.classList.toggle("primary", !now);
+    if (now !== recording) show((recording = now));
+  }
+  onStatus((cell) => update(cell.recording.topics.includes(pipeline), cell.recording.seconds));
+  action(button, async () => {
+    const start = !recording;
+    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [pipeline] } : {});
+    update(start);
+    return start ? hint : "The recording is on the disk, ready to train on.";
+  });
+}
