@@ -1,7 +1,7 @@
 // From a chessboard to a hover check, in five steps beside the live picture.
 import { upload } from "../api.js";
 import { colours } from "../canvas.js";
-import { facts, fill, h, setText } from "../dom.js";
+import { facts, fill, setText } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
