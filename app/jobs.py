@@ -137,7 +137,7 @@ class Jobs:
         scratch = None
         try:
             scratch = self._cell.state.scratch()
-            await self._train(job, request, await self._gather(request, [*data], scratch), scratch / "model")
+            await self._train(job, request, await self._gather(request, data, scratch), scratch / "model")
             await self._keep(job, request, data, scratch / "model")
             job.state = "done"
         except asyncio.CancelledError:
@@ -149,8 +149,9 @@ class Jobs:
         if scratch:
             await asyncio.to_thread(shutil.rmtree, scratch)
 
-    async def _gather(self, request: NewJob, data: list[Path], scratch: Path) -> list[Path]:
-        for index, path in enumerate(data):
+    async def _gather(self, request: NewJob, sources: list[Path], scratch: Path) -> list[Path]:
+        data = [*sources]
+        for index, path in enumerate(sources):
             if path.is_file() and path.suffix.lower() == ".zip":
                 data[index] = await self._cell.offload(unpack, path, scratch / str(index))
         if request.stored:

@@ -28,6 +28,10 @@ def read_image(path: Path, upright: bool = True) -> Image:
     return cast(Image, image)
 
 
+def size_of(image: Image) -> str:
+    return f"{image.shape[1]} x {image.shape[0]}"
+
+
 def image_files(folder: Path) -> list[Path]:
     """A folder's pictures by name, without the hidden companions that macOS leaves beside them."""
     files = (path for path in folder.iterdir() if not path.name.startswith("."))

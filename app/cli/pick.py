@@ -10,11 +10,11 @@ import typer
 from app.files import write_atomically
 from drivers.console import emit
 from drivers.errors import InputError
-from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board, size_of
+from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
 from inference.model import Model
 from inference.pick.pipeline import PickPipeline
 from inference.pick.scorer import Scorer, probability
-from inference.pictures import image_files, read_frames, read_image
+from inference.pictures import image_files, read_frames, read_image, size_of
 
 MAX_PHOTOS = 200
 TILES_AT_ONCE = 32

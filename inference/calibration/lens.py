@@ -68,10 +68,6 @@ def parse_board(text: str) -> Board:
     return int(match[1]), int(match[2])
 
 
-def size_of(image: Image) -> str:
-    return f"{image.shape[1]} x {image.shape[0]}"
-
-
 def find_board(image: Image, board: Board) -> Points | None:
     """The inner corners, row by row, or None if the whole board is not in view."""
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

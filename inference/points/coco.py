@@ -17,6 +17,7 @@ from drivers.errors import InputError
 from drivers.samples import Image
 from drivers.validation import explain
 from inference.model import DataCredit
+from inference.pictures import size_of
 from inference.points.maps import Flags, Floats
 from inference.tables import read_text
 
@@ -47,8 +48,7 @@ class Label:
 
     def check_size(self, image: Image) -> None:
         if self.width and self.height and (self.height, self.width) != image.shape[:2]:
-            found, expected = f"{image.shape[1]} x {image.shape[0]}", f"{self.width} x {self.height}"
-            raise InputError(f"{self.file} is {found}, but was labelled at {expected}")
+            raise InputError(f"{self.file} is {size_of(image)}, but was labelled at {self.width} x {self.height}")
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from inference.emg.adaptation import EXAMPLE_EVERY_ROWS, examples, with_profile
+from inference.emg.adaptation import DEFAULT_EXTENSION, EXAMPLE_EVERY_ROWS, examples, with_profile
 from inference.emg.classifiers import open_classifier
 from inference.emg.extension import Extension
 from inference.emg.files import Hold
@@ -67,13 +67,14 @@ def compare(wearers: Wearers, model: Model, progress: Iterator[int]) -> list[dic
     ]
 
 
-def adapted_accuracies(wearers: Wearers, model: Model, extension: Extension) -> list[float]:
+def adapted_accuracies(wearers: Wearers, model: Model) -> list[float]:
     """Of the live pipeline on each wearer's later rounds, with a profile from 1.5 s of each intent in their first."""
     accuracies = []
     for name, holds in wearers.items():
         first, *later = rounds_of(holds)
         if later:
-            profiled = with_profile(model, name, examples([_shortened(h, 1.5) for h in first], extension, model))
+            cues = [_shortened(hold, 1.5) for hold in first]
+            profiled = with_profile(model, name, examples(cues, DEFAULT_EXTENSION, model))
             stream = shuffled([hold for round_ in later for hold in round_])
             accuracies.append(score_holds(EmgPipeline(profiled, EmgSettings()), stream).accuracy)
     return accuracies

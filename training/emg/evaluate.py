@@ -9,7 +9,6 @@ import numpy as np
 import typer
 
 from drivers.console import emit
-from inference.emg.adaptation import DEFAULT_EXTENSION
 from inference.emg.files import REACTION_S, Hold, Signal
 from inference.emg.generator import Generator
 from inference.emg.pipeline import EmgPipeline
@@ -40,7 +39,7 @@ def evaluate(
         for turned in (False, True):
             band = "turned" if turned else "as worn"
             _report({"figure": "intent", "band": band, **_score_streams(scored, wearers, turned)})
-        if adapted := adapted_accuracies(wearers, scored, DEFAULT_EXTENSION):
+        if adapted := adapted_accuracies(wearers, scored):
             _report({"figure": "intent with a profile", "accuracy": float(np.mean(adapted)), "worst": min(adapted)})
     if real := real_windows(all_holds(wearers), windows):
         ours = generated(Generator(scored))

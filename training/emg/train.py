@@ -107,7 +107,7 @@ def _fit_generator(network: Transformer, holds: list[Hold], steps: Steps, random
 def _scores(model: Model, wearers: Wearers) -> dict[str, float]:
     streams = (score_holds(EmgPipeline(model, EmgSettings()), shuffled(holds)) for holds in wearers.values())
     scores = {"accuracy": fmean(confusion.accuracy for confusion in streams)}
-    if adapted := adapted_accuracies(wearers, model, "none"):
+    if adapted := adapted_accuracies(wearers, model):
         scores["adapted_accuracy"] = fmean(adapted)
     if windows := real_windows(all_holds(wearers), SCORED_WINDOWS):
         scores |= score_forecast(generated(Generator(model), SCORED_COMPLETIONS), windows)

@@ -25,10 +25,10 @@ from app.workflows.pick.teacher import Teacher
 from drivers.commands import Empty, Message, NotFound, Refused, command
 from drivers.errors import InputError
 from drivers.samples import Image
-from inference.calibration.lens import find_board, parse_board, size_of
+from inference.calibration.lens import find_board, parse_board
 from inference.pick.bin import Descent, Outline, Pixel
 from inference.pick.watch import keep_picture
-from inference.pictures import read_image
+from inference.pictures import read_image, size_of
 
 SAME_VIEW_PX = 8
 DRIFTING = {"correction_mm"}  # what changes in a live calibration
