@@ -12,7 +12,7 @@ ENV CELLSENSE_URL_FILE=/tmp/cellsense.url
 WORKDIR /config
 VOLUME /state
 EXPOSE 8000
-HEALTHCHECK --interval=10s --timeout=5s --start-period=20s CMD ["python3", "-m", "app.healthcheck"]
+HEALTHCHECK --interval=10s --timeout=5s --start-period=20s CMD ["python3", "-m", "cellsense.app.healthcheck"]
 ENTRYPOINT ["cellsense"]
 CMD ["run"]
 

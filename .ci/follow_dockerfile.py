@@ -34,7 +34,10 @@ def instructions(root):
 def copy_context(target):
     target.mkdir()
     for name in re.findall(r"^!(.+)$", (PROJECT / ".dockerignore").read_text(), re.MULTILINE):
-        (shutil.copytree if (PROJECT / name).is_dir() else shutil.copy)(PROJECT / name, target / name)
+        if (PROJECT / name).is_dir():
+            shutil.copytree(PROJECT / name, target / name, symlinks=True)
+        else:
+            shutil.copy(PROJECT / name, target / name)
 
 
 def build(root):

@@ -6,8 +6,8 @@ import time
 
 from pydantic import BaseModel, Field
 
-from app.state import State
-from drivers.commands import Message, command
+from cellsense.app.state import State
+from cellsense.core.commands import Message, command
 
 log = logging.getLogger(__name__)
 

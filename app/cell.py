@@ -8,36 +8,36 @@ from functools import partial
 from importlib.metadata import version
 from typing import Any
 
-from app.audit import Audit
-from app.dispatch import Dispatcher
-from app.hub import Hub
-from app.jobs import Jobs
-from app.model_commands import ModelCommands
-from app.models import Models
-from app.recording.library import Recordings
-from app.recording.recorder import Recorder
-from app.runners.base import Runner
-from app.runners.companion import CompanionRunner
-from app.runners.frames import FrameRunner
-from app.runners.inline import InlineRunner
-from app.settings import Settings
-from app.state import State
-from app.tasks import keep_running
-from app.tokens import Tokens
-from app.transfers import Uploads
-from app.worker import Offload
-from app.workflows.base import Workflow, workflow_class
-from drivers.base import Driver
-from drivers.commands import NotFound
-from drivers.errors import InputError
-from drivers.recording.driver import RecordingDriver
-from drivers.recording.format import Entry
-from drivers.registry import driver_class
-from drivers.samples import Frame, FrameNotice, Sample
-from inference.pipeline import PipelineSettings
-from inference.registry import pipeline_class
-from inference.replay import Replay, replayed_topics
-from inference.stage import Stage
+from cellsense.app.audit import Audit
+from cellsense.app.dispatch import Dispatcher
+from cellsense.app.hub import Hub
+from cellsense.app.jobs import Jobs
+from cellsense.app.model_commands import ModelCommands
+from cellsense.app.models import Models
+from cellsense.app.recording.library import Recordings
+from cellsense.app.recording.recorder import Recorder
+from cellsense.app.runners.base import Runner
+from cellsense.app.runners.companion import CompanionRunner
+from cellsense.app.runners.frames import FrameRunner
+from cellsense.app.runners.inline import InlineRunner
+from cellsense.app.settings import Settings
+from cellsense.app.state import State
+from cellsense.app.tasks import keep_running
+from cellsense.app.tokens import Tokens
+from cellsense.app.transfers import Uploads
+from cellsense.app.worker import Offload
+from cellsense.app.workflows.base import Workflow, workflow_class
+from cellsense.core.commands import NotFound
+from cellsense.core.errors import InputError
+from cellsense.drivers.base import Driver
+from cellsense.drivers.recording.driver import RecordingDriver
+from cellsense.drivers.recording.format import Entry
+from cellsense.drivers.registry import driver_class
+from cellsense.drivers.samples import Frame, FrameNotice, Sample
+from cellsense.inference.pipeline import PipelineSettings
+from cellsense.inference.registry import pipeline_class
+from cellsense.inference.replay import Replay, replayed_topics
+from cellsense.inference.stage import Stage
 
 CHECK_EVERY_S = 0.1
 STATUS_EVERY_S = 1.0
@@ -95,7 +95,7 @@ class Cell:
             end()
 
     async def frame(self, camera: str) -> Frame:
-        from drivers.camera.memory import read_frame
+        from cellsense.drivers.camera.memory import read_frame
 
         while not (frame := await asyncio.to_thread(read_frame, await self.next_frame(camera))):
             pass

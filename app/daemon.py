@@ -12,13 +12,13 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 import uvicorn
 import uvloop
 
-from app.cell import Cell
-from app.links.serve import serving_links
-from app.settings import HttpSettings, Settings
-from app.web.api import MAX_REQUEST_BYTES, build_app
-from app.web.outbox import Outbox
-from drivers.errors import InputError
-from drivers.priority import run_promptly
+from cellsense.app.cell import Cell
+from cellsense.app.links.serve import serving_links
+from cellsense.app.settings import HttpSettings, Settings
+from cellsense.app.web.api import MAX_REQUEST_BYTES, build_app
+from cellsense.app.web.outbox import Outbox
+from cellsense.core.errors import InputError
+from cellsense.core.priority import run_promptly
 
 log = logging.getLogger(__name__)
 

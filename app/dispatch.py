@@ -9,13 +9,13 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from app.audit import Audit
-from app.tasks import to_the_end
-from app.tokens import Caller
-from app.transfers import TooLarge
-from drivers.commands import Command, NotFound, Refused, commands_of
-from drivers.errors import DeviceError, InputError
-from drivers.validation import explain
+from cellsense.app.audit import Audit
+from cellsense.app.tasks import to_the_end
+from cellsense.app.tokens import Caller
+from cellsense.app.transfers import TooLarge
+from cellsense.core.commands import Command, NotFound, Refused, commands_of
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.core.validation import explain
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from drivers.commands import NotFound
-from drivers.encoding import to_json
+from cellsense.core.commands import NotFound
+from cellsense.core.encoding import to_json
 
 log = logging.getLogger(__name__)
 

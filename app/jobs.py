@@ -12,17 +12,17 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import orjson
 from pydantic import Field, StrictBool, StringConstraints
 
-from app.dispatch import describe
-from app.extras import missing_training_extra
-from app.names import FolderName
-from drivers.commands import Message, NotFound, Refused, command
-from drivers.errors import InputError
-from drivers.process import kill, spawn
-from inference.archives import unpack
-from inference.model import Model
+from cellsense.app.dispatch import describe
+from cellsense.app.extras import missing_training_extra
+from cellsense.app.names import FolderName
+from cellsense.core.commands import Message, NotFound, Refused, command
+from cellsense.core.errors import InputError
+from cellsense.core.process import kill, spawn
+from cellsense.inference.archives import unpack
+from cellsense.inference.model import Model
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, job TEXT)"
 LISTED_JOBS = 20
@@ -166,7 +166,7 @@ class Jobs:
         against = [] if runner.fault else ["--against", str(runner.model.folder)]
         arguments = [*map(str, data), "--out", str(out), *against, *request.switches()]
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
-        process = await spawn("app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
+        process = await spawn("cellsense.app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
         try:
             assert process.stdout and process.stderr
             _, complaint = await asyncio.gather(_follow(job, process.stdout), process.stderr.read())

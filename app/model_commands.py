@@ -4,15 +4,15 @@ import asyncio
 import shutil
 from typing import TYPE_CHECKING
 
-from app.models import ModelList
-from app.names import FolderName
-from app.transfers import Download
-from drivers.commands import Done, Message, command
-from inference.archives import pack
-from inference.checks import model_from_upload
+from cellsense.app.models import ModelList
+from cellsense.app.names import FolderName
+from cellsense.app.transfers import Download
+from cellsense.core.commands import Done, Message, command
+from cellsense.inference.archives import pack
+from cellsense.inference.checks import model_from_upload
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 
 class OfPipeline(Message):

@@ -6,18 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from app.files import move_durably
-from app.names import fits_a_folder
-from drivers.commands import Message, NotFound, Refused
-from drivers.errors import InputError
-from inference.assets import MODELS
-from inference.checks import check_model
-from inference.model import CARD_FILE, Card, Model
-from inference.pipeline import PipelineSettings
-from inference.registry import pipeline_class
+from cellsense.app.files import move_durably
+from cellsense.app.names import fits_a_folder
+from cellsense.core.commands import Message, NotFound, Refused
+from cellsense.core.errors import InputError
+from cellsense.inference.assets import MODELS
+from cellsense.inference.checks import check_model
+from cellsense.inference.model import CARD_FILE, Card, Model
+from cellsense.inference.pipeline import PipelineSettings
+from cellsense.inference.registry import pipeline_class
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 CHECK_TIMEOUT_S = 60.0
 KEPT_HISTORY = 20

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, StringConstraints
 
-from drivers.errors import InputError
+from cellsense.core.errors import InputError
 
 MAX_NAME_BYTES = 200
 

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, create_model
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core.core_schema import TupleSchema
 
-from inference.stage import PipelineClass
+from cellsense.inference.stage import PipelineClass
 
 COMMON: dict[str, Any] = {"topic": (str, ...), "seq": (int, ...), "t_s": (float, ...)}
 

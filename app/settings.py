@@ -9,15 +9,15 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, SkipValidation, StringConstraints, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
 
-from app.links.settings import LinkSettings
-from drivers.base import DeviceSettings
-from drivers.errors import InputError
-from drivers.registry import DRIVERS, driver_class
-from drivers.validation import explain
-from inference.model import Runtime
-from inference.pipeline import PipelineSettings
-from inference.registry import PIPELINES, pipeline_class
-from inference.tables import read_text
+from cellsense.app.links.settings import LinkSettings
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.base import DeviceSettings
+from cellsense.drivers.registry import DRIVERS, driver_class
+from cellsense.inference.model import Runtime
+from cellsense.inference.pipeline import PipelineSettings
+from cellsense.inference.registry import PIPELINES, pipeline_class
+from cellsense.inference.tables import read_text
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
 TableT = TypeVar("TableT", bound=BaseModel)

@@ -12,9 +12,9 @@ from typing import IO, Any, TypeVar
 
 import orjson
 
-from app.files import write_atomically
-from drivers.encoding import to_json
-from drivers.errors import InputError
+from cellsense.app.files import write_atomically
+from cellsense.core.encoding import to_json
+from cellsense.core.errors import InputError
 
 FORMAT = 1
 DATABASE = "state.sqlite"

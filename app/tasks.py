@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from drivers.commands import Refused
+from cellsense.core.commands import Refused
 
 log = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from app.files import write_atomically
-from drivers.commands import Access
-from drivers.errors import InputError
+from cellsense.app.files import write_atomically
+from cellsense.core.commands import Access
+from cellsense.core.errors import InputError
 
 Role = Literal["viewer", "operator"]
 RANKS = {"viewer": 0, "controller": 1, "operator": 2, "internal": 3}

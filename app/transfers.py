@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.state import State
-from drivers.commands import NotFound
+from cellsense.app.state import State
+from cellsense.core.commands import NotFound
 
 KEPT_UPLOADS = 2000
 KEPT_UPLOAD_BYTES = 4 << 30

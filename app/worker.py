@@ -7,9 +7,9 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, TypeVar
 
-from drivers.commands import Refused
-from drivers.errors import InputError
-from drivers.process import Child
+from cellsense.core.commands import Refused
+from cellsense.core.errors import InputError
+from cellsense.core.process import Child
 
 T = TypeVar("T")
 

@@ -7,10 +7,10 @@ from itertools import islice
 
 import numpy as np
 
-from inference.cursor.messages import CursorSettings, Fix
-from inference.cursor.pipeline import CursorPipeline
-from inference.model import Model
-from simulator.cursor.signal import strokes
+from cellsense.inference.cursor.messages import CursorSettings, Fix
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.model import Model
+from cellsense.simulator.cursor.signal import strokes
 
 SEEDS = range(10**9, 10**9 + 10)
 SAMPLES = 6000

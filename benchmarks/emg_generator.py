@@ -13,13 +13,13 @@ from statistics import median
 import numpy as np
 import torch
 
-from drivers.console import emit
-from inference.emg.generator import Generator, Sampling, draw
-from inference.emg.signal import CHANNELS, NEW_ROWS, PROMPT_ROWS, ROTATIONS, ROWS_PER_S, WINDOW_ROWS
-from inference.model import Model
-from simulator.emg.dataset import cued_hold
-from simulator.emg.signal import Wearer
-from training.emg.transformer import ORIGINAL_SIZE, SHIPPED_SIZE, Transformer, export_generator
+from cellsense.core.console import emit
+from cellsense.inference.emg.generator import Generator, Sampling, draw
+from cellsense.inference.emg.signal import CHANNELS, NEW_ROWS, PROMPT_ROWS, ROTATIONS, ROWS_PER_S, WINDOW_ROWS
+from cellsense.inference.model import Model
+from cellsense.simulator.emg.dataset import cued_hold
+from cellsense.simulator.emg.signal import Wearer
+from cellsense.training.emg.transformer import ORIGINAL_SIZE, SHIPPED_SIZE, Transformer, export_generator
 
 WINDOW = cued_hold(Wearer(0), "open", 4).steady_rows()[:WINDOW_ROWS]
 

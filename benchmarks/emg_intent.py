@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.console import emit
-from inference.emg.cues import csv_lines
-from inference.emg.files import Signal
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import INTENTS
-from inference.model import Model
-from simulator.emg.dataset import cued_hold
-from simulator.emg.signal import Wearer
+from cellsense.core.console import emit
+from cellsense.inference.emg.cues import csv_lines
+from cellsense.inference.emg.files import Signal
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import INTENTS
+from cellsense.inference.model import Model
+from cellsense.simulator.emg.dataset import cued_hold
+from cellsense.simulator.emg.signal import Wearer
 
 
 def sample_us(model, samples):

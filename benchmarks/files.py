@@ -10,11 +10,11 @@ from tempfile import TemporaryDirectory
 
 import cv2
 
-from simulator.cursor.signal import strokes
-from simulator.emg.signal import gestures
-from simulator.force.signal import touches
-from simulator.pick.scene import BinScene
-from simulator.points.scene import ArmScene
+from cellsense.simulator.cursor.signal import strokes
+from cellsense.simulator.emg.signal import gestures
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.points.scene import ArmScene
 from tests.harness import CELLSENSE
 
 SEED = 23

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.console import emit
-from inference.force.files import read_frames
-from inference.force.pipeline import ForcePipeline, ForceSettings
-from inference.model import Model
-from inference.tables import Table
-from training.force.scores import angles_deg, score_stream
+from cellsense.core.console import emit
+from cellsense.inference.force.files import read_frames
+from cellsense.inference.force.pipeline import ForcePipeline, ForceSettings
+from cellsense.inference.model import Model
+from cellsense.inference.tables import Table
+from cellsense.training.force.scores import angles_deg, score_stream
 
 MODEL = Model.find(ForcePipeline.default_model, "force")
 CHANNELS = ["pdc", *(f"e{number}" for number in range(1, 20))]

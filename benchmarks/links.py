@@ -13,9 +13,9 @@ import numpy as np
 import psutil
 import uvloop
 
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.signal import touches
-from simulator.pick.scene import FULL_BIN
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.pick.scene import FULL_BIN
 from tests.harness import in_background
 from tests.links.rigs import LINKS, pick_cell
 

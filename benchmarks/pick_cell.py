@@ -14,11 +14,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from simulator.emulators.camera import CameraEmulator
-from simulator.pick.cobot import Cobot, RestLink, commission
-from simulator.pick.heap import HALF_BIN_MM
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
-from simulator.pick.shapes import Shape
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.pick.cobot import Cobot, RestLink, commission
+from cellsense.simulator.pick.heap import HALF_BIN_MM
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick.shapes import Shape
 from tests.harness import Daemon
 from tests.pick.rig import calibrated_rig
 

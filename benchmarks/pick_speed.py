@@ -14,13 +14,13 @@ import cv2
 import numpy as np
 import torch
 
-from drivers.samples import Frame
-from inference.model import Card, Model
-from inference.pick.pipeline import PickPipeline, PickSettings
-from inference.pictures import read_image
-from simulator.pick.scene import BinScene
-from training.export import export_onnx
-from training.pick.network import ORIGINAL_TILE_PX, original_network
+from cellsense.drivers.samples import Frame
+from cellsense.inference.model import Card, Model
+from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
+from cellsense.inference.pictures import read_image
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.training.export import export_onnx
+from cellsense.training.pick.network import ORIGINAL_TILE_PX, original_network
 
 WIDTH, HEIGHT = 1280, 896
 PART_PX = 128  # the original's tiles are sized to the part and do not overlap, which makes 70

@@ -12,12 +12,12 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from inference.model import Model
-from inference.points.coco import ANNOTATIONS, coco_document, read_coco
-from inference.points.locator import Locator
-from training.points.data import Dataset
-from training.points.scoring import Comparison
-from training.points.train import train
+from cellsense.inference.model import Model
+from cellsense.inference.points.coco import ANNOTATIONS, coco_document, read_coco
+from cellsense.inference.points.locator import Locator
+from cellsense.training.points.data import Dataset
+from cellsense.training.points.scoring import Comparison
+from cellsense.training.points.train import train
 
 STEPS = 800
 EQUAL_TIME_STEPS = 900  # what the discriminator's time buys without it

@@ -14,14 +14,14 @@ import cv2
 import torch
 from torch import nn
 
-from drivers.samples import Frame
-from inference.model import Card, Model
-from inference.pictures import read_image
-from inference.points.maps import as_batch
-from inference.points.pipeline import PointsPipeline, PointsSettings
-from simulator.points.scene import ArmScene
-from training.export import export_onnx
-from training.points.network import convolution
+from cellsense.drivers.samples import Frame
+from cellsense.inference.model import Card, Model
+from cellsense.inference.pictures import read_image
+from cellsense.inference.points.maps import as_batch
+from cellsense.inference.points.pipeline import PointsPipeline, PointsSettings
+from cellsense.simulator.points.scene import ArmScene
+from cellsense.training.export import export_onnx
+from cellsense.training.points.network import convolution
 
 
 class Bottleneck(nn.Module):

@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from drivers.rate import RateMeter
-from drivers.reconnect import Reconnecting
-from drivers.samples import Sample
+from cellsense.core.rate import RateMeter
+from cellsense.core.reconnect import Reconnecting
+from cellsense.drivers.samples import Sample
 
 
 class DeviceSettings(BaseModel):

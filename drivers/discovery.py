@@ -11,15 +11,15 @@ from typing import Any, Literal
 
 from serial.tools.list_ports import comports
 
-from drivers.biotac import driver as biotac
-from drivers.biotac.protocol import Parser, frame_from_sweep
-from drivers.bno055 import protocol as bno055
-from drivers.bno055.bus import Bus
-from drivers.bno055.driver import identify
-from drivers.errors import DeviceError
-from drivers.myo import protocol as myo
-from drivers.myo.dongle import Dongle
-from drivers.port import LOOK_S, open_port
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.biotac import driver as biotac
+from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
+from cellsense.drivers.bno055 import protocol as bno055
+from cellsense.drivers.bno055.bus import Bus
+from cellsense.drivers.bno055.driver import identify
+from cellsense.drivers.myo import protocol as myo
+from cellsense.drivers.myo.dongle import Dongle
+from cellsense.drivers.port import LOOK_S, open_port
 
 DEV = Path("/dev")
 VIDEO_CLASS = Path("/sys/class/video4linux")

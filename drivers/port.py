@@ -11,8 +11,8 @@ import serial
 from pydantic import Field
 from serial_asyncio import SerialTransport
 
-from drivers.base import DeviceSettings
-from drivers.errors import DeviceError
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.base import DeviceSettings
 
 # Silence is counted in looks rather than seconds, so that a stall of our own is not blamed on the device.
 LOOK_S = 0.1

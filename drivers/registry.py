@@ -3,16 +3,16 @@
 from pkgutil import resolve_name
 from typing import Any, cast
 
-from drivers.base import Driver
+from cellsense.drivers.base import Driver
 
 DRIVERS = {
-    "biotac": "drivers.biotac.driver:BioTacDriver",
-    "biotac_ros": "drivers.ros.tactile:RosTactileDriver",
-    "biotac_text": "drivers.syntouch.driver:SynTouchTextDriver",
-    "bno055": "drivers.bno055.driver:Bno055Driver",
-    "myo": "drivers.myo.driver:MyoDriver",
-    "camera": "drivers.camera.driver:CameraDriver",
-    "recording": "drivers.recording.driver:RecordingDriver",
+    "biotac": "cellsense.drivers.biotac.driver:BioTacDriver",
+    "biotac_ros": "cellsense.drivers.ros.tactile:RosTactileDriver",
+    "biotac_text": "cellsense.drivers.syntouch.driver:SynTouchTextDriver",
+    "bno055": "cellsense.drivers.bno055.driver:Bno055Driver",
+    "myo": "cellsense.drivers.myo.driver:MyoDriver",
+    "camera": "cellsense.drivers.camera.driver:CameraDriver",
+    "recording": "cellsense.drivers.recording.driver:RecordingDriver",
 }
 
 

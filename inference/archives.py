@@ -6,7 +6,7 @@ import zlib
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from drivers.errors import InputError
+from cellsense.core.errors import InputError
 
 MAX_FILES = 20_000
 MAX_UNPACKED_BYTES = 2 << 30

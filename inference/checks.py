@@ -4,11 +4,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from drivers.errors import InputError
-from inference.archives import unpack
-from inference.model import Card, Model
-from inference.pipeline import PipelineSettings
-from inference.registry import pipeline_class
+from cellsense.core.errors import InputError
+from cellsense.inference.archives import unpack
+from cellsense.inference.model import Card, Model
+from cellsense.inference.pipeline import PipelineSettings
+from cellsense.inference.registry import pipeline_class
 
 
 def check_model(model: Model, settings: PipelineSettings) -> None:

@@ -8,9 +8,9 @@ from typing import Any
 import onnxruntime
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from drivers.errors import InputError
-from drivers.validation import explain
-from inference.assets import MODELS
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.inference.assets import MODELS
 
 CARD_FILE = "card.json"
 CARD_FORMAT = 1

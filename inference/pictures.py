@@ -8,8 +8,8 @@ from typing import cast
 import cv2
 import numpy as np
 
-from drivers.errors import InputError
-from drivers.samples import Frame, Image
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Frame, Image
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 

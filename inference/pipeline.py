@@ -7,8 +7,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
-from drivers.samples import Sample
-from inference.model import Model
+from cellsense.drivers.samples import Sample
+from cellsense.inference.model import Model
 
 Fields = dict[str, Any]
 

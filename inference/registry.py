@@ -3,15 +3,15 @@
 from pkgutil import resolve_name
 from typing import Any, cast
 
-from drivers.errors import InputError
-from inference.pipeline import Pipeline
+from cellsense.core.errors import InputError
+from cellsense.inference.pipeline import Pipeline
 
 PIPELINES = {
-    "force": "inference.force.pipeline:ForcePipeline",
-    "cursor": "inference.cursor.pipeline:CursorPipeline",
-    "pick": "inference.pick.pipeline:PickPipeline",
-    "emg": "inference.emg.pipeline:EmgPipeline",
-    "points": "inference.points.pipeline:PointsPipeline",
+    "force": "cellsense.inference.force.pipeline:ForcePipeline",
+    "cursor": "cellsense.inference.cursor.pipeline:CursorPipeline",
+    "pick": "cellsense.inference.pick.pipeline:PickPipeline",
+    "emg": "cellsense.inference.emg.pipeline:EmgPipeline",
+    "points": "cellsense.inference.points.pipeline:PointsPipeline",
 }
 
 

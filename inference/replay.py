@@ -8,15 +8,15 @@ from tempfile import TemporaryDirectory
 
 import orjson
 
-from drivers.commands import Refused, commands_of
-from drivers.errors import InputError
-from drivers.recording.format import INPUT, JOURNAL, MODEL, Entry
-from drivers.recording.reader import read_entries, read_samples, recorded_pipelines, to_sample
-from inference.archives import unpack
-from inference.model import Model, Runtime
-from inference.pipeline import Fields, PipelineSettings
-from inference.registry import pipeline_class
-from inference.stage import PipelineClass, Stage
+from cellsense.core.commands import Refused, commands_of
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.format import INPUT, JOURNAL, MODEL, Entry
+from cellsense.drivers.recording.reader import read_entries, read_samples, recorded_pipelines, to_sample
+from cellsense.inference.archives import unpack
+from cellsense.inference.model import Model, Runtime
+from cellsense.inference.pipeline import Fields, PipelineSettings
+from cellsense.inference.registry import pipeline_class
+from cellsense.inference.stage import PipelineClass, Stage
 
 
 def replayed_topics(name: str, cls: PipelineClass, device: str) -> set[str]:

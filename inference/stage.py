@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from drivers.commands import Refused
-from drivers.samples import Frame, Sample
-from inference.model import Model
-from inference.pipeline import Fields, Pipeline, PipelineSettings
+from cellsense.core.commands import Refused
+from cellsense.drivers.samples import Frame, Sample
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 PipelineClass = type[Pipeline[Any, Any]]
 

@@ -6,14 +6,14 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.emulators.bno055 import Bno055Emulator
-from simulator.emulators.camera import HOST, CameraEmulator
-from simulator.emulators.line import SerialEmulator
-from simulator.emulators.myo import ADDRESS, MyoEmulator
-from simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
-from simulator.ros import MockRosbridge
-from simulator.stages import Stage
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
+from cellsense.simulator.emulators.camera import HOST, CameraEmulator
+from cellsense.simulator.emulators.line import SerialEmulator
+from cellsense.simulator.emulators.myo import ADDRESS, MyoEmulator
+from cellsense.simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
+from cellsense.simulator.ros import MockRosbridge
+from cellsense.simulator.stages import Stage
 
 BIN_FPS = 5
 ARM_FPS = 30

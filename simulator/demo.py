@@ -9,11 +9,11 @@ from pathlib import Path
 
 import uvloop
 
-from drivers.errors import InputError
-from simulator.cell import simulated_cell
-from simulator.pick.cobot import commission, run_cobot
-from simulator.pick.scene import BinScene
-from simulator.stages import Actor, Stage, recorded, synthetic
+from cellsense.core.errors import InputError
+from cellsense.simulator.cell import simulated_cell
+from cellsense.simulator.pick.cobot import commission, run_cobot
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.stages import Actor, Stage, recorded, synthetic
 
 
 async def work_the_bin(scene: BinScene, cobot: bool, url: str, token: str | None) -> None:

@@ -9,7 +9,7 @@ import orjson
 from websockets.asyncio.server import ServerConnection, broadcast, serve
 from websockets.exceptions import ConnectionClosed
 
-from drivers.ros.bridge import RosMessage
+from cellsense.drivers.ros.bridge import RosMessage
 
 
 class MockRosbridge:

@@ -10,20 +10,20 @@ from typing import Any, cast
 
 import cv2
 
-from drivers.errors import InputError
-from drivers.samples import EmgSample, Image, ImuSample, TactileFrame
-from inference.cursor.files import read_imu, read_positions
-from inference.emg.files import read_signal
-from inference.force.files import read_frames
-from inference.pictures import read_image
-from inference.tables import Table
-from simulator.cursor.fixes import send_fixes
-from simulator.cursor.signal import strokes
-from simulator.emg.cues import follow_cues
-from simulator.emg.signal import Wearer
-from simulator.force.signal import touches
-from simulator.pick.scene import BinScene
-from simulator.points.scene import ArmScene
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import EmgSample, Image, ImuSample, TactileFrame
+from cellsense.inference.cursor.files import read_imu, read_positions
+from cellsense.inference.emg.files import read_signal
+from cellsense.inference.force.files import read_frames
+from cellsense.inference.pictures import read_image
+from cellsense.inference.tables import Table
+from cellsense.simulator.cursor.fixes import send_fixes
+from cellsense.simulator.cursor.signal import strokes
+from cellsense.simulator.emg.cues import follow_cues
+from cellsense.simulator.emg.signal import Wearer
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.points.scene import ArmScene
 
 BIN_PICTURE_S = 4.0
 

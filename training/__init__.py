@@ -1,1 +1,0 @@
-import inference  # noqa: F401  (it must set ONNX Runtime up before anything here imports that)

@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from drivers.console import emit, progress
-from inference.model import Card
+from cellsense.core.console import emit, progress
+from cellsense.inference.model import Card
 
 REPORT_EVERY_S = 0.5
 

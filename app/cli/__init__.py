@@ -6,10 +6,10 @@ from pkgutil import resolve_name
 
 import typer
 
-from app.extras import missing_training_extra
-from drivers.commands import Refused
-from drivers.errors import DeviceError, InputError
-from inference.registry import PIPELINES
+from cellsense.app.extras import missing_training_extra
+from cellsense.core.commands import Refused
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.inference.registry import PIPELINES
 
 Commands = Mapping[str, tuple[str, "str | Commands"]]  # name: (summary, a function's name or further commands)
 
@@ -20,26 +20,26 @@ def _for_each_pipeline(summary: str, function: str) -> Commands:
 
 SUMMARY = "Touch, motion, muscle and camera inference for a robot cell."
 COMMANDS: Commands = {
-    "demo": ("Run a simulated cell, with no hardware.", "app.cli.serve:demo"),
-    "run": ("Run the daemon on real devices.", "app.cli.serve:run"),
-    "devices": ("List serial ports, cameras and Myo armbands.", "app.cli.devices:devices"),
-    "init": ("Write a commented cell.toml.", "app.cli.init:init"),
-    "check": ("Try a cell.toml, and say what to fix.", "app.cli.check:check"),
-    "token": ("Show, make or revoke a token.", "app.cli.token:token"),
-    "infer": ("Run a file or a recording through a pipeline.", "app.cli.infer:infer"),
-    "train": ("Train a model.", _for_each_pipeline("Train a {} model.", "training.{}.train:train")),
+    "demo": ("Run a simulated cell, with no hardware.", "cellsense.app.cli.serve:demo"),
+    "run": ("Run the daemon on real devices.", "cellsense.app.cli.serve:run"),
+    "devices": ("List serial ports, cameras and Myo armbands.", "cellsense.app.cli.devices:devices"),
+    "init": ("Write a commented cell.toml.", "cellsense.app.cli.init:init"),
+    "check": ("Try a cell.toml, and say what to fix.", "cellsense.app.cli.check:check"),
+    "token": ("Show, make or revoke a token.", "cellsense.app.cli.token:token"),
+    "infer": ("Run a file or a recording through a pipeline.", "cellsense.app.cli.infer:infer"),
+    "train": ("Train a model.", _for_each_pipeline("Train a {} model.", "cellsense.training.{}.train:train")),
     "evaluate": (
         "Set a model's figures beside the baselines'.",
-        _for_each_pipeline("Evaluate a {} model.", "training.{}.evaluate:evaluate"),
+        _for_each_pipeline("Evaluate a {} model.", "cellsense.training.{}.evaluate:evaluate"),
     ),
     "simulate": (
         "Write a simulated training set.",
-        _for_each_pipeline("Simulate {} data.", "simulator.{}.dataset:simulate"),
+        _for_each_pipeline("Simulate {} data.", "cellsense.simulator.{}.dataset:simulate"),
     ),
-    "adapt": ("Fit the emg model to one wearer.", "app.cli.emg:adapt"),
-    "generate": ("Complete a prompt of EMG.", "app.cli.emg:generate"),
-    "calibrate": ("Calibrate a lens from chessboard photos.", "app.cli.pick:calibrate"),
-    "export": ("Write one topic of a recording as CSV.", "app.cli.export:export"),
+    "adapt": ("Fit the emg model to one wearer.", "cellsense.app.cli.emg:adapt"),
+    "generate": ("Complete a prompt of EMG.", "cellsense.app.cli.emg:generate"),
+    "calibrate": ("Calibrate a lens from chessboard photos.", "cellsense.app.cli.pick:calibrate"),
+    "export": ("Write one topic of a recording as CSV.", "cellsense.app.cli.export:export"),
 }
 
 
@@ -57,7 +57,7 @@ def _application(summary: str, commands: Commands, arguments: list[str]) -> type
         if arguments[:1] != [name]:
             app.command(name, help=about)(lambda: None)
         elif isinstance(target, str):
-            if target.startswith("training.") and (advice := missing_training_extra()):
+            if target.startswith("cellsense.training.") and (advice := missing_training_extra()):
                 raise Refused(advice)
             app.command(name)(resolve_name(target))
         else:

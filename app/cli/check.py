@@ -11,14 +11,14 @@ from typing import Annotated, Any
 import typer
 import uvloop
 
-from app.cell import Cell
-from app.cli.options import DEFAULT_CONFIG, Config
-from app.daemon import configure, listen
-from app.links.serve import make_link
-from app.settings import Settings, load_settings
-from app.state import State
-from drivers.console import emit
-from drivers.errors import DeviceError, InputError
+from cellsense.app.cell import Cell
+from cellsense.app.cli.options import DEFAULT_CONFIG, Config
+from cellsense.app.daemon import configure, listen
+from cellsense.app.links.serve import make_link
+from cellsense.app.settings import Settings, load_settings
+from cellsense.app.state import State
+from cellsense.core.console import emit
+from cellsense.core.errors import DeviceError, InputError
 
 MEASURE_RATES_S = 1.0
 

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from drivers.console import emit
-from drivers.discovery import discover, examine
+from cellsense.core.console import emit
+from cellsense.drivers.discovery import discover, examine
 
 
 def devices(

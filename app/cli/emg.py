@@ -10,18 +10,18 @@ import numpy as np
 import typer
 from pydantic import ValidationError
 
-from app.files import move_durably
-from drivers.console import emit, progress
-from drivers.errors import InputError
-from drivers.validation import explain
-from inference.emg import adaptation
-from inference.emg.cues import csv_lines, load_holds
-from inference.emg.extension import Extension, completions, prompts_of
-from inference.emg.files import Hold, Signal, read_prompt
-from inference.emg.generator import Generator, Sampling
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.signal import INTENTS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
-from inference.model import Model
+from cellsense.app.files import move_durably
+from cellsense.core.console import emit, progress
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.inference.emg import adaptation
+from cellsense.inference.emg.cues import csv_lines, load_holds
+from cellsense.inference.emg.extension import Extension, completions, prompts_of
+from cellsense.inference.emg.files import Hold, Signal, read_prompt
+from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.signal import INTENTS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.model import Model
 
 MAX_COUNT = 100_000
 ModelFolder = Annotated[Path, typer.Option("--model", help="A model folder or a shipped model's name.")]

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from app.recording.export import export_csv
+from cellsense.app.recording.export import export_csv
 
 
 def export(

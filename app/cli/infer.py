@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from drivers.console import emit
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording
-from inference.model import Model
-from inference.pipeline import Fields
-from inference.registry import PIPELINES, pipeline_class
-from inference.replay import replay
-from inference.stage import Stage
+from cellsense.core.console import emit
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
+from cellsense.inference.registry import PIPELINES, pipeline_class
+from cellsense.inference.replay import replay
+from cellsense.inference.stage import Stage
 
 
 def infer(
@@ -33,7 +33,7 @@ def infer(
     if tiles:
         if pipeline != "pick":
             raise InputError("--tiles is for the pick pipeline")
-        from app.cli.pick import infer_tiles
+        from cellsense.app.cli.pick import infer_tiles
 
         return infer_tiles(source, model)
     if is_recording(source):

@@ -10,16 +10,16 @@ import typer
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from app.cli.options import DEFAULT_CONFIG, Config
-from app.links.settings import LinkSettings
-from app.settings import HttpSettings, RecorderSettings
-from drivers.console import emit
-from drivers.discovery import Found, discover, examine
-from drivers.errors import InputError
-from drivers.registry import driver_class
-from drivers.validation import nested_model
-from inference.model import Runtime
-from inference.registry import pipeline_class
+from cellsense.app.cli.options import DEFAULT_CONFIG, Config
+from cellsense.app.links.settings import LinkSettings
+from cellsense.app.settings import HttpSettings, RecorderSettings
+from cellsense.core.console import emit
+from cellsense.core.errors import InputError
+from cellsense.core.validation import nested_model
+from cellsense.drivers.discovery import Found, discover, examine
+from cellsense.drivers.registry import driver_class
+from cellsense.inference.model import Runtime
+from cellsense.inference.registry import pipeline_class
 
 HEADER = """## A CellSense cell. Try it with `cellsense check`, then start it with `cellsense run`.
 ## A key behind one # shows its default, or ... where it has none. Paths are relative to this file.

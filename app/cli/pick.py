@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from app.files import write_atomically
-from drivers.console import emit
-from drivers.errors import InputError
-from inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
-from inference.model import Model
-from inference.pick.pipeline import PickPipeline
-from inference.pick.scorer import Scorer, probability
-from inference.pictures import image_files, read_frames, read_image, size_of
+from cellsense.app.files import write_atomically
+from cellsense.core.console import emit
+from cellsense.core.errors import InputError
+from cellsense.inference.calibration.lens import Points, coverage, find_board, fit_lens, parse_board
+from cellsense.inference.model import Model
+from cellsense.inference.pick.pipeline import PickPipeline
+from cellsense.inference.pick.scorer import Scorer, probability
+from cellsense.inference.pictures import image_files, read_frames, read_image, size_of
 
 MAX_PHOTOS = 200
 TILES_AT_ONCE = 32

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from app.cli.options import DEFAULT_CONFIG, Config, Host, Port, StateFolder
-from drivers.errors import InputError
+from cellsense.app.cli.options import DEFAULT_CONFIG, Config, Host, Port, StateFolder
+from cellsense.core.errors import InputError
 
 if TYPE_CHECKING:
-    from app.settings import Settings
+    from cellsense.app.settings import Settings
 
 
 def run(config: Config = DEFAULT_CONFIG, host: Host = None, port: Port = None, state: StateFolder = None) -> None:
@@ -33,9 +33,9 @@ def demo(
     modbus_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Also serve Modbus TCP.")] = None,
 ) -> None:
     """Run the simulator and the daemon together."""
-    from app.settings import DEMO_STATE, Settings, default_state
-    from app.state import DATABASE, lock
-    from app.tokens import Tokens
+    from cellsense.app.settings import DEMO_STATE, Settings, default_state
+    from cellsense.app.state import DATABASE, lock
+    from cellsense.app.tokens import Tokens
 
     state = state or default_state(DEMO_STATE)
     folder = state / "simulator"
@@ -46,7 +46,7 @@ def demo(
     http = Settings().http.model_copy(
         update={key: value for key, value in {"host": host, "port": port}.items() if value}
     )
-    command = [sys.executable, "-P", "-m", "simulator.demo", "--folder", str(folder), "--url", http.url]
+    command = [sys.executable, "-P", "-m", "cellsense.simulator.demo", "--folder", str(folder), "--url", http.url]
     command += [*(["--recordings", str(recordings)] if recordings else []), *([] if cobot else ["--no-cobot"])]
     environment = dict(os.environ)
     if http.needs_token:
@@ -55,7 +55,7 @@ def demo(
     pipe = subprocess.PIPE  # the simulator ends when this closes, however the daemon ends
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, process_group=0) as simulator:
         try:
-            import app.daemon  # noqa: F401  (while the simulator is busy starting)
+            import cellsense.app.daemon  # noqa: F401  (while the simulator is busy starting)
 
             if not (simulator.stdout and simulator.stdout.readline()):
                 raise typer.Exit(1)
@@ -69,7 +69,7 @@ def demo(
 
 
 def _settings(config: Path, host: str | None, port: int | None, state: Path | None) -> "Settings":
-    from app.settings import load_settings
+    from cellsense.app.settings import load_settings
 
     settings = load_settings(config)
     settings.http.host = host or settings.http.host
@@ -79,6 +79,6 @@ def _settings(config: Path, host: str | None, port: int | None, state: Path | No
 
 
 def _serve(settings: "Settings") -> None:
-    from app.daemon import run_until_signal, serve
+    from cellsense.app.daemon import run_until_signal, serve
 
     run_until_signal(serve(settings))

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from app.cli.options import DEFAULT_CONFIG, Config, StateFolder
-from app.settings import DEMO_STATE, Settings, default_state, load_settings
-from app.tokens import Tokens
-from drivers.console import emit
-from drivers.errors import InputError
+from cellsense.app.cli.options import DEFAULT_CONFIG, Config, StateFolder
+from cellsense.app.settings import DEMO_STATE, Settings, default_state, load_settings
+from cellsense.app.tokens import Tokens
+from cellsense.core.console import emit
+from cellsense.core.errors import InputError
 
 
 def token(

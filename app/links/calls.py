@@ -1,11 +1,11 @@
 """How the links without a sign-in send a command."""
 
-from app.cell import Cell
-from app.dispatch import describe
-from app.links.codes import Status, error_status
-from app.links.flat import reply_status
-from app.tokens import Caller
-from inference.pipeline import Fields
+from cellsense.app.cell import Cell
+from cellsense.app.dispatch import describe
+from cellsense.app.links.codes import Status, error_status
+from cellsense.app.links.flat import reply_status
+from cellsense.app.tokens import Caller
+from cellsense.inference.pipeline import Fields
 
 Answer = tuple[Status, Fields]
 

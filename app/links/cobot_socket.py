@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from app.cell import Cell
-from app.links.calls import Answer, call_as_controller
-from app.links.codes import Status
-from app.links.flat import digits, layout_of
-from app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
-from app.links.listener import MAX_REQUEST_BYTES, Client, Hangup, Listener
-from app.links.settings import SocketSettings
-from drivers.errors import InputError
-from inference.pipeline import Fields
+from cellsense.app.cell import Cell
+from cellsense.app.links.calls import Answer, call_as_controller
+from cellsense.app.links.codes import Status
+from cellsense.app.links.flat import digits, layout_of
+from cellsense.app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
+from cellsense.app.links.listener import MAX_REQUEST_BYTES, Client, Hangup, Listener
+from cellsense.app.links.settings import SocketSettings
+from cellsense.core.errors import InputError
+from cellsense.inference.pipeline import Fields
 
 ANSWER_WITHIN_S = 1.7  # the robot gives up after 2 s
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from app.cell import Cell
-from app.hub import Topic
-from app.links.codes import Status, error_status
-from app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Layout, Values
-from drivers.errors import InputError
+from cellsense.app.cell import Cell
+from cellsense.app.hub import Topic
+from cellsense.app.links.codes import Status, error_status
+from cellsense.app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Layout, Values
+from cellsense.core.errors import InputError
 
 MAX_MESSAGE_CHARACTERS = 240  # a PLC's string holds 254
 CALLS_BY_REPLY = {call.model: call for call in CALLS.values()}

@@ -8,11 +8,11 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from app.links.codes import INTENTS, PICK_RESULTS, VERDICTS, Status, legend
-from app.workflows.pick.messages import NextReply, OutcomeReply
-from drivers.commands import Done
-from inference.cursor.messages import FixReply
-from inference.pipeline import Fields
+from cellsense.app.links.codes import INTENTS, PICK_RESULTS, VERDICTS, Status, legend
+from cellsense.app.workflows.pick.messages import NextReply, OutcomeReply
+from cellsense.core.commands import Done
+from cellsense.inference.cursor.messages import FixReply
+from cellsense.inference.pipeline import Fields
 
 MAX_AGE_MS = 2**15 - 1  # so that it reads the same signed and unsigned
 MAX_MAGNITUDE = 1e9

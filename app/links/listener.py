@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any, ClassVar
 
-from app.cell import Cell
-from app.links.settings import ListenerSettings
-from drivers.errors import InputError
+from cellsense.app.cell import Cell
+from cellsense.app.links.settings import ListenerSettings
+from cellsense.core.errors import InputError
 
 log = logging.getLogger(__name__)
 

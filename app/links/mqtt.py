@@ -15,13 +15,13 @@ from urllib.parse import quote
 import aiomqtt
 from pydantic import StringConstraints
 
-from app.cell import Cell
-from app.links.mqtt_client import Client
-from app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
-from app.links.publisher import Publisher
-from app.links.settings import MqttSettings
-from drivers.commands import Done, Empty, Message, NotFound, Refused, command
-from drivers.errors import DeviceError, InputError
+from cellsense.app.cell import Cell
+from cellsense.app.links.mqtt_client import Client
+from cellsense.app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
+from cellsense.app.links.publisher import Publisher
+from cellsense.app.links.settings import MqttSettings
+from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
+from cellsense.core.errors import DeviceError, InputError
 
 KEEPALIVE_S = 5  # the broker sends the last will after one and a half of these
 ANSWER_S = 5.0

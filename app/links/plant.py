@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
 
-from app.links.settings import WebAddress
-from drivers.commands import Message
+from cellsense.app.links.settings import WebAddress
+from cellsense.core.commands import Message
 
 REPORT_EVERY_S = 2.0
 SILENT_AFTER_S = 3.5 * REPORT_EVERY_S

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from app.cell import Cell
-from app.hub import Topic
-from app.links.settings import PublisherSettings
-from drivers.errors import InputError
-from drivers.reconnect import Reconnecting
+from cellsense.app.cell import Cell
+from cellsense.app.hub import Topic
+from cellsense.app.links.settings import PublisherSettings
+from cellsense.core.errors import InputError
+from cellsense.core.reconnect import Reconnecting
 
 
 class Publisher(Reconnecting):

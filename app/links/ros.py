@@ -6,14 +6,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from app.cell import Cell
-from app.hub import Topic
-from app.links.codes import INTENTS
-from app.links.publisher import Publisher
-from app.links.settings import RosSettings
-from drivers.errors import InputError
-from drivers.ros.bridge import Rosbridge, RosMessage
-from inference.pipeline import Fields
+from cellsense.app.cell import Cell
+from cellsense.app.hub import Topic
+from cellsense.app.links.codes import INTENTS
+from cellsense.app.links.publisher import Publisher
+from cellsense.app.links.settings import RosSettings
+from cellsense.core.errors import InputError
+from cellsense.drivers.ros.bridge import Rosbridge, RosMessage
+from cellsense.inference.pipeline import Fields
 
 
 @dataclass(frozen=True, slots=True)

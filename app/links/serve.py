@@ -5,15 +5,15 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pkgutil import resolve_name
 
-from app.cell import Cell
-from app.links.listener import Listener
-from app.links.publisher import Publisher
+from cellsense.app.cell import Cell
+from cellsense.app.links.listener import Listener
+from cellsense.app.links.publisher import Publisher
 
 LINKS = {
-    "modbus": "app.links.modbus.server:ModbusServer",
-    "socket": "app.links.cobot_socket:CobotSocket",
-    "mqtt": "app.links.mqtt:MqttLink",
-    "ros": "app.links.ros:RosLink",
+    "modbus": "cellsense.app.links.modbus.server:ModbusServer",
+    "socket": "cellsense.app.links.cobot_socket:CobotSocket",
+    "mqtt": "cellsense.app.links.mqtt:MqttLink",
+    "ros": "cellsense.app.links.ros:RosLink",
 }
 GOODBYE_S = 0.2
 

@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from drivers.ros.bridge import BridgeUrl
+from cellsense.drivers.ros.bridge import BridgeUrl
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[^\s@]+$", max_length=200)]

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TextIO
 
-from drivers.errors import InputError
-from drivers.recording.format import IMAGE_SCHEMA_NAME
-from drivers.recording.reader import read_messages, recorded_topics
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.format import IMAGE_SCHEMA_NAME
+from cellsense.drivers.recording.reader import read_messages, recorded_topics
 
 SAMPLE_COLUMNS = {
     "electrodes": [f"e{number}" for number in range(1, 25)],

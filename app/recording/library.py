@@ -10,18 +10,18 @@ from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
-from app.files import size_bytes
-from app.names import FolderName
-from app.recording.export import export_file
-from app.recording.writer import repair
-from app.transfers import Download
-from drivers.commands import Done, Empty, Message, NotFound, Refused, command
-from drivers.errors import InputError
-from drivers.recording.format import IMAGE_SCHEMA_NAME, JOURNAL
-from drivers.recording.reader import is_finished, parts, recorded_pipelines, recorded_topics
+from cellsense.app.files import size_bytes
+from cellsense.app.names import FolderName
+from cellsense.app.recording.export import export_file
+from cellsense.app.recording.writer import repair
+from cellsense.app.transfers import Download
+from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.format import IMAGE_SCHEMA_NAME, JOURNAL
+from cellsense.drivers.recording.reader import is_finished, parts, recorded_pipelines, recorded_topics
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 log = logging.getLogger(__name__)
 

@@ -9,20 +9,20 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from app.recording.writer import Item, Plan, Progress, write_recording
-from app.schemas import flat_schema, result_model
-from app.tasks import to_the_end
-from drivers.commands import Refused
-from drivers.encoding import to_json
-from drivers.process import Child
-from drivers.recording.format import IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
-from drivers.recording.reader import schema_name
-from drivers.samples import Frame, FrameNotice
-from inference.model import Model
+from cellsense.app.recording.writer import Item, Plan, Progress, write_recording
+from cellsense.app.schemas import flat_schema, result_model
+from cellsense.app.tasks import to_the_end
+from cellsense.core.commands import Refused
+from cellsense.core.encoding import to_json
+from cellsense.core.process import Child
+from cellsense.drivers.recording.format import IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
+from cellsense.drivers.recording.reader import schema_name
+from cellsense.drivers.samples import Frame, FrameNotice
+from cellsense.inference.model import Model
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.base import Runner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 log = logging.getLogger(__name__)
 

@@ -15,13 +15,13 @@ from typing import Any
 from mcap.records import Attachment, Channel, Message, Metadata, Schema
 from mcap.writer import Writer
 
-from app.files import move_durably, size_bytes
-from drivers.encoding import to_json
-from drivers.process import die_with_parent
-from drivers.recording.format import FORMAT, METADATA, image_message
-from drivers.recording.reader import is_finished, read_records
-from drivers.samples import FrameNotice
-from inference.archives import pack
+from cellsense.app.files import move_durably, size_bytes
+from cellsense.core.encoding import to_json
+from cellsense.core.process import die_with_parent
+from cellsense.drivers.recording.format import FORMAT, METADATA, image_message
+from cellsense.drivers.recording.reader import is_finished, read_records
+from cellsense.drivers.samples import FrameNotice
+from cellsense.inference.archives import pack
 
 FLUSH_EVERY_S = 0.4  # with the recorder's batches, at most a second is at risk
 SPARE_DISK_BYTES = 32 << 20  # left free, so that calibrations and attempts can still be stored
@@ -107,8 +107,8 @@ class Recording:
         return Progress(size, self._earlier_bytes + size, self.missed_frames)
 
     def _picture(self, notice: FrameNotice) -> bytes | None:
-        from drivers.camera.memory import read_frame
-        from drivers.jpeg import RECORDING_QUALITY, to_jpeg
+        from cellsense.core.jpeg import RECORDING_QUALITY, to_jpeg
+        from cellsense.drivers.camera.memory import read_frame
 
         frame = read_frame(notice)
         return to_jpeg(frame.image, RECORDING_QUALITY) if frame else None

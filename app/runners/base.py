@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import orjson
 from pydantic import BaseModel
 
-from app.tasks import to_the_end
-from drivers.commands import Done, Empty, Refused, command, commands_of
-from drivers.encoding import to_json
-from drivers.rate import RateMeter
-from drivers.recording.format import Entry
-from inference.model import Model
-from inference.pipeline import Fields
-from inference.replay import Replay
-from inference.stage import PipelineClass, Stage, no_answer
+from cellsense.app.tasks import to_the_end
+from cellsense.core.commands import Done, Empty, Refused, command, commands_of
+from cellsense.core.encoding import to_json
+from cellsense.core.rate import RateMeter
+from cellsense.drivers.recording.format import Entry
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
+from cellsense.inference.replay import Replay
+from cellsense.inference.stage import PipelineClass, Stage, no_answer
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.companion import CompanionRunner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.companion import CompanionRunner
 
 log = logging.getLogger(__name__)
 

@@ -2,12 +2,12 @@
 
 import time
 
-from app.runners.supervised import SupervisedRunner
-from app.tasks import to_the_end
-from drivers.encoding import to_json
-from drivers.samples import Sample
-from inference.pipeline import Fields
-from inference.stage import Stage
+from cellsense.app.runners.supervised import SupervisedRunner
+from cellsense.app.tasks import to_the_end
+from cellsense.core.encoding import to_json
+from cellsense.drivers.samples import Sample
+from cellsense.inference.pipeline import Fields
+from cellsense.inference.stage import Stage
 
 IDLE_AFTER_S = 3.0
 

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from app.runners.base import STALE_AFTER_S
-from app.runners.supervised import SupervisedRunner
-from app.tasks import to_the_end
-from app.worker import WorkerLost
-from drivers.samples import FrameNotice
-from inference.model import Model
-from inference.pipeline import Fields
-from inference.stage import Stage, no_answer
+from cellsense.app.runners.base import STALE_AFTER_S
+from cellsense.app.runners.supervised import SupervisedRunner
+from cellsense.app.tasks import to_the_end
+from cellsense.app.worker import WorkerLost
+from cellsense.drivers.samples import FrameNotice
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
+from cellsense.inference.stage import Stage, no_answer
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 T = TypeVar("T")
 
@@ -112,8 +112,8 @@ def _process_frame(
     stage: Stage, notice: FrameNotice, recorded: bool, shown: bool, function: Callable[..., Any] | None, args: Any
 ) -> Processed | None:
     """Runs in the worker, so that the pixels stay there."""
-    from drivers.camera.memory import read_frame
-    from drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+    from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+    from cellsense.drivers.camera.memory import read_frame
 
     if (frame := read_frame(notice)) is None:
         return None

@@ -5,10 +5,10 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from app.runners.base import Runner
-from drivers.samples import Sample
-from inference.model import Model
-from inference.pipeline import Fields
+from cellsense.app.runners.base import Runner
+from cellsense.drivers.samples import Sample
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
 
 T = TypeVar("T")
 

@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
-from app.runners.base import Runner
-from app.worker import Worker, WorkerLost
-from drivers.commands import Refused
-from drivers.reconnect import retry_delay_s
-from inference.model import Model
-from inference.pipeline import Fields
-from inference.stage import Stage
+from cellsense.app.runners.base import Runner
+from cellsense.app.worker import Worker, WorkerLost
+from cellsense.core.commands import Refused
+from cellsense.core.reconnect import retry_delay_s
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
+from cellsense.inference.stage import Stage
 
 if TYPE_CHECKING:
-    from app.cell import Cell
+    from cellsense.app.cell import Cell
 
 T = TypeVar("T")
 

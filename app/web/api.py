@@ -15,19 +15,19 @@ from starlette.responses import Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp
 
-from app.cell import Cell
-from app.dispatch import Forbidden, Unauthorised
-from app.names import fits_a_folder
-from app.transfers import TooLarge
-from app.web import pages
-from app.web.guard import Guard, cookie_name
-from app.web.metrics import metrics_reply
-from app.web.openapi import describe_api
-from app.web.replies import FRESH, command_reply, error_reply, json_reply
-from app.web.results import Results
-from app.web.stream import Streams
-from drivers.commands import Refused
-from drivers.errors import InputError
+from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Forbidden, Unauthorised
+from cellsense.app.names import fits_a_folder
+from cellsense.app.transfers import TooLarge
+from cellsense.app.web import pages
+from cellsense.app.web.guard import Guard, cookie_name
+from cellsense.app.web.metrics import metrics_reply
+from cellsense.app.web.openapi import describe_api
+from cellsense.app.web.replies import FRESH, command_reply, error_reply, json_reply
+from cellsense.app.web.results import Results
+from cellsense.app.web.stream import Streams
+from cellsense.core.commands import Refused
+from cellsense.core.errors import InputError
 
 MAX_REQUEST_BYTES = 1 << 20
 SIGNED_IN_FOR_S = 365 * 24 * 3600  # a screen at the cell should not lock itself in the middle of a shift
@@ -76,7 +76,7 @@ class Api:
         return json_reply(self._cell.status())
 
     async def frame(self, request: Request) -> Response:
-        from drivers.jpeg import to_jpeg
+        from cellsense.core.jpeg import to_jpeg
 
         frame = await self._cell.frame(request.path_params["name"])
         return Response(await asyncio.to_thread(to_jpeg, frame.image), headers=FRESH, media_type="image/jpeg")

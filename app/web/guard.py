@@ -9,10 +9,10 @@ from starlette.requests import cookie_parser
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.dispatch import Forbidden, Unauthorised
-from app.settings import HttpSettings, is_loopback
-from app.tokens import Caller, Tokens
-from app.web.replies import error_reply
+from cellsense.app.dispatch import Forbidden, Unauthorised
+from cellsense.app.settings import HttpSettings, is_loopback
+from cellsense.app.tokens import Caller, Tokens
+from cellsense.app.web.replies import error_reply
 
 PUBLIC = ("/healthz", "/signin", "/api/v1/session", "/favicon.ico")
 RESULTS = "/api/v1/results/"

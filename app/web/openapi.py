@@ -5,11 +5,11 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from app.cell import Cell
-from app.schemas import PlainArrays, result_model
-from app.transfers import Download
-from drivers.commands import Command
-from drivers.samples import FrameNotice
+from cellsense.app.cell import Cell
+from cellsense.app.schemas import PlainArrays, result_model
+from cellsense.app.transfers import Download
+from cellsense.core.commands import Command
+from cellsense.drivers.samples import FrameNotice
 
 Json = dict[str, Any]
 

@@ -8,10 +8,10 @@ from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
-from app.cell import Cell
-from app.workflows.base import Workflow
-from drivers.encoding import to_json
-from inference.assets import STATIC, TEMPLATES
+from cellsense.app.cell import Cell
+from cellsense.app.workflows.base import Workflow
+from cellsense.core.encoding import to_json
+from cellsense.inference.assets import STATIC, TEMPLATES
 
 POLICY = [
     "default-src 'none'",

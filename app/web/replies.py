@@ -10,10 +10,10 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.types import Scope
 
-from app.dispatch import describe
-from app.links.flat import flat_error, flat_reply
-from app.transfers import Download
-from drivers.encoding import to_json
+from cellsense.app.dispatch import describe
+from cellsense.app.links.flat import flat_error, flat_reply
+from cellsense.app.transfers import Download
+from cellsense.core.encoding import to_json
 
 JSON = "application/json"
 FRESH = {"cache-control": "no-store"}

@@ -5,13 +5,13 @@ import time
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.cell import Cell
-from app.dispatch import Unauthorised
-from app.links.flat import flat_result
-from app.web.guard import RESULTS
-from app.web.replies import FRESH, error_reply, wants_text
-from drivers.commands import Refused
-from drivers.errors import InputError
+from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Unauthorised
+from cellsense.app.links.flat import flat_result
+from cellsense.app.web.guard import RESULTS
+from cellsense.app.web.replies import FRESH, error_reply, wants_text
+from cellsense.core.commands import Refused
+from cellsense.core.errors import InputError
 
 HEADERS = [(b"content-type", b"application/json"), (b"cache-control", b"no-store")]
 

@@ -7,15 +7,15 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from app.cell import Cell
-from app.dispatch import Unauthorised, describe
-from app.transfers import Download
-from app.web.outbox import Batches, Outbox
-from app.web.replies import error_reply
-from drivers.commands import NotFound
-from drivers.encoding import to_json
-from drivers.errors import InputError
-from drivers.validation import explain
+from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Unauthorised, describe
+from cellsense.app.transfers import Download
+from cellsense.app.web.outbox import Batches, Outbox
+from cellsense.app.web.replies import error_reply
+from cellsense.core.commands import NotFound
+from cellsense.core.encoding import to_json
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
 
 MAX_COMMANDS_AT_ONCE = 8
 MAX_BATCH_MS = 1000

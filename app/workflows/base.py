@@ -5,8 +5,8 @@ from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 if TYPE_CHECKING:  # workers import workflows for their functions, and should not pay for the whole daemon
-    from app.cell import Cell
-    from app.runners.base import Runner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 
 class Workflow:
@@ -47,4 +47,4 @@ def workflow_class(kind: str) -> type[Workflow]:
     """A kind that stores nothing needs no workflow of its own."""
     if not (Path(__file__).parent / kind / "workflow.py").exists():
         return Workflow
-    return cast(type[Workflow], resolve_name(f"app.workflows.{kind}.workflow:Workflow"))
+    return cast(type[Workflow], resolve_name(f"cellsense.app.workflows.{kind}.workflow:Workflow"))

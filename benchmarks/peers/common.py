@@ -4,10 +4,10 @@ import asyncio
 
 import onnxruntime
 
-from drivers.registry import driver_class
-from inference.model import Model
-from inference.registry import pipeline_class
-from inference.stage import Stage
+from cellsense.drivers.registry import driver_class
+from cellsense.inference.model import Model
+from cellsense.inference.registry import pipeline_class
+from cellsense.inference.stage import Stage
 
 
 class DefaultOptions(Model):

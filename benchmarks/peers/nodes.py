@@ -15,8 +15,8 @@ from pathlib import Path
 
 import uvloop
 
-from app.settings import load_settings
 from benchmarks.peers.common import drive, make_stage
+from cellsense.app.settings import load_settings
 
 DEBIAN_PACKAGES = "/usr/lib/python3/dist-packages"
 ROLES = {"driver": (None, "sample"), "inference": ("sample", "result"), "sink": ("result", None)}

@@ -20,12 +20,12 @@ import uvicorn
 from fastapi import FastAPI, WebSocket, WebSocketDisconnect
 from mcap.writer import Writer
 
-from app.runners.frames import VIEW_INTERVAL_S
-from app.settings import load_settings
 from benchmarks.peers.common import DefaultOptions, make_driver, make_stage
-from drivers.jpeg import RECORDING_QUALITY, to_jpeg
-from drivers.samples import Frame
-from inference.emg.generated import Prompt
+from cellsense.app.runners.frames import VIEW_INTERVAL_S
+from cellsense.app.settings import load_settings
+from cellsense.core.jpeg import RECORDING_QUALITY, to_jpeg
+from cellsense.drivers.samples import Frame
+from cellsense.inference.emg.generated import Prompt
 
 settings = load_settings(Path(sys.argv[1]))
 clients, latest, channels = defaultdict(set), {}, {}

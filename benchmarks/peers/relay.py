@@ -6,8 +6,8 @@ from pathlib import Path
 import uvloop
 from websockets.asyncio.server import serve
 
-from app.settings import load_settings
 from benchmarks.peers.common import drive
+from cellsense.app.settings import load_settings
 
 
 async def main(settings):

@@ -21,10 +21,10 @@ import orjson
 import psutil
 
 from benchmarks.rig.client import Client
-from simulator.cursor.signal import strokes
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.emulators.bno055 import Bno055Emulator
-from simulator.force.signal import touches
+from cellsense.simulator.cursor.signal import strokes
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
+from cellsense.simulator.force.signal import touches
 from tests.harness import CELLSENSE, free_port
 
 PROJECT = Path(__file__).resolve().parents[2]

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import uvloop
 
-from simulator.emg.signal import gestures
-from simulator.emulators.camera import CameraEmulator
-from simulator.emulators.myo import MyoEmulator
-from simulator.pick.scene import BinScene
-from simulator.points.scene import ArmScene
+from cellsense.simulator.emg.signal import gestures
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.emulators.myo import MyoEmulator
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.points.scene import ArmScene
 
 
 class Film(CameraEmulator):

@@ -20,9 +20,9 @@ import uvloop
 from benchmarks.soak import faults
 from benchmarks.soak.cell import PATIENCE_S, Broken, Cell
 from benchmarks.soak.ledger import Ledger
-from simulator.cell import simulated_cell
-from simulator.pick.cobot import commission
-from simulator.stages import synthetic
+from cellsense.simulator.cell import simulated_cell
+from cellsense.simulator.pick.cobot import commission
+from cellsense.simulator.stages import synthetic
 from tests.harness import Daemon
 
 ONE_DAEMON_SHARE = 0.85  # killing the daemon hides its leaks, so that comes last

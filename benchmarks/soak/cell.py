@@ -13,8 +13,8 @@ import psutil
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
-from drivers.camera.memory import SLOT_NAME, SLOTS
-from simulator.cell import PIPELINE_DEVICES
+from cellsense.drivers.camera.memory import SLOT_NAME, SLOTS
+from cellsense.simulator.cell import PIPELINE_DEVICES
 
 PATIENCE_S = 90
 STALE_LIMIT_S = 1.0
@@ -126,7 +126,7 @@ class Cell:
 
 def _role(process):
     command = process.cmdline()
-    if command[command.index("drivers.process") + 2] == WORKER_NICENESS:
+    if command[command.index("cellsense.core.process") + 2] == WORKER_NICENESS:
         return "worker"
     files = (link.readlink() for link in Path(f"/proc/{process.pid}/fd").iterdir())
     return "camera" if sum(SLOT_NAME in file.name for file in files) >= SLOTS else "writer"

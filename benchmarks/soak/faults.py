@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import psutil
 
-from simulator.cell import PIPELINE_DEVICES
+from cellsense.simulator.cell import PIPELINE_DEVICES
 
 RESUME_LIMIT_S = 3.0
 TOPICS = {device: topic for topic, device in PIPELINE_DEVICES.items()}

@@ -9,8 +9,8 @@ from itertools import count
 
 import httpx
 
-from drivers.recording.reader import read_messages
-from simulator.pick.cobot import Cobot, RestLink
+from cellsense.drivers.recording.reader import read_messages
+from cellsense.simulator.pick.cobot import Cobot, RestLink
 
 TUNE = "pipelines/cursor/tune"
 PICK_PACE_S = 0.1

@@ -4,12 +4,12 @@ import time
 
 from pydantic import Field
 
-from drivers.arrival import ArrivalClock
-from drivers.base import Driver
-from drivers.biotac.protocol import Parser, frame_from_sweep
-from drivers.errors import DeviceError
-from drivers.port import PortSettings, open_port
-from drivers.samples import TactileFrame
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.arrival import ArrivalClock
+from cellsense.drivers.base import Driver
+from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
+from cellsense.drivers.port import PortSettings, open_port
+from cellsense.drivers.samples import TactileFrame
 
 BAUD = 230400
 PERIOD_S = 0.01

@@ -5,7 +5,7 @@ from binascii import crc_hqx
 from collections import Counter
 from collections.abc import Sequence
 
-from drivers.samples import TactileFrame
+from cellsense.drivers.samples import TactileFrame
 
 MARKER = b"\x55\xaa"
 HEADER_BYTES = 4

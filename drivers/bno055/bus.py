@@ -4,9 +4,9 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 
-from drivers.bno055.protocol import OVERRUN, TIMEOUT, Failure, parse_reply, read_request, write_request
-from drivers.errors import DeviceError
-from drivers.port import Port
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.bno055.protocol import OVERRUN, TIMEOUT, Failure, parse_reply, read_request, write_request
+from cellsense.drivers.port import Port
 
 TICK_S = 0.01
 REPLY_TICKS = 10  # USB adapters can hold a reply for 16 ms or more

@@ -8,14 +8,14 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
-from drivers.base import Driver
-from drivers.bno055 import protocol
-from drivers.bno055.bus import TICK_S, Bus
-from drivers.bno055.protocol import MODES, Register
-from drivers.commands import Empty, Message, Refused, command
-from drivers.errors import DeviceError
-from drivers.port import SILENCE_S, PortSettings, open_port
-from drivers.samples import ImuSample, Sample
+from cellsense.core.commands import Empty, Message, Refused, command
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.base import Driver
+from cellsense.drivers.bno055 import protocol
+from cellsense.drivers.bno055.bus import TICK_S, Bus
+from cellsense.drivers.bno055.protocol import MODES, Register
+from cellsense.drivers.port import SILENCE_S, PortSettings, open_port
+from cellsense.drivers.samples import ImuSample, Sample
 
 MODE_CHANGE_S = 0.025  # the datasheet asks for 19 ms
 FUSION_START_S = 1.0  # the quaternion is zero until then

@@ -5,7 +5,7 @@ import struct
 from dataclasses import dataclass
 from enum import IntEnum
 
-from drivers.samples import ImuSample
+from cellsense.drivers.samples import ImuSample
 
 BAUD = 115200
 CHIP_ID = 0xA0

@@ -10,10 +10,10 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
-from drivers.camera.memory import FrameRing
-from drivers.camera.source import Source
-from drivers.errors import DeviceError
-from drivers.samples import Image
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.camera.memory import FrameRing
+from cellsense.drivers.camera.source import Source
+from cellsense.drivers.samples import Image
 
 Backend = Callable[..., cv2.VideoCapture]
 

@@ -7,12 +7,12 @@ from typing import Any
 import cv2
 from pydantic import Field, field_serializer, field_validator
 
-from drivers.base import DeviceSettings, Driver
-from drivers.camera.capture import Backend, serve
-from drivers.camera.source import SCHEMES, Source, without_secrets
-from drivers.errors import DeviceError
-from drivers.process import Child
-from drivers.samples import FrameNotice, Sample
+from cellsense.core.errors import DeviceError
+from cellsense.core.process import Child
+from cellsense.drivers.base import DeviceSettings, Driver
+from cellsense.drivers.camera.capture import Backend, serve
+from cellsense.drivers.camera.source import SCHEMES, Source, without_secrets
+from cellsense.drivers.samples import FrameNotice, Sample
 
 NICENESS = 5  # after the 100 Hz streams, but before the workers that wait for these frames
 PROCESS_START_S = 10.0  # importing OpenCV on a busy edge PC

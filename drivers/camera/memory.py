@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.samples import Frame, FrameNotice, Image
+from cellsense.drivers.samples import Frame, FrameNotice, Image
 
 SLOTS = 8  # a frame lasts 230 ms at 30 frames a second
 SLOT_NAME = "cellsense-frame"

@@ -6,10 +6,10 @@ from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 
-from drivers.errors import DeviceError
-from drivers.myo import protocol
-from drivers.myo.protocol import VALUE, Advert, Kind, Packet
-from drivers.port import LOOK_S, Port
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.myo import protocol
+from cellsense.drivers.myo.protocol import VALUE, Advert, Kind, Packet
+from cellsense.drivers.port import LOOK_S, Port
 
 RESPONSE_S = 1.0
 RADIO_S = 2.0  # for whatever needs an answer from the armband

@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
 
-from drivers.arrival import ArrivalClock
-from drivers.base import Driver
-from drivers.errors import DeviceError
-from drivers.myo import protocol
-from drivers.myo.dongle import Dongle
-from drivers.myo.protocol import Advert, Handle
-from drivers.port import SILENCE_S, PortSettings, open_port
-from drivers.rate import RateMeter
-from drivers.samples import EmgSample, Sample
+from cellsense.core.errors import DeviceError
+from cellsense.core.rate import RateMeter
+from cellsense.drivers.arrival import ArrivalClock
+from cellsense.drivers.base import Driver
+from cellsense.drivers.myo import protocol
+from cellsense.drivers.myo.dongle import Dongle
+from cellsense.drivers.myo.protocol import Advert, Handle
+from cellsense.drivers.port import SILENCE_S, PortSettings, open_port
+from cellsense.drivers.samples import EmgSample, Sample
 
 SCAN_S = 3.0
 CENSUS_S = 1.0  # with no address given, long enough to hear whether there is a second armband

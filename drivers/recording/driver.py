@@ -9,11 +9,11 @@ from pathlib import Path
 
 from pydantic import Field
 
-from drivers.base import DeviceSettings, Driver
-from drivers.errors import DeviceError, InputError
-from drivers.recording.format import INPUT, Entry
-from drivers.recording.reader import read_entries, recorded_pipelines, recorded_topics, schema_name, to_sample
-from drivers.samples import EmgSample, Frame, FrameNotice, ImuSample, Sample, TactileFrame
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.base import DeviceSettings, Driver
+from cellsense.drivers.recording.format import INPUT, Entry
+from cellsense.drivers.recording.reader import read_entries, recorded_pipelines, recorded_topics, schema_name, to_sample
+from cellsense.drivers.samples import EmgSample, Frame, FrameNotice, ImuSample, Sample, TactileFrame
 
 SAMPLE_TYPES = {schema_name(cls): cls for cls in (TactileFrame, ImuSample, EmgSample, Frame)}
 ENTRIES_A_READ = 64
@@ -61,7 +61,7 @@ class RecordingDriver(Driver[RecordingSettings]):
         with ExitStack() as stack:
             ring = None
             if self._recorded_type is Frame:
-                from drivers.camera.memory import FrameRing
+                from cellsense.drivers.camera.memory import FrameRing
 
                 ring = stack.enter_context(closing(FrameRing()))
             while batch := await asyncio.to_thread(list, islice(entries, ENTRIES_A_READ)):

@@ -3,7 +3,7 @@
 from base64 import b64encode
 from dataclasses import dataclass
 
-from drivers.encoding import to_json
+from cellsense.core.encoding import to_json
 
 FORMAT = 1
 METADATA = "cellsense"  # the record that opens each part: the format, and the pipelines that were recorded

@@ -12,9 +12,9 @@ from mcap.records import Attachment, Channel, DataEnd, McapRecord, Message, Meta
 from mcap.stream_reader import StreamReader
 from zstandard import ZstdError
 
-from drivers.errors import InputError
-from drivers.recording.format import FORMAT, IMAGE_SCHEMA_NAME, METADATA, MODEL, Entry
-from drivers.samples import Frame, Sample
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.format import FORMAT, IMAGE_SCHEMA_NAME, METADATA, MODEL, Entry
+from cellsense.drivers.samples import Frame, Sample
 
 MAGIC = b"\x89MCAP0\r\n"
 
@@ -118,7 +118,7 @@ def read_samples(path: Path, sample_type: type[SampleT], topic: str | None = Non
 def to_sample(entry: Entry, sample_type: type[SampleT]) -> SampleT:
     message = orjson.loads(entry.data)
     if entry.schema == IMAGE_SCHEMA_NAME:
-        from drivers.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
+        from cellsense.core.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
 
         message["image"] = from_jpeg(b64decode(message["data"]))
     names = sample_type.__dataclass_fields__

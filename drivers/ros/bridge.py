@@ -10,7 +10,7 @@ from pydantic import StringConstraints
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
-from drivers.errors import DeviceError
+from cellsense.core.errors import DeviceError
 
 DEADLINE_S = 2.0
 MAX_MESSAGE_BYTES = 1 << 20

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from drivers.errors import DeviceError
-from drivers.samples import TactileFrame
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.samples import TactileFrame
 
 ELECTRODE_COUNTS = (19, 24)
 Word = Annotated[int, Field(ge=-(1 << 15), lt=1 << 16)]

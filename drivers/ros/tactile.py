@@ -4,11 +4,11 @@ import time
 
 from pydantic import Field
 
-from drivers.base import DeviceSettings, Driver
-from drivers.errors import DeviceError
-from drivers.ros.bridge import DEADLINE_S, BridgeUrl, Rosbridge, RosTopic
-from drivers.ros.messages import Hand, parse
-from drivers.samples import TactileFrame
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.base import DeviceSettings, Driver
+from cellsense.drivers.ros.bridge import DEADLINE_S, BridgeUrl, Rosbridge, RosTopic
+from cellsense.drivers.ros.messages import Hand, parse
+from cellsense.drivers.samples import TactileFrame
 
 SILENCE_S = 0.8
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic import Field
 
-from drivers.base import DeviceSettings, Driver
-from drivers.errors import DeviceError
-from drivers.samples import TactileFrame
-from drivers.syntouch.protocol import MAX_LINE_BYTES, TextParser
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.base import DeviceSettings, Driver
+from cellsense.drivers.samples import TactileFrame
+from cellsense.drivers.syntouch.protocol import MAX_LINE_BYTES, TextParser
 
 SILENCE_S = 0.8
 

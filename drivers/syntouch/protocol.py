@@ -3,8 +3,8 @@
 import math
 from collections import Counter
 
-from drivers.errors import DeviceError
-from drivers.samples import TactileFrame
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.samples import TactileFrame
 
 PAC, PDC, TAC, TDC, FIRST_ELECTRODE = 0, 1, 2, 3, 17
 LAYOUTS = {count: {PDC, TAC, TDC, *range(FIRST_ELECTRODE, FIRST_ELECTRODE + count)} for count in (19, 24)}

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import BaseModel, Field
 
-from drivers.errors import InputError
-from drivers.samples import Image
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Image
 
 Points = NDArray[np.float64]
 Board = tuple[int, int]  # inner corners, across and down

@@ -5,8 +5,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel
 
-from drivers.errors import InputError
-from inference.calibration.lens import Lens, Points
+from cellsense.core.errors import InputError
+from cellsense.inference.calibration.lens import Lens, Points
 
 MIN_POINTS = 4
 MIN_BREADTH = 0.08  # points that spread across less than this share of their length count as a line

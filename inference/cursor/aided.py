@@ -12,8 +12,8 @@ from math import exp
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.cursor.inertia import Integrator, Step
-from inference.cursor.tracker import Estimate
+from cellsense.inference.cursor.inertia import Integrator, Step
+from cellsense.inference.cursor.tracker import Estimate
 
 POSITION, VELOCITY, BIAS, TURN, DRIFT, LEAD = range(6)
 STATES = 9

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import ImuSample
-from inference.tables import Table
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.tables import Table
 
 LINEAR = ("lax", "lay", "laz")
 GYRO = ("gx", "gy", "gz")

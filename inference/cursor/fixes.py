@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter
 
-from inference.cursor.aided import KNOWN_TURN, STATES, TURN, VELOCITY, AidedFilter
-from inference.cursor.inertia import Step
-from inference.cursor.tracker import BREAK_M2, Tracker
-from inference.pipeline import Fields
+from cellsense.inference.cursor.aided import KNOWN_TURN, STATES, TURN, VELOCITY, AidedFilter
+from cellsense.inference.cursor.inertia import Step
+from cellsense.inference.cursor.tracker import BREAK_M2, Tracker
+from cellsense.inference.pipeline import Fields
 
 MAX_DELAY_S = 1.0
 MAX_AHEAD_S = 0.1

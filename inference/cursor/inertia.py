@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from math import acos, dist, hypot
 from operator import mul
 
-from drivers.samples import ImuSample
+from cellsense.drivers.samples import ImuSample
 
 GRAVITY_M_S2 = 9.81
 STEP_S = 0.045  # a step ends with the first sample past this: the fifth at 100 Hz

@@ -4,10 +4,10 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from drivers.commands import Message
-from inference.cursor.files import MAX_MM
-from inference.cursor.fixes import Verdict
-from inference.pipeline import PipelineSettings
+from cellsense.core.commands import Message
+from cellsense.inference.cursor.files import MAX_MM
+from cellsense.inference.cursor.fixes import Verdict
+from cellsense.inference.pipeline import PipelineSettings
 
 Millimetres = Annotated[float, Field(ge=-MAX_MM, le=MAX_MM)]
 Seconds = Annotated[float, Field(ge=-1e12, le=1e12)]

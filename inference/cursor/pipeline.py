@@ -6,12 +6,12 @@ from math import degrees, sqrt
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from drivers.commands import Done, Empty, Refused, command
-from drivers.samples import ImuSample
-from inference.cursor.files import MAX_MM, read_imu
-from inference.cursor.fixes import Fixes
-from inference.cursor.inertia import MAX_GAP_S, is_oriented
-from inference.cursor.messages import (
+from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.files import MAX_MM, read_imu
+from cellsense.inference.cursor.fixes import Fixes
+from cellsense.inference.cursor.inertia import MAX_GAP_S, is_oriented
+from cellsense.inference.cursor.messages import (
     CameraMapping,
     Clutch,
     CursorResult,
@@ -21,14 +21,14 @@ from inference.cursor.messages import (
     PointerReply,
     Tuning,
 )
-from inference.cursor.pointer import Pointer
-from inference.cursor.tracker import Tracker
-from inference.model import Model
-from inference.pipeline import Fields, Pipeline
-from inference.tables import Table
+from cellsense.inference.cursor.pointer import Pointer
+from cellsense.inference.cursor.tracker import Tracker
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields, Pipeline
+from cellsense.inference.tables import Table
 
 if TYPE_CHECKING:
-    from inference.calibration.mapping import Mapping
+    from cellsense.inference.calibration.mapping import Mapping
 
 SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
 MARKS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
@@ -156,7 +156,8 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         """Take the mapping from the tracked point's pixels to millimetres."""
         self.camera, self.mapping = request, None
         if request.mapping:
-            from inference.calibration.mapping import Mapping  # OpenCV is slow to import, and only a camera needs it
+            # OpenCV is slow to import, and only a camera needs it
+            from cellsense.inference.calibration.mapping import Mapping
 
             self.mapping = Mapping.model_validate(request.mapping)
         return Done()

@@ -6,12 +6,12 @@ from math import exp, isfinite
 import numpy as np
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from drivers.errors import InputError
-from drivers.samples import ImuSample
-from drivers.validation import explain
-from inference.cursor.inertia import STEP_SIZE, Integrator, Step
-from inference.model import CARD_FILE, Model
-from inference.pipeline import Fields
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.inertia import STEP_SIZE, Integrator, Step
+from cellsense.inference.model import CARD_FILE, Model
+from cellsense.inference.pipeline import Fields
 
 NETWORK_FILE = "tracker.onnx"
 MOTION_SIZE = 9

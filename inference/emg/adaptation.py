@@ -8,18 +8,18 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel
 
-from drivers.errors import InputError
-from inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
-from inference.emg.extension import Extension, completions, noisy_copies, prompts_of
-from inference.emg.files import Hold
-from inference.emg.generator import GENERATOR_FILE, Generator, Sampling
-from inference.emg.parameters import Parameters
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.profile import Profile
-from inference.emg.scoring import Confusion, score_holds
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import FILLING_ROWS, INTENTS, PROMPT_ROWS, Levels, levels_of
-from inference.model import DataCredit, Model
+from cellsense.core.errors import InputError
+from cellsense.inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
+from cellsense.inference.emg.extension import Extension, completions, noisy_copies, prompts_of
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generator import GENERATOR_FILE, Generator, Sampling
+from cellsense.inference.emg.parameters import Parameters
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.profile import Profile
+from cellsense.inference.emg.scoring import Confusion, score_holds
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import FILLING_ROWS, INTENTS, PROMPT_ROWS, Levels, levels_of
+from cellsense.inference.model import DataCredit, Model
 
 DEFAULT_EXTENSION: Extension = "none"  # by `cellsense evaluate emg` on the training wearers, a profile gains nothing
 EXTRA_WINDOWS = 16  # of each intent

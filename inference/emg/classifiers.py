@@ -4,11 +4,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from inference.emg.memory import SPANS
-from inference.emg.parameters import Parameters
-from inference.emg.profile import Values, discriminants
-from inference.emg.signal import CHANNELS, INTENTS, Levels
-from inference.model import Model
+from cellsense.inference.emg.memory import SPANS
+from cellsense.inference.emg.parameters import Parameters
+from cellsense.inference.emg.profile import Values, discriminants
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
+from cellsense.inference.model import Model
 
 CLASSIFIER_FILE, MATCHER_FILE = "classifier.onnx", "matcher.onnx"
 LINEAR_SHARE = 0.2  # a little of the plain discriminant steadies the matcher where the gestures are far apart

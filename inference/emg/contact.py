@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from inference.emg.signal import CHANNELS, LEVELS, RECTIFIED_SAMPLES, Rows
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, RECTIFIED_SAMPLES, Rows
 
 KEPT_SAMPLES = 100  # half a second of raw counts, which holds whole cycles of both mains frequencies
 # The limits are on the envelope's scale. Beside each is the extreme of ten real wearers.

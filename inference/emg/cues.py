@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording, read_messages, read_samples, recorded_pipelines
-from drivers.samples import EmgSample
-from inference.emg.files import Hold, Signal, read_holds, split_holds
-from inference.emg.signal import COLUMNS
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording, read_messages, read_samples, recorded_pipelines
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.files import Hold, Signal, read_holds, split_holds
+from cellsense.inference.emg.signal import COLUMNS
 
 BETWEEN_HOLDS_S = 1.0  # in a written file, so that holds are read apart again
 

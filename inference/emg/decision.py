@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from math import exp
 
-from inference.emg.signal import INTENTS, Intent
+from cellsense.inference.emg.signal import INTENTS, Intent
 
 FOLLOW = 0.05  # of the way to the newest logits, each row
 DEEPEST = -4.0

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
-from drivers.errors import InputError
-from inference.emg.files import Hold
-from inference.emg.generator import Generator, Sampling
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, Intent, Rows
+from cellsense.core.errors import InputError
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, Intent, Rows
 
 Extension = Literal["none", "noise", "generated"]
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.errors import InputError
-from drivers.samples import EmgSample
-from inference.emg.signal import COLUMNS, INTENTS, LEVELS, PROMPT_ROWS, ROWS_PER_S, Intent, Rows, condition
-from inference.tables import Table
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.signal import COLUMNS, INTENTS, LEVELS, PROMPT_ROWS, ROWS_PER_S, Intent, Rows, condition
+from cellsense.inference.tables import Table
 
 RAW_STEP_S, ENVELOPE_STEP_S = 0.005, 0.01
 RAW_RANGE, ENVELOPE_RANGE = (-128, 127), (0, 65535)

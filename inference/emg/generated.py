@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, Field
 
-from drivers.errors import InputError
-from drivers.samples import Sample
-from inference.emg.generator import Generator, Sampling
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import CHANNELS, PROMPT_ROWS, Intent
-from inference.model import Model
-from inference.pipeline import Fields, Pipeline
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Sample
+from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import CHANNELS, PROMPT_ROWS, Intent
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields, Pipeline
 
 
 @dataclass(slots=True)

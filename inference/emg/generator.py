@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from onnxruntime import OrtValue
 from pydantic import BaseModel, Field
 
-from inference.emg.parameters import Parameters
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, WINDOW_ROWS, Intent, Rows
-from inference.model import Model
+from cellsense.inference.emg.parameters import Parameters
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.model import Model
 
 GENERATOR_FILE = "generator.onnx"
 # A batch's cache should fit the processor's. Where even one completion's does not, a batch shares reading the weights.

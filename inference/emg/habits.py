@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from inference.emg.profile import Values, discriminants, round_the_arm
-from inference.emg.signal import CHANNELS, INTENTS, Levels
+from cellsense.inference.emg.profile import Values, discriminants, round_the_arm
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
 
 KEPT_NOTES = 150  # of each intent, so that a long rest does not push the gestures out
 REFIT_EVERY_NOTES = 4

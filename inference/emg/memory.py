@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from inference.emg.profile import Values
-from inference.emg.signal import CHANNELS, LEVEL_ROWS, Levels, Rows, log_levels
+from cellsense.inference.emg.profile import Values
+from cellsense.inference.emg.signal import CHANNELS, LEVEL_ROWS, Levels, Rows, log_levels
 
 KEEP = np.array([0, *np.exp(-1 / np.array([20, 100, 400]))])[:, None]  # of each span's past, from row to row
 SPANS = len(KEEP)

@@ -4,11 +4,11 @@ from typing import Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
-from drivers.errors import InputError
-from drivers.validation import explain
-from inference.emg.profile import Profile, Variation
-from inference.emg.signal import WINDOW_ROWS
-from inference.model import CARD_FILE, Model
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.inference.emg.profile import Profile, Variation
+from cellsense.inference.emg.signal import WINDOW_ROWS
+from cellsense.inference.model import CARD_FILE, Model
 
 
 class Size(BaseModel, frozen=True):

@@ -8,20 +8,20 @@ from typing import ClassVar
 import numpy as np
 from pydantic import BaseModel, Field
 
-from drivers.errors import InputError
-from drivers.samples import EmgSample
-from inference.emg.classifiers import open_classifier
-from inference.emg.contact import Contact
-from inference.emg.decision import Decision
-from inference.emg.files import GAP_S, read_signal
-from inference.emg.generated import GeneratedPipeline
-from inference.emg.habits import Habits
-from inference.emg.memory import SPANS, Memory
-from inference.emg.parameters import Parameters
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import CHANNELS, FILLING_ROWS, Conditioner, Intent, Rows
-from inference.model import Model
-from inference.pipeline import Fields, Pipeline
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.classifiers import open_classifier
+from cellsense.inference.emg.contact import Contact
+from cellsense.inference.emg.decision import Decision
+from cellsense.inference.emg.files import GAP_S, read_signal
+from cellsense.inference.emg.generated import GeneratedPipeline
+from cellsense.inference.emg.habits import Habits
+from cellsense.inference.emg.memory import SPANS, Memory
+from cellsense.inference.emg.parameters import Parameters
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS, Conditioner, Intent, Rows
+from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields, Pipeline
 
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
 CHECK_EVERY_ROWS = 10

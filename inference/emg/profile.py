@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, BaseModel, Field
 
-from inference.emg.signal import CHANNELS, INTENTS, ROTATIONS, Levels
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, ROTATIONS, Levels
 
 PRIOR_SHARE = 0.5  # a short hold shows how the signal trembles, but not how the next hold will differ
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from pydantic import BaseModel, computed_field
 
-from drivers.samples import EmgSample
-from inference.emg.files import REACTION_S, Hold
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.signal import INTENTS, Intent
-from inference.pipeline import Fields
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.files import REACTION_S, Hold
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.inference.pipeline import Fields
 
 PASSING_ACCURACY = 0.9
 

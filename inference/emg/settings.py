@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from inference.pipeline import PipelineSettings
+from cellsense.inference.pipeline import PipelineSettings
 
 
 class EmgSettings(PipelineSettings):

@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.errors import DeviceError, InputError
-from drivers.ros.messages import ELECTRODE_COUNTS, Hand, parse
-from drivers.samples import TactileFrame
-from drivers.syntouch.protocol import TextParser
-from inference.force.rest import FULL_SCALE
-from inference.tables import Table, read_text
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.ros.messages import ELECTRODE_COUNTS, Hand, parse
+from cellsense.drivers.samples import TactileFrame
+from cellsense.drivers.syntouch.protocol import TextParser
+from cellsense.inference.force.rest import FULL_SCALE
+from cellsense.inference.tables import Table, read_text
 
 DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
 HAND_TYPES = ("biotac_sensors/msg/BioTacHand", "sr_robot_msgs/msg/BiotacAll")

@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, Field, model_validator
 
-from drivers.samples import TactileFrame
-from inference.force.rest import BLOCK_S, FULL_SCALE, ZERO_BLOCKS, Level, RestLevel, deformation
+from cellsense.drivers.samples import TactileFrame
+from cellsense.inference.force.rest import BLOCK_S, FULL_SCALE, ZERO_BLOCKS, Level, RestLevel, deformation
 
 TOUCH_COUNTS = 18.0  # 0.66 kPa: ten times the noise, and above the creep that follows a press
 DEAD_COUNTS, SATURATED_COUNTS = 10, FULL_SCALE - 10

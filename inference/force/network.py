@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from drivers.errors import InputError
-from inference.force.rest import Level
-from inference.model import Model, Runtime
+from cellsense.core.errors import InputError
+from cellsense.inference.force.rest import Level
+from cellsense.inference.model import Model, Runtime
 
 NETWORK_FILE = "direction.onnx"
 

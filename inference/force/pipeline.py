@@ -5,16 +5,16 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from drivers.commands import Done, Empty, Message, command
-from drivers.errors import InputError
-from drivers.ros.bridge import BridgeUrl, RosTopic
-from drivers.samples import TactileFrame
-from drivers.validation import explain
-from inference.force.files import read_frames
-from inference.force.finger import TOUCH_COUNTS, Finger, Fingerprint
-from inference.force.network import DirectionNetwork
-from inference.model import CARD_FILE, Model
-from inference.pipeline import Fields, Pipeline, PipelineSettings
+from cellsense.core.commands import Done, Empty, Message, command
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.ros.bridge import BridgeUrl, RosTopic
+from cellsense.drivers.samples import TactileFrame
+from cellsense.inference.force.files import read_frames
+from cellsense.inference.force.finger import TOUCH_COUNTS, Finger, Fingerprint
+from cellsense.inference.force.network import DirectionNetwork
+from cellsense.inference.model import CARD_FILE, Model
+from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 KPA_PER_COUNT = 0.0365
 NO_DIRECTION = (0.0, 0.0, 0.0)

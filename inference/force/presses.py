@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording, read_messages
-from inference.force.files import LabelledFrame, read_frames
-from inference.force.finger import Finger
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording, read_messages
+from cellsense.inference.force.files import LabelledFrame, read_frames
+from cellsense.inference.force.finger import Finger
 
 LABELLED_SUFFIX = ".labelled"  # of the topic on which a force pipeline's paired frames are published
 DATA_SUFFIXES = (".csv", ".log", ".mcap")

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 
-from drivers.commands import Message
-from drivers.errors import InputError
-from inference.calibration.lens import Points
-from inference.calibration.mapping import Mapping
+from cellsense.core.commands import Message
+from cellsense.core.errors import InputError
+from cellsense.inference.calibration.lens import Points
+from cellsense.inference.calibration.mapping import Mapping
 
 Millimetres = Annotated[float, Field(ge=-100_000, le=100_000)]
 Pixel = tuple[Annotated[float, Field(ge=0, le=8192)], Annotated[float, Field(ge=0, le=8192)]]

@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.commands import Refused
-from drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
-from drivers.samples import Frame, Image
-from inference.calibration.lens import Points
-from inference.pick.bin import Bin
-from inference.pick.pipeline import PickPipeline, Site
-from inference.pick.scorer import Floats, HeatMap, probability
-from inference.pick.tiles import TILE_PER_PART, cut_tile, middle
-from inference.pick.watch import log_brightness, unlikeness
-from inference.pipeline import Fields
+from cellsense.core.commands import Refused
+from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from cellsense.drivers.samples import Frame, Image
+from cellsense.inference.calibration.lens import Points
+from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.pipeline import PickPipeline, Site
+from cellsense.inference.pick.scorer import Floats, HeatMap, probability
+from cellsense.inference.pick.tiles import TILE_PER_PART, cut_tile, middle
+from cellsense.inference.pick.watch import log_brightness, unlikeness
+from cellsense.inference.pipeline import Fields
 
 Way = Literal["best", "beside", "random"]
 Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable"]

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from drivers.commands import Message
-from inference.calibration.lens import Points
+from cellsense.core.commands import Message
+from cellsense.inference.calibration.lens import Points
 
 Contact = tuple[float, float, float]
 KEPT_CONTACTS = 32

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.pick.scorer import Head, Scorer, probability
-from inference.pick.tiles import Attempts
+from cellsense.inference.pick.scorer import Head, Scorer, probability
+from cellsense.inference.pick.tiles import Attempts
 
 PRIOR = 5.0  # how firmly a head is held to the scores so far, in attempts' worth of evidence
 FOLDS = 5

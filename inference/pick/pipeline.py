@@ -11,17 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
-from drivers.commands import Done, Message, command
-from drivers.samples import Frame, Image
-from inference.calibration.lens import Points
-from inference.model import Model
-from inference.pick.bin import Bin
-from inference.pick.heights import Contact, Contacts, heap_z_mm
-from inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
-from inference.pick.tiles import tile_px_for
-from inference.pick.watch import Sight, Watch
-from inference.pictures import read_frames
-from inference.pipeline import Fields, Pipeline, PipelineSettings
+from cellsense.core.commands import Done, Message, command
+from cellsense.drivers.samples import Frame, Image
+from cellsense.inference.calibration.lens import Points
+from cellsense.inference.model import Model
+from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.heights import Contact, Contacts, heap_z_mm
+from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
+from cellsense.inference.pick.tiles import tile_px_for
+from cellsense.inference.pick.watch import Sight, Watch
+from cellsense.inference.pictures import read_frames
+from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 MIN_SHOWN_SCORE = 0.1
 View = Literal[Sight, "resized", "uncalibrated"]

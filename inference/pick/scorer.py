@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, Field, ValidationError
 
-from drivers.errors import InputError
-from drivers.samples import Image
-from drivers.validation import explain
-from inference.calibration.lens import Points
-from inference.model import Model
-from inference.pick.tiles import NETWORK_TILE_PX, cut_tile, middle, shrink
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.lens import Points
+from cellsense.inference.model import Model
+from cellsense.inference.pick.tiles import NETWORK_TILE_PX, cut_tile, middle, shrink
 
 MODEL_FILE = "pick.onnx"
 BATCH = 256

@@ -10,11 +10,11 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drivers.errors import InputError
-from drivers.jpeg import from_jpeg, to_jpeg
-from drivers.recording.reader import is_recording, read_messages
-from drivers.samples import Image
-from inference.pictures import image_files, read_image
+from cellsense.core.errors import InputError
+from cellsense.core.jpeg import from_jpeg, to_jpeg
+from cellsense.drivers.recording.reader import is_recording, read_messages
+from cellsense.drivers.samples import Image
+from cellsense.inference.pictures import image_files, read_image
 
 OUTCOMES = ("success", "fail")
 TILE_PER_PART = 224 / 120  # a tile's side over the length of a part

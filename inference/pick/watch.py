@@ -12,13 +12,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from drivers.errors import InputError
-from drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
-from drivers.samples import Image
-from inference.calibration.lens import Points
-from inference.pick.bin import Bin
-from inference.pick.scorer import Floats
-from inference.pick.tiles import shrink
+from cellsense.core.errors import InputError
+from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.lens import Points
+from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.scorer import Floats
+from cellsense.inference.pick.tiles import shrink
 
 Sight = Literal["clear", "blocked", "moved"]
 

@@ -13,13 +13,13 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
 
-from drivers.errors import InputError
-from drivers.samples import Image
-from drivers.validation import explain
-from inference.model import DataCredit
-from inference.pictures import size_of
-from inference.points.maps import Flags, Floats
-from inference.tables import read_text
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.samples import Image
+from cellsense.inference.model import DataCredit
+from cellsense.inference.pictures import size_of
+from cellsense.inference.points.maps import Flags, Floats
+from cellsense.inference.tables import read_text
 
 ANNOTATIONS = "annotations.json"
 MAX_POINTS = 64

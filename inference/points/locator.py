@@ -7,12 +7,12 @@ from typing import Self
 import numpy as np
 from pydantic import BaseModel, Field, FiniteFloat, ValidationError, model_validator
 
-from drivers.errors import InputError
-from drivers.samples import Image
-from drivers.validation import explain
-from inference.model import CARD_FILE, Model
-from inference.points.coco import Names
-from inference.points.maps import (
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.drivers.samples import Image
+from cellsense.inference.model import CARD_FILE, Model
+from cellsense.inference.points.coco import Names
+from cellsense.inference.points.maps import (
     CROP_PX,
     Flags,
     Floats,
@@ -25,7 +25,7 @@ from inference.points.maps import (
     turn,
     working_picture,
 )
-from inference.points.placements import MIN_POINTS, Placements
+from cellsense.inference.points.placements import MIN_POINTS, Placements
 
 Network = Callable[[Floats], Floats]
 

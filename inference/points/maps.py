@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import Image
+from cellsense.drivers.samples import Image
 
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import BaseModel, Field
 
-from drivers.samples import Frame
-from inference.model import Model
-from inference.pictures import read_frames
-from inference.pipeline import Fields, Pipeline, PipelineSettings
-from inference.points.locator import Locator
-from inference.points.smoothing import Smoother
+from cellsense.drivers.samples import Frame
+from cellsense.inference.model import Model
+from cellsense.inference.pictures import read_frames
+from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
+from cellsense.inference.points.locator import Locator
+from cellsense.inference.points.smoothing import Smoother
 
 
 class PointsSettings(PipelineSettings):

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.points.maps import Flags, Floats
+from cellsense.inference.points.maps import Flags, Floats
 
 Complex = NDArray[np.complexfloating[Any, Any]]
 

@@ -7,10 +7,10 @@ from typing import TypeVar, cast
 import cv2
 import numpy as np
 
-from drivers.samples import Frame, Image
-from inference.pictures import read_frames
-from inference.points.locator import Sighting
-from inference.points.maps import Floats
+from cellsense.drivers.samples import Frame, Image
+from cellsense.inference.pictures import read_frames
+from cellsense.inference.points.locator import Sighting
+from cellsense.inference.points.maps import Floats
 
 ItemT = TypeVar("ItemT")
 KeptT = TypeVar("KeptT")

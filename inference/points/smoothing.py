@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from inference.points.maps import Flags, Floats
+from cellsense.inference.points.maps import Flags, Floats
 
 MAX_GAP_S = 0.5
 RESTING_GAIN = 0.25

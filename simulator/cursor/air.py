@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import fftconvolve
 
-from simulator.cursor.hand import RATE_HZ, minimum_jerk
+from cellsense.simulator.cursor.hand import RATE_HZ, minimum_jerk
 
 STRONGEST_MM_S2 = 30_000
 

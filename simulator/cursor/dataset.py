@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from drivers.console import progress
-from inference.cursor.files import GYRO, LINEAR, QUATERNION
-from simulator.cursor.hand import RATE_HZ
-from simulator.cursor.signal import Style, strokes
+from cellsense.core.console import progress
+from cellsense.inference.cursor.files import GYRO, LINEAR, QUATERNION
+from cellsense.simulator.cursor.hand import RATE_HZ
+from cellsense.simulator.cursor.signal import Style, strokes
 
 HEADER = ",".join(["t_s", *LINEAR, *GYRO, *QUATERNION, "x_mm", "y_mm"])
 FORMATS = ["%.2f"] * 4 + ["%.5f"] * 7 + ["%.3f"] * 2

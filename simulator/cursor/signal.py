@@ -8,9 +8,9 @@ import numpy as np
 from scipy.signal import butter, lfilter
 from scipy.spatial.transform import Rotation
 
-from drivers.samples import ImuSample
-from simulator.cursor.air import Floats, flights, smooth_noise
-from simulator.cursor.hand import RATE_HZ, trails
+from cellsense.drivers.samples import ImuSample
+from cellsense.simulator.cursor.air import Floats, flights, smooth_noise
+from cellsense.simulator.cursor.hand import RATE_HZ, trails
 
 GRAVITY_M_S2 = np.array([0, 0, 9.81])
 CALIBRATED = (3, 3, 3, 3)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
-from simulator.emg.signal import Wearer
+from cellsense.simulator.emg.signal import Wearer
 
 REACTION_S = 0.25
 RETRY_S = 0.5

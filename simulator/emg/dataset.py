@@ -7,10 +7,10 @@ from typing import Annotated
 import numpy as np
 import typer
 
-from inference.emg.cues import csv_lines
-from inference.emg.files import Hold, Signal
-from inference.emg.signal import INTENTS, Intent
-from simulator.emg.signal import RATE_HZ, Wearer
+from cellsense.inference.emg.cues import csv_lines
+from cellsense.inference.emg.files import Hold, Signal
+from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.simulator.emg.signal import RATE_HZ, Wearer
 
 CHANGE_S = 0.5  # left out of the files, as in real sets
 

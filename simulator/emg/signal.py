@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import EmgSample
+from cellsense.drivers.samples import EmgSample
 
 RATE_HZ = 200
 BLOCK = 10  # samples made at once

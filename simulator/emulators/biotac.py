@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
-from drivers.biotac.protocol import encode_word, pack_frame, sweep_of
-from drivers.samples import TactileFrame
-from simulator.emulators.line import SerialEmulator, ticks
+from cellsense.drivers.biotac.protocol import encode_word, pack_frame, sweep_of
+from cellsense.drivers.samples import TactileFrame
+from cellsense.simulator.emulators.line import SerialEmulator, ticks
 
 WORDS_PER_S = 4400
 WORDS = [encode_word(value) for value in range(4096)]

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from drivers.bno055 import protocol
-from drivers.bno055.protocol import DATA, MODES, START, STATUS, Register, Status
-from drivers.samples import ImuSample
-from simulator.emulators.line import SerialEmulator, ticks
+from cellsense.drivers.bno055 import protocol
+from cellsense.drivers.bno055.protocol import DATA, MODES, START, STATUS, Register, Status
+from cellsense.drivers.samples import ImuSample
+from cellsense.simulator.emulators.line import SerialEmulator, ticks
 
 BYTE_S = 10 / protocol.BAUD
 PERIOD_S = 0.01

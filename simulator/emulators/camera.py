@@ -7,9 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from drivers.jpeg import to_jpeg
-from drivers.samples import Image
-from simulator.emulators.line import ticks
+from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.samples import Image
+from cellsense.simulator.emulators.line import ticks
 
 HOST = "127.0.0.1"
 RESPONSE = b"HTTP/1.0 200 OK\r\nContent-Type: multipart/x-mixed-replace; boundary=frame\r\n\r\n"

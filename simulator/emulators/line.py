@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar, Self
 
-from drivers.samples import Sample
+from cellsense.drivers.samples import Sample
 
 MAX_LAG_S = 0.5  # further behind than this, a device skips ahead instead of sending a burst
 

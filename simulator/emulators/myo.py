@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
 
-from drivers.myo import protocol
-from drivers.myo.protocol import MODES, VALUE, Handle, Kind, encode
-from drivers.samples import EmgSample
-from simulator.emulators.line import SerialEmulator, ticks
+from cellsense.drivers.myo import protocol
+from cellsense.drivers.myo.protocol import MODES, VALUE, Handle, Kind, encode
+from cellsense.drivers.samples import EmgSample
+from cellsense.simulator.emulators.line import SerialEmulator, ticks
 
 ADDRESS = "FA:3A:9A:16:C4:12"
 PERIOD_S = 0.01

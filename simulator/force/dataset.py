@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from inference.force.files import DIRECTION_COLUMNS
-from simulator.force.signal import RATE_HZ, touches
+from cellsense.inference.force.files import DIRECTION_COLUMNS
+from cellsense.simulator.force.signal import RATE_HZ, touches
 
 
 def simulate(

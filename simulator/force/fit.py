@@ -1,4 +1,4 @@
-"""Fit the emulator's finger to a real one: `python -m simulator.force.fit data/force/trial1.csv`."""
+"""Fit the emulator's finger to a real one: `python -m cellsense.simulator.force.fit data/force/trial1.csv`."""
 
 import sys
 from pathlib import Path
@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from inference.force.presses import MIRRORED, Presses, read_trials
-from inference.force.rest import deformation
-from simulator.force.signal import FIT_FILE, KNEE, terms
+from cellsense.inference.force.presses import MIRRORED, Presses, read_trials
+from cellsense.inference.force.rest import deformation
+from cellsense.simulator.force.signal import FIT_FILE, KNEE, terms
 
 RIDGE = 2e-5
 

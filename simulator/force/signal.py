@@ -8,8 +8,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from inference.force.files import LabelledFrame
-from inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
+from cellsense.inference.force.files import LabelledFrame
+from cellsense.inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
 
 FIT_FILE = Path(__file__).with_name("finger.json")
 RATE_HZ = 100

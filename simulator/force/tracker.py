@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from drivers.ros.bridge import RosMessage
-from drivers.samples import TactileFrame
-from inference.force.files import LabelledFrame
-from simulator.ros import MockRosbridge
+from cellsense.drivers.ros.bridge import RosMessage
+from cellsense.drivers.samples import TactileFrame
+from cellsense.inference.force.files import LabelledFrame
+from cellsense.simulator.ros import MockRosbridge
 
 PLATE_TOPIC, FINGER_TOPIC, HAND_TOPIC = "/plate/pose", "/finger/pose", "/biotac_pub"
 UPRIGHT = (1.0, 0.0, 0.0, 0.0)

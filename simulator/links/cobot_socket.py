@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from simulator.links.wire import BUSY, PICK_RESULTS, LinkError, Wire, check_outcome, next_reply
+from cellsense.simulator.links.wire import BUSY, PICK_RESULTS, LinkError, Wire, check_outcome, next_reply
 
 ROBOT_WAITS_S = 2.0
 PLAIN_DECIMALS = re.compile(rb"\(-?\d+(\.\d+)?(,-?\d+(\.\d+)?){0,29}\)\n")

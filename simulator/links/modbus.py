@@ -5,7 +5,7 @@ import struct
 from collections.abc import Mapping
 from typing import Any
 
-from simulator.links.wire import PICK_RESULTS, STALE, LinkError, Wire, check_outcome, next_reply
+from cellsense.simulator.links.wire import PICK_RESULTS, STALE, LinkError, Wire, check_outcome, next_reply
 
 UNIT = 255
 OUTCOME_INPUTS, NEXT_TRIGGER, OUTCOME_REPLY, NEXT_REPLY = 350, 358, 370, 376

@@ -1,4 +1,4 @@
-"""Many cells on an MQTT broker, to try the plant page with: `python -m simulator.links.plant --port 1883`."""
+"""Many cells on an MQTT broker, to try the plant page with: `python -m cellsense.simulator.links.plant --port 1883`."""
 
 import argparse
 import asyncio

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any
 
-from simulator.links.wire import Wire, check_outcome, next_reply
+from cellsense.simulator.links.wire import Wire, check_outcome, next_reply
 
 
 class TextLink(Wire):

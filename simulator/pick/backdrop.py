@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import Image
-from simulator.pick.heap import HALF_BIN_MM, RIM_MM
-from simulator.pick.optics import HEIGHT, WIDTH, Optics
+from cellsense.drivers.samples import Image
+from cellsense.simulator.pick.heap import HALF_BIN_MM, RIM_MM
+from cellsense.simulator.pick.optics import HEIGHT, WIDTH, Optics
 
 WALL_MM = 7
 Colour = NDArray[np.float64]

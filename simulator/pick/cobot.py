@@ -9,8 +9,8 @@ from typing import Any, Protocol
 import httpx
 import numpy as np
 
-from simulator.pick.heap import HALF_BIN_MM, RIM_MM, TOOL_RADIUS_MM
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick.heap import HALF_BIN_MM, RIM_MM, TOOL_RADIUS_MM
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 
 log = logging.getLogger(__name__)
 

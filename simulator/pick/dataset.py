@@ -7,13 +7,13 @@ import cv2
 import numpy as np
 import typer
 
-from drivers.console import progress
-from drivers.jpeg import to_jpeg
-from inference.pick.tiles import cut_tile, tile_px_for
-from simulator.pick.backdrop import draw_arm
-from simulator.pick.optics import HEIGHT, WIDTH
-from simulator.pick.scene import BinScene
-from simulator.pick.shapes import UNSEEN, Shape
+from cellsense.core.console import progress
+from cellsense.core.jpeg import to_jpeg
+from cellsense.inference.pick.tiles import cut_tile, tile_px_for
+from cellsense.simulator.pick.backdrop import draw_arm
+from cellsense.simulator.pick.optics import HEIGHT, WIDTH
+from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.pick.shapes import UNSEEN, Shape
 
 PART_PX = 60
 HEAPS_PER_SCENE = 3

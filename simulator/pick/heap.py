@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from simulator.pick.shapes import CELLS_PER_MM, REACH_MM, Field, Solid
+from cellsense.simulator.pick.shapes import CELLS_PER_MM, REACH_MM, Field, Solid
 
 HALF_BIN_MM = (130, 95)
 RIM_MM = 70

@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from drivers.samples import Image
-from simulator.pick.shapes import Field
+from cellsense.drivers.samples import Image
+from cellsense.simulator.pick.shapes import Field
 
 WIDTH, HEIGHT = 640, 480
 CAMERA_HEIGHT_MM = 600

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import Image
-from simulator.pick.backdrop import draw_arm, empty_bin
-from simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap, Part
-from simulator.pick.optics import HEIGHT, WIDTH, Optics
-from simulator.pick.shading import Shader
-from simulator.pick.shapes import Field, Shape, solids
+from cellsense.drivers.samples import Image
+from cellsense.simulator.pick.backdrop import draw_arm, empty_bin
+from cellsense.simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap, Part
+from cellsense.simulator.pick.optics import HEIGHT, WIDTH, Optics
+from cellsense.simulator.pick.shading import Shader
+from cellsense.simulator.pick.shapes import Field, Shape, solids
 
 BIN_IN_BASE_MM = np.array([420.0, -60.0, 15.0])  # the middle of the floor, in the robot's base frame
 FULL_BIN = 52

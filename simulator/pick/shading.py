@@ -7,11 +7,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import Image
-from simulator.pick.backdrop import colour
-from simulator.pick.heap import Part
-from simulator.pick.optics import HEIGHT, WIDTH, Optics
-from simulator.pick.shapes import REACH_MM, Field
+from cellsense.drivers.samples import Image
+from cellsense.simulator.pick.backdrop import colour
+from cellsense.simulator.pick.heap import Part
+from cellsense.simulator.pick.optics import HEIGHT, WIDTH, Optics
+from cellsense.simulator.pick.shapes import REACH_MM, Field
 
 SPHERE_PX = 64
 LEVELS = np.linspace(0.98, -0.6, 8, dtype=np.float32)[:, None, None]  # of a part's half thickness, along each ray

@@ -7,11 +7,11 @@ import numpy as np
 import orjson
 import typer
 
-from drivers.jpeg import to_jpeg
-from inference.model import DataCredit
-from inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document
-from simulator.points.paint import HEIGHT, WIDTH
-from simulator.points.scene import NAMES, ArmScene
+from cellsense.core.jpeg import to_jpeg
+from cellsense.inference.model import DataCredit
+from cellsense.inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document
+from cellsense.simulator.points.paint import HEIGHT, WIDTH
+from cellsense.simulator.points.scene import NAMES, ArmScene
 
 CREDIT = DataCredit(name="simulated arm", source="cellsense simulate points", licence="as CellSense", simulated=True)
 CLICK_ERROR_PX = 0.7  # on each axis: nobody clicks a sticker's exact centre

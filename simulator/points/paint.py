@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.samples import Image
-from inference.points.maps import Floats, turn
+from cellsense.drivers.samples import Image
+from cellsense.inference.points.maps import Floats, turn
 
 WIDTH, HEIGHT = 640, 480
 SUBPIXEL_BITS = 4

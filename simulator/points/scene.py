@@ -10,9 +10,19 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from drivers.samples import Image
-from inference.points.maps import Flags, Floats, turn
-from simulator.points.paint import CIRCLE, HEIGHT, SQUARE, WIDTH, backdrop, capsule, fill, muted_colour, smooth_field
+from cellsense.drivers.samples import Image
+from cellsense.inference.points.maps import Flags, Floats, turn
+from cellsense.simulator.points.paint import (
+    CIRCLE,
+    HEIGHT,
+    SQUARE,
+    WIDTH,
+    backdrop,
+    capsule,
+    fill,
+    muted_colour,
+    smooth_field,
+)
 
 BASE, UPPER_ARM, FOREARM = range(3)
 STICKERS = {  # the part that each is on, where in millimetres, and its colour in BGR

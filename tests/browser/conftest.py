@@ -2,8 +2,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.signal import touches
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.signal import touches
 from tests.harness import in_background
 
 

@@ -1,6 +1,6 @@
 from playwright.async_api import expect
 
-from app.tokens import Tokens
+from cellsense.app.tokens import Tokens
 from tests.browser.fixtures import visit
 
 MARKUP = "<img src=x onerror=alert(1)> & co"

@@ -10,10 +10,10 @@ import pytest
 from playwright.async_api import expect
 from websockets.asyncio.client import connect
 
-from drivers.recording.reader import is_recording
-from simulator.force.signal import touches
-from simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
-from simulator.ros import MockRosbridge
+from cellsense.drivers.recording.reader import is_recording
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
+from cellsense.simulator.ros import MockRosbridge
 from tests.browser.fixtures import visit
 from tests.force.rig import until
 from tests.harness import in_background

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from inference.assets import MODELS
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.signal import touches
+from cellsense.inference.assets import MODELS
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.signal import touches
 from tests.harness import in_background
 
 

@@ -12,8 +12,8 @@ from itertools import count
 import httpx
 import pytest
 
-from app.state import State
-from drivers.errors import InputError
+from cellsense.app.state import State
+from cellsense.core.errors import InputError
 from tests.harness import Daemon, wait_for
 
 

@@ -6,7 +6,7 @@ import psutil
 import pytest
 from playwright.async_api import expect
 
-from drivers.recording.reader import read_messages
+from cellsense.drivers.recording.reader import read_messages
 from tests.browser.fixtures import visit
 from tests.harness import Daemon, cellsense, receive, wait_for
 

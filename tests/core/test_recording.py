@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mcap.reader import make_reader
 
-from app.recording.export import _as_text
-from drivers.errors import InputError
-from drivers.recording.reader import is_finished, read_entries, read_messages
+from cellsense.app.recording.export import _as_text
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_finished, read_entries, read_messages
 from tests.harness import Daemon, cellsense, receive, wait_for
 
 

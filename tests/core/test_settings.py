@@ -3,8 +3,8 @@ import tomllib
 
 import pytest
 
-from app.settings import load_settings
-from drivers.errors import InputError
+from cellsense.app.settings import load_settings
+from cellsense.core.errors import InputError
 from tests.harness import cellsense, free_port
 
 FINGER = '[devices.finger]\ndriver = "biotac"\nport = "/nowhere"\n'

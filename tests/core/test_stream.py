@@ -9,7 +9,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.frames import Frame, Opcode
 
-from app.web.outbox import _frame
+from cellsense.app.web.outbox import _frame
 from tests.harness import cellsense, receive, wait_for
 
 

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.errors import InputError
-from inference.tables import Table
+from cellsense.core.errors import InputError
+from cellsense.inference.tables import Table
 
 CLEAN = "t_s,pdc\n0.5,2400\n1.25,2500\n"
 

@@ -8,11 +8,11 @@ from itertools import cycle, islice
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from drivers.samples import ImuSample
-from inference.cursor.messages import CursorSettings
-from inference.cursor.pipeline import CursorPipeline
-from inference.model import Model
-from simulator.cursor.signal import strokes
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.messages import CursorSettings
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.model import Model
+from cellsense.simulator.cursor.signal import strokes
 
 HEADER = "t_s,lax,lay,laz,gx,gy,gz,qw,qx,qy,qz"
 UNSEEN_SEEDS = range(2**31 - 6, 2**31)

@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from drivers.bno055.protocol import Register
-from simulator.emulators.bno055 import Bno055Emulator
+from cellsense.drivers.bno055.protocol import Register
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
 from tests.cursor.rig import Hand, cell_toml, moves
 from tests.harness import in_background, wait_for
 

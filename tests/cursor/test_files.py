@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.errors import InputError
-from inference.cursor.pipeline import CursorPipeline
+from cellsense.core.errors import InputError
+from cellsense.inference.cursor.pipeline import CursorPipeline
 from tests.cursor.rig import HEADER, as_csv, cursor, moves
 from tests.harness import cellsense
 

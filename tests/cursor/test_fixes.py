@@ -3,8 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from drivers.commands import Refused
-from inference.cursor.messages import CameraMapping, Fix
+from cellsense.core.commands import Refused
+from cellsense.inference.cursor.messages import CameraMapping, Fix
 from tests.cursor.rig import UNSEEN_SEEDS, cursor, later, moves, play, simulated
 
 SEED = UNSEEN_SEEDS[-1]

@@ -4,11 +4,11 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from drivers.recording.reader import read_messages
-from inference.model import Model
-from simulator.emulators.bno055 import Bno055Emulator
-from simulator.emulators.camera import CameraEmulator
-from simulator.points.scene import ArmScene
+from cellsense.drivers.recording.reader import read_messages
+from cellsense.inference.model import Model
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.points.scene import ArmScene
 from tests.browser.fixtures import visit
 from tests.cursor.rig import Hand, cell_toml, moves
 from tests.harness import in_background, wait_for

@@ -1,7 +1,7 @@
 import pytest
 
-from drivers.commands import Empty, Refused
-from inference.cursor.messages import Clutch, Fix, Tuning
+from cellsense.core.commands import Empty, Refused
+from cellsense.inference.cursor.messages import Clutch, Fix, Tuning
 from tests.cursor.rig import cursor, later, moves, play
 
 MIDDLE = 1280 + 720j

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from inference.cursor.pipeline import CursorPipeline
-from inference.model import Model
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.model import Model
+from cellsense.training.cursor.data import read_takes
+from cellsense.training.cursor.scoring import errors, figures, track, with_fixes
 from tests.cursor.rig import cursor, play
-from training.cursor.data import read_takes
-from training.cursor.scoring import errors, figures, track, with_fixes
 
 
 @pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 51, 4), (18, 70, 7)])

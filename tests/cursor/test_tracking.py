@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from drivers.samples import ImuSample
-from inference.cursor.inertia import Integrator
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.inertia import Integrator
 from tests.cursor.rig import UNSEEN_SEEDS, cursor, later, moves, play, simulated
 
 SQUARE = (60, 40j, -60, -40j)

@@ -4,17 +4,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from drivers.errors import InputError
-from inference.cursor.inertia import DURATION
-from inference.cursor.tracker import Tracker
-from inference.model import Model
-from simulator.cursor.dataset import simulate
+from cellsense.core.errors import InputError
+from cellsense.inference.cursor.inertia import DURATION
+from cellsense.inference.cursor.tracker import Tracker
+from cellsense.inference.model import Model
+from cellsense.simulator.cursor.dataset import simulate
+from cellsense.training.cursor.data import read_takes
+from cellsense.training.cursor.evaluate import evaluate
+from cellsense.training.cursor.streams import Lanes, varied_steps
+from cellsense.training.cursor.tablet import aligned
+from cellsense.training.cursor.uncertainty import fit_widening
 from tests.cursor.rig import UNSEEN_SEEDS, moves, simulated
-from training.cursor.data import read_takes
-from training.cursor.evaluate import evaluate
-from training.cursor.streams import Lanes, varied_steps
-from training.cursor.tablet import aligned
-from training.cursor.uncertainty import fit_widening
 
 
 def test_evaluate_sets_every_baseline_beside_the_tracker_and_plots_them(tmp_path, capsys):

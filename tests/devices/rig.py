@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
 
-from drivers.registry import driver_class
-from simulator.emulators.line import SerialEmulator
+from cellsense.drivers.registry import driver_class
+from cellsense.simulator.emulators.line import SerialEmulator
 
 hexes = bytes.fromhex
 

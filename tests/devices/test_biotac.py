@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.biotac.protocol import Parser, decode_words, encode_word, frame_from_sweep, pack_frame
-from drivers.samples import TactileFrame
-from simulator.emulators.biotac import BioTacEmulator
+from cellsense.drivers.biotac.protocol import Parser, decode_words, encode_word, frame_from_sweep, pack_frame
+from cellsense.drivers.samples import TactileFrame
+from cellsense.simulator.emulators.biotac import BioTacEmulator
 from tests.devices.rig import Rig, Wire, connected, hexes, split, until
 
 WORKED_WORDS = {"A2 51": 2602, "7F 98": 2035, "A2 08": 2593, "A1 F8": 2591, "01 01": 0, "FE F8": 4095}

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 from pydantic import ValidationError
 from scipy.spatial.transform import Rotation
 
-from drivers.bno055.driver import Offsets
-from drivers.bno055.protocol import Failure, Register, decode_motion, encode_motion, parse_reply, read_request
-from drivers.commands import Empty, Refused
-from drivers.samples import ImuSample
-from simulator.emulators.bno055 import Bno055Emulator
+from cellsense.core.commands import Empty, Refused
+from cellsense.drivers.bno055.driver import Offsets
+from cellsense.drivers.bno055.protocol import Failure, Register, decode_motion, encode_motion, parse_reply, read_request
+from cellsense.drivers.samples import ImuSample
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
 from tests.devices.rig import Rig, Wire, connected, hexes, until
 
 WORKED = hexes(

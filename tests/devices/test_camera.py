@@ -15,11 +15,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from drivers.camera.driver import CameraSettings
-from drivers.camera.memory import SLOTS, FrameRing, read_frame
-from drivers.camera.source import without_secrets
-from drivers.samples import FrameNotice
-from simulator.emulators.camera import CameraEmulator
+from cellsense.drivers.camera.driver import CameraSettings
+from cellsense.drivers.camera.memory import SLOTS, FrameRing, read_frame
+from cellsense.drivers.camera.source import without_secrets
+from cellsense.drivers.samples import FrameNotice
+from cellsense.simulator.emulators.camera import CameraEmulator
 from tests.devices.rig import Rig, until
 from tests.devices.webcam import GOOD_READS, Webcam
 

@@ -4,20 +4,28 @@ import sys
 import tomllib
 from itertools import count, pairwise
 
-from drivers.camera.memory import read_frame
-from drivers.samples import EmgSample
-from inference.force.files import read_frames
-from inference.tables import Table
-from simulator.cell import simulated_cell
-from simulator.emulators.myo import ADDRESS, MyoEmulator
-from simulator.stages import recorded
+from cellsense.drivers.camera.memory import read_frame
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.force.files import read_frames
+from cellsense.inference.tables import Table
+from cellsense.simulator.cell import simulated_cell
+from cellsense.simulator.emulators.myo import ADDRESS, MyoEmulator
+from cellsense.simulator.stages import recorded
 from tests.devices.rig import Rig
 from tests.harness import free_port, in_background, receive, wait_for
 
 
 def simulate(folder, *arguments):
     """With nothing on its standard input, it ends as soon as it is ready."""
-    command = [sys.executable, "-m", "simulator.demo", "--folder", folder, "--url", f"http://127.0.0.1:{free_port()}"]
+    command = [
+        sys.executable,
+        "-m",
+        "cellsense.simulator.demo",
+        "--folder",
+        folder,
+        "--url",
+        f"http://127.0.0.1:{free_port()}",
+    ]
     return subprocess.run([*command, *arguments], input="", capture_output=True, text=True, timeout=60)
 
 

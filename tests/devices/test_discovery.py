@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
-from drivers import discovery
-from drivers.samples import EmgSample, ImuSample, TactileFrame
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.emulators.bno055 import Bno055Emulator
-from simulator.emulators.myo import ADDRESS, MyoEmulator
+from cellsense.drivers import discovery
+from cellsense.drivers.samples import EmgSample, ImuSample, TactileFrame
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.emulators.bno055 import Bno055Emulator
+from cellsense.simulator.emulators.myo import ADDRESS, MyoEmulator
 from tests.devices.rig import Wire
 
 

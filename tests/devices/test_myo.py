@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.myo.protocol import MODES, Advert, Kind, Parser, decode_advert, encode
-from drivers.samples import EmgSample
-from simulator.emulators.myo import ADDRESS, MyoEmulator
+from cellsense.drivers.myo.protocol import MODES, Advert, Kind, Parser, decode_advert, encode
+from cellsense.drivers.samples import EmgSample
+from cellsense.simulator.emulators.myo import ADDRESS, MyoEmulator
 from tests.devices.rig import Wire, connected, hexes, split, until
 
 ADVERT = (

@@ -4,15 +4,15 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from inference.emg.cues import csv_lines
-from inference.emg.files import Hold, Signal
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import COLUMNS, INTENTS
-from inference.model import Model
-from simulator.emg.dataset import cued_hold
-from simulator.emg.signal import Wearer
-from simulator.emulators.myo import MyoEmulator
+from cellsense.inference.emg.cues import csv_lines
+from cellsense.inference.emg.files import Hold, Signal
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import COLUMNS, INTENTS
+from cellsense.inference.model import Model
+from cellsense.simulator.emg.dataset import cued_hold
+from cellsense.simulator.emg.signal import Wearer
+from cellsense.simulator.emulators.myo import MyoEmulator
 from tests.harness import in_background
 
 SHIPPED = Model.find("armband", "emg")

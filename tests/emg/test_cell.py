@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from drivers.recording.reader import read_messages
-from inference.emg.adaptation import DEFAULT_EXTENSION
-from simulator.emg.cues import follow_cues
-from simulator.emg.signal import Wearer
+from cellsense.drivers.recording.reader import read_messages
+from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION
+from cellsense.simulator.emg.cues import follow_cues
+from cellsense.simulator.emg.signal import Wearer
 from tests.browser.fixtures import visit
 from tests.emg.rig import armband, rounds, write_cues
 from tests.harness import PATIENCE_S, cellsense, receive, wait_for

@@ -6,21 +6,23 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from drivers.errors import InputError
-from inference.emg.adaptation import adapt, examples
-from inference.emg.files import read_holds, read_prompt, read_signal
-from inference.emg.scoring import score_holds
-from inference.emg.signal import INTENTS
-from inference.model import Model
-from simulator.emg.dataset import simulate
+from cellsense.core.errors import InputError
+from cellsense.inference.emg.adaptation import adapt, examples
+from cellsense.inference.emg.files import read_holds, read_prompt, read_signal
+from cellsense.inference.emg.scoring import score_holds
+from cellsense.inference.emg.signal import INTENTS
+from cellsense.inference.model import Model
+from cellsense.simulator.emg.dataset import simulate
+from cellsense.training.emg.evaluate import evaluate
+from cellsense.training.emg.train import train
 from tests.emg.rig import SHIPPED, changed, pipeline, rounds, write_cues, write_prompt
 from tests.harness import cellsense
-from training.emg.evaluate import evaluate
-from training.emg.train import train
 
 HOLDS = rounds(2)
 PROMPT = HOLDS[1].steady_rows()[:150]
-WITHOUT_TRAINING = "import sys; sys.modules.update(torch=None, sklearn=None, onnx=None); import app.cli; app.cli.main()"
+WITHOUT_TRAINING = (
+    "import sys; sys.modules.update(torch=None, sklearn=None, onnx=None); from cellsense.app.cli import main; main()"
+)
 
 
 def backwards(holds):
@@ -126,7 +128,7 @@ def test_a_bad_file_is_refused_with_its_row_and_cause(tmp_path, reader, step_s, 
 
 
 def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("inference.emg.adaptation.EXTRA_WINDOWS", 2)
+    monkeypatch.setattr("cellsense.inference.emg.adaptation.EXTRA_WINDOWS", 2)
     data, model = tmp_path / "data", tmp_path / "model"
     simulate(data, wearers=2, rounds=2, hold_s=3)
     train([data], model, against=SHIPPED.folder, steps=4, classifier_steps=100, layers=1, heads=1, width=8)

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import torch
 
-from inference.emg.generator import Generator, Sampling, draw
-from inference.emg.parameters import Size
-from inference.emg.signal import ROTATIONS
-from inference.model import Model
+from cellsense.inference.emg.generator import Generator, Sampling, draw
+from cellsense.inference.emg.parameters import Size
+from cellsense.inference.emg.signal import ROTATIONS
+from cellsense.inference.model import Model
+from cellsense.training.emg.forecasts import generated, real_windows, score_forecast, smoothed_noise
+from cellsense.training.emg.transformer import Transformer, export_generator
 from tests.emg.rig import SHIPPED, rounds
-from training.emg.forecasts import generated, real_windows, score_forecast, smoothed_noise
-from training.emg.transformer import Transformer, export_generator
 
 WINDOWS = np.stack([hold.steady_rows()[:256] for hold in rounds(1, 4)])
 PROMPT = WINDOWS[1, :150]

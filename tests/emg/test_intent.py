@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from inference.emg.adaptation import examples, with_profile
-from inference.emg.scoring import answers, score_holds
-from inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
+from cellsense.inference.emg.adaptation import examples, with_profile
+from cellsense.inference.emg.scoring import answers, score_holds
+from cellsense.inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
+from cellsense.training.emg.memory import remembered
 from tests.emg.rig import SHIPPED, changed, pipeline, rounds, stream
-from training.emg.memory import remembered
 
 HOLDS = rounds(2)
 GRIP = HOLDS[2].signal.counts
@@ -37,7 +37,7 @@ def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope, monke
         seen.append(levels[0])
         return np.zeros((1, 1, 3))
 
-    monkeypatch.setattr("inference.emg.pipeline.open_classifier", lambda _: classify)
+    monkeypatch.setattr("cellsense.inference.emg.pipeline.open_classifier", lambda _: classify)
     emg = pipeline()
     seen.clear()
     for sample in stream(counts, envelope):

@@ -2,15 +2,15 @@
 
 from statistics import fmean
 
-from inference.emg.adaptation import adapt
-from inference.emg.files import Hold, read_holds
-from inference.emg.generator import Generator
-from inference.emg.scoring import score_holds
-from inference.emg.signal import PLACEMENTS
-from inference.model import Model
+from cellsense.inference.emg.adaptation import adapt
+from cellsense.inference.emg.files import Hold, read_holds
+from cellsense.inference.emg.generator import Generator
+from cellsense.inference.emg.scoring import score_holds
+from cellsense.inference.emg.signal import PLACEMENTS
+from cellsense.inference.model import Model
+from cellsense.training.emg.forecasts import generated, real_windows, score_forecast, smoothed_noise
+from cellsense.training.emg.wearers import load_wearers, shuffled
 from tests.emg.rig import SHIPPED, changed, pipeline
-from training.emg.forecasts import generated, real_windows, score_forecast, smoothed_noise
-from training.emg.wearers import load_wearers, shuffled
 
 
 def adapted_accuracy(folder, cues, later):

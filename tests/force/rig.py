@@ -8,13 +8,13 @@ from itertools import islice
 
 import numpy as np
 
-from drivers.biotac.protocol import sweep_of
-from drivers.samples import TactileFrame
-from inference.force.pipeline import ForcePipeline, ForceSettings
-from inference.model import Model
-from simulator.force.signal import touches
-from simulator.force.tracker import FINGER_TOPIC, HAND_TOPIC, PLATE_TOPIC, hand_message, publish_poses
-from simulator.ros import MockRosbridge
+from cellsense.drivers.biotac.protocol import sweep_of
+from cellsense.drivers.samples import TactileFrame
+from cellsense.inference.force.pipeline import ForcePipeline, ForceSettings
+from cellsense.inference.model import Model
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.force.tracker import FINGER_TOPIC, HAND_TOPIC, PLATE_TOPIC, hand_message, publish_poses
+from cellsense.simulator.ros import MockRosbridge
 from tests.harness import PATIENCE_S
 
 FRAMES = list(islice(touches(0), 2000))

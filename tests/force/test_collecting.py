@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from app.workflows.force.mount import MountChecker
-from app.workflows.force.poses import Rig, from_turns
-from app.workflows.force.tracker import Tracker
-from drivers.commands import Refused
-from inference.force.pipeline import TrackerSettings
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.tracker import PLATE_TOPIC, facing, publish_poses
-from simulator.ros import MockRosbridge
+from cellsense.app.workflows.force.mount import MountChecker
+from cellsense.app.workflows.force.poses import Rig, from_turns
+from cellsense.app.workflows.force.tracker import Tracker
+from cellsense.core.commands import Refused
+from cellsense.inference.force.pipeline import TrackerSettings
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.tracker import PLATE_TOPIC, facing, publish_poses
+from cellsense.simulator.ros import MockRosbridge
 from tests.force.rig import FIRM, FRAMES, degrees, until
 from tests.harness import in_background, wait_for
 

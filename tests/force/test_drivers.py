@@ -6,12 +6,12 @@ from itertools import islice
 
 import pytest
 
-from drivers.errors import DeviceError
-from drivers.registry import driver_class
-from drivers.ros.bridge import Rosbridge
-from simulator.force.signal import touches
-from simulator.force.tracker import HAND_TOPIC, hand_message
-from simulator.ros import MockRosbridge
+from cellsense.core.errors import DeviceError
+from cellsense.drivers.registry import driver_class
+from cellsense.drivers.ros.bridge import Rosbridge
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.force.tracker import HAND_TOPIC, hand_message
+from cellsense.simulator.ros import MockRosbridge
 from tests.force.rig import FRAMES, syntouch_text, until
 from tests.harness import free_port
 

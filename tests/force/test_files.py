@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from rosbags.rosbag1 import Writer
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from drivers.errors import DeviceError, InputError
-from drivers.syntouch.protocol import TextParser
-from inference.force.files import read_frames
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.syntouch.protocol import TextParser
+from cellsense.inference.force.files import read_frames
 from tests.force.rig import FRAMES, syntouch_text
 from tests.harness import cellsense
 

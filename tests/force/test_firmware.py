@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from drivers.biotac.protocol import Parser, frame_from_sweep
-from inference.assets import ROOT
+from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
+from cellsense.inference.assets import ROOT
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="g++ is not installed")

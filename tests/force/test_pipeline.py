@@ -6,11 +6,11 @@ from itertools import islice
 import numpy as np
 import pytest
 
-from drivers.commands import Empty
-from drivers.errors import InputError
-from inference.force.pipeline import ForcePipeline, ForceSettings
-from inference.model import Model
-from simulator.force.signal import touches
+from cellsense.core.commands import Empty
+from cellsense.core.errors import InputError
+from cellsense.inference.force.pipeline import ForcePipeline, ForceSettings
+from cellsense.inference.model import Model
+from cellsense.simulator.force.signal import touches
 from tests.force.rig import FIRM, FRAMES, REST, degrees, pipeline, run, signal, with_electrode
 
 OTHER_FINGER = REST + np.array([150, *np.random.default_rng(1).normal(0, 90, 19)])

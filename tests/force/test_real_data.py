@@ -1,9 +1,9 @@
 import numpy as np
 
 from benchmarks import force as benchmark
-from inference.force.files import read_frames
+from cellsense.inference.force.files import read_frames
+from cellsense.training.force.scores import score_stream
 from tests.force.rig import degrees, run
-from training.force.scores import score_stream
 
 
 def trial(real_data, name):

@@ -5,19 +5,19 @@ from itertools import islice
 import pytest
 import torch
 
-from drivers.errors import InputError
-from inference.force.pipeline import ForcePipeline, ForceSettings
-from inference.force.presses import Presses
-from inference.model import Model
-from simulator.force.dataset import simulate
-from simulator.force.signal import touches
+from cellsense.core.errors import InputError
+from cellsense.inference.force.pipeline import ForcePipeline, ForceSettings
+from cellsense.inference.force.presses import Presses
+from cellsense.inference.model import Model
+from cellsense.simulator.force.dataset import simulate
+from cellsense.simulator.force.signal import touches
+from cellsense.training.force import baselines
+from cellsense.training.force.evaluate import evaluate
+from cellsense.training.force.features import Changes, features
+from cellsense.training.force.network import Direction, Recipe, fit
+from cellsense.training.force.scores import held_out_folds, score_stream
+from cellsense.training.force.train import train
 from tests.force.rig import FRAMES, pipeline, run
-from training.force import baselines
-from training.force.evaluate import evaluate
-from training.force.features import Changes, features
-from training.force.network import Direction, Recipe, fit
-from training.force.scores import held_out_folds, score_stream
-from training.force.train import train
 
 
 def printed(capsys):

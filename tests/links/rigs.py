@@ -12,12 +12,12 @@ from dataclasses import dataclass
 
 import pytest
 
-from simulator.emulators.camera import CameraEmulator
-from simulator.links.cobot_socket import SocketLink, read_list
-from simulator.links.modbus import ModbusLink
-from simulator.links.text import TextLink
-from simulator.pick.cobot import Cobot, camera_shows, commission
-from simulator.pick.scene import BinScene
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.links.cobot_socket import SocketLink, read_list
+from cellsense.simulator.links.modbus import ModbusLink
+from cellsense.simulator.links.text import TextLink
+from cellsense.simulator.pick.cobot import Cobot, camera_shows, commission
+from cellsense.simulator.pick.scene import BinScene
 from tests.harness import PATIENCE_S, Daemon, free_port, in_background, wait_for
 from tests.pick.cells import CELL
 

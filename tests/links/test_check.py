@@ -3,7 +3,7 @@ import socket
 
 import aiomqtt
 
-from simulator.ros import MockRosbridge
+from cellsense.simulator.ros import MockRosbridge
 from tests.harness import cellsense, free_port, in_background
 from tests.links.rigs import Broker
 

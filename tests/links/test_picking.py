@@ -12,8 +12,8 @@ from pathlib import Path
 import aiomqtt
 import pytest
 
-from simulator.links.modbus import ModbusLink
-from simulator.pick.cobot import Cobot, camera_shows
+from cellsense.simulator.links.modbus import ModbusLink
+from cellsense.simulator.pick.cobot import Cobot, camera_shows
 from tests.harness import wait_for
 from tests.links.rigs import LINKS, Broker, Cable, ask, mbpoll, pick_cell, program
 from tests.links.urscript import Halted, Robot

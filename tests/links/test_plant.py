@@ -12,8 +12,8 @@ import aiomqtt
 import pytest
 from playwright.async_api import expect
 
-from app.links.plant import MAX_CELLS, Plant
-from simulator.links.plant import SimulatedCell
+from cellsense.app.links.plant import MAX_CELLS, Plant
+from cellsense.simulator.links.plant import SimulatedCell
 from tests.browser.fixtures import visit
 from tests.harness import Daemon, wait_for
 from tests.links.rigs import Broker, program

@@ -12,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from simulator.emulators.biotac import BioTacEmulator
-from simulator.force.signal import touches
-from simulator.links.cobot_socket import read_list
-from simulator.links.modbus import ModbusLink
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.signal import touches
+from cellsense.simulator.links.cobot_socket import read_list
+from cellsense.simulator.links.modbus import ModbusLink
 from tests.harness import Daemon, cellsense, free_port, in_background, wait_for
 from tests.links.rigs import answers, ask, dial, mbpoll
 

@@ -9,8 +9,8 @@ import pytest
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_typestore
 
-from simulator.links.modbus import ModbusLink
-from simulator.ros import MockRosbridge
+from cellsense.simulator.links.modbus import ModbusLink
+from cellsense.simulator.ros import MockRosbridge
 from tests.harness import PATIENCE_S, Daemon, free_port, in_background, wait_for
 from tests.links.rigs import Broker, ask, mbpoll
 

@@ -9,27 +9,29 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.links import codes
-from app.links.flat import digits
-from app.links.layouts import RESULTS, real
-from app.links.modbus import handshake
-from app.links.modbus.bank import place_blocks
-from app.links.modbus.registers import MAX_ITEMS, PLANS, Record
-from app.links.mqtt import topic_level
-from app.links.reference import reference
-from app.settings import load_settings
-from app.workflows.pick.messages import PickResult, PickStatus
-from drivers.errors import InputError
-from inference.cursor.fixes import Verdict
-from inference.emg.signal import INTENTS
-from inference.points.coco import MAX_POINTS
-from inference.registry import PIPELINES
+from cellsense.app.links import codes
+from cellsense.app.links.flat import digits
+from cellsense.app.links.layouts import RESULTS, real
+from cellsense.app.links.modbus import handshake
+from cellsense.app.links.modbus.bank import place_blocks
+from cellsense.app.links.modbus.registers import MAX_ITEMS, PLANS, Record
+from cellsense.app.links.mqtt import topic_level
+from cellsense.app.links.reference import reference
+from cellsense.app.settings import load_settings
+from cellsense.app.workflows.pick.messages import PickResult, PickStatus
+from cellsense.core.errors import InputError
+from cellsense.inference.cursor.fixes import Verdict
+from cellsense.inference.emg.signal import INTENTS
+from cellsense.inference.points.coco import MAX_POINTS
+from cellsense.inference.registry import PIPELINES
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_the_documented_map_is_the_one_in_the_code():
-    assert (ROOT / "docs/registers.md").read_text() == reference(), "python -m app.links.reference > docs/registers.md"
+    assert (ROOT / "docs/registers.md").read_text() == reference(), (
+        "python -m cellsense.app.links.reference > docs/registers.md"
+    )
 
 
 def test_the_structured_text_example_uses_the_documented_addresses():
@@ -129,5 +131,5 @@ def test_a_name_stays_one_level_of_a_topic():
 
 
 def test_a_cell_without_links_loads_none_of_their_libraries():
-    script = "import sys, app.daemon; sys.exit(bool({'pymodbus', 'aiomqtt', 'paho'} & sys.modules.keys()))"
+    script = "import sys, cellsense.app.daemon; sys.exit(bool({'pymodbus', 'aiomqtt', 'paho'} & sys.modules.keys()))"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

@@ -5,7 +5,7 @@ import re
 import socket
 from pathlib import Path
 
-from simulator.links.cobot_socket import ROBOT_WAITS_S, read_list
+from cellsense.simulator.links.cobot_socket import ROBOT_WAITS_S, read_list
 
 PROGRAM = Path(__file__).parents[2] / "examples/pick.script"
 

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.workflows.pick.draft import Touches, draw_bin, place_camera
-from drivers.samples import Frame
-from inference.calibration.lens import Lens
-from inference.model import Model
-from inference.pick.bin import Outline
-from inference.pick.choice import choose
-from inference.pick.pipeline import PickPipeline, PickSettings, Setup
-from inference.pick.watch import keep_picture
-from simulator.emulators.camera import CameraEmulator
-from simulator.pick import cobot
-from simulator.pick.scene import BinScene
+from cellsense.app.workflows.pick.draft import Touches, draw_bin, place_camera
+from cellsense.drivers.samples import Frame
+from cellsense.inference.calibration.lens import Lens
+from cellsense.inference.model import Model
+from cellsense.inference.pick.bin import Outline
+from cellsense.inference.pick.choice import choose
+from cellsense.inference.pick.pipeline import PickPipeline, PickSettings, Setup
+from cellsense.inference.pick.watch import keep_picture
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.pick import cobot
+from cellsense.simulator.pick.scene import BinScene
 from tests.harness import Daemon, in_background, wait_for
 
 CELL = """

@@ -3,13 +3,13 @@
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
-from app.hub import Hub
-from app.state import State
-from app.workflows.pick.workflow import Workflow
-from drivers.commands import commands_of
-from drivers.samples import Frame
-from inference.model import Model
-from inference.pick.pipeline import PickPipeline, PickSettings
+from cellsense.app.hub import Hub
+from cellsense.app.state import State
+from cellsense.app.workflows.pick.workflow import Workflow
+from cellsense.core.commands import commands_of
+from cellsense.drivers.samples import Frame
+from cellsense.inference.model import Model
+from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from tests.pick.cells import calibrated_bin
 
 

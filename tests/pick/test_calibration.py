@@ -6,15 +6,15 @@ import PIL.ExifTags
 import PIL.Image
 import pytest
 
-from app.workflows.pick.draft import Touches, draw_bin, place_camera
-from drivers.errors import InputError
-from inference.calibration.lens import Lens, fit_lens
-from inference.calibration.mapping import fit_plane
-from inference.pick.bin import Descent, Outline
-from inference.pick.watch import keep_picture
-from inference.pictures import read_image
-from simulator.pick import cobot
-from simulator.pick.scene import BinScene
+from cellsense.app.workflows.pick.draft import Touches, draw_bin, place_camera
+from cellsense.core.errors import InputError
+from cellsense.inference.calibration.lens import Lens, fit_lens
+from cellsense.inference.calibration.mapping import fit_plane
+from cellsense.inference.pick.bin import Descent, Outline
+from cellsense.inference.pick.watch import keep_picture
+from cellsense.inference.pictures import read_image
+from cellsense.simulator.pick import cobot
+from cellsense.simulator.pick.scene import BinScene
 from tests.harness import cellsense
 from tests.pick.cells import true_lens
 

@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from inference.pick.choice import Aim, Failure
-from inference.pick.heights import Contacts
-from inference.pick.pipeline import PickPipeline, PickSettings
-from inference.pick.scorer import HeatMap
-from simulator.pick.heap import HALF_BIN_MM
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
-from simulator.pick.shapes import Shape
+from cellsense.inference.pick.choice import Aim, Failure
+from cellsense.inference.pick.heights import Contacts
+from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
+from cellsense.inference.pick.scorer import HeatMap
+from cellsense.simulator.pick.heap import HALF_BIN_MM
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick.shapes import Shape
 from tests.pick.cells import calibrated_pipeline, look
 
 

@@ -7,10 +7,10 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from drivers.jpeg import from_jpeg
-from inference.pick.tiles import Attempts
-from simulator.pick.heap import HALF_BIN_MM
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.core.jpeg import from_jpeg
+from cellsense.inference.pick.tiles import Attempts
+from cellsense.simulator.pick.heap import HALF_BIN_MM
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from tests.harness import wait_for
 from tests.pick.cells import CELL, running_cell
 

@@ -7,19 +7,19 @@ import shutil
 import numpy as np
 import pytest
 
-from app.state import State
-from app.workflows.pick.attempts import SCHEMA, AttemptLog
-from app.workflows.pick.messages import OutcomeRequest
-from app.workflows.pick.station import Part, Stored
-from drivers.errors import InputError
-from drivers.jpeg import to_jpeg
-from inference.assets import MODELS
-from inference.model import Model
-from inference.pick.choice import Aim
-from inference.pick.learning import _likelihood, better_head, find_landing
-from inference.pick.scorer import Scorer
-from inference.pick.tiles import Attempts, cut_tile
-from simulator.pick.scene import BinScene
+from cellsense.app.state import State
+from cellsense.app.workflows.pick.attempts import SCHEMA, AttemptLog
+from cellsense.app.workflows.pick.messages import OutcomeRequest
+from cellsense.app.workflows.pick.station import Part, Stored
+from cellsense.core.errors import InputError
+from cellsense.core.jpeg import to_jpeg
+from cellsense.inference.assets import MODELS
+from cellsense.inference.model import Model
+from cellsense.inference.pick.choice import Aim
+from cellsense.inference.pick.learning import _likelihood, better_head, find_landing
+from cellsense.inference.pick.scorer import Scorer
+from cellsense.inference.pick.tiles import Attempts, cut_tile
+from cellsense.simulator.pick.scene import BinScene
 from tests.harness import cellsense, wait_for
 from tests.pick.cells import calibrated_pipeline, running_cell
 
@@ -112,7 +112,7 @@ async def test_only_reported_successes_and_failures_train_and_bare_floor_is_thin
 
 
 async def test_the_oldest_attempts_go_and_unreported_ones_push_out_no_lesson(tmp_path, monkeypatch):
-    monkeypatch.setattr("app.workflows.pick.attempts.KEPT_UNDECIDED", 10)
+    monkeypatch.setattr("cellsense.app.workflows.pick.attempts.KEPT_UNDECIDED", 10)
     state = State(tmp_path)
     await state.create(SCHEMA)
     log = AttemptLog(state, "pick", kept=20)

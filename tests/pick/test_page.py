@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 from playwright.async_api import expect
 
-from simulator.pick import cobot
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick import cobot
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from tests.browser.fixtures import visit
 from tests.pick.cells import running_cell
 

@@ -4,15 +4,15 @@ import cv2
 import numpy as np
 import pytest
 
-from app.workflows.pick.draft import Touch, Touches, draw_bin
-from inference.calibration.mapping import Mapping
-from inference.model import Model
-from inference.pick.bin import Outline
-from inference.pick.learning import find_landing
-from inference.pick.scorer import Scorer
-from inference.pick.tiles import Attempts
-from inference.pick.watch import Watch, keep_picture
-from inference.pictures import read_image
+from cellsense.app.workflows.pick.draft import Touch, Touches, draw_bin
+from cellsense.inference.calibration.mapping import Mapping
+from cellsense.inference.model import Model
+from cellsense.inference.pick.bin import Outline
+from cellsense.inference.pick.learning import find_landing
+from cellsense.inference.pick.scorer import Scorer
+from cellsense.inference.pick.tiles import Attempts
+from cellsense.inference.pick.watch import Watch, keep_picture
+from cellsense.inference.pictures import read_image
 from tests.harness import cellsense
 
 ARM_IN_BIN3 = np.array([(420, 500), (540, 560), (540, 960), (140, 960), (140, 720), (250, 590)], np.int32)

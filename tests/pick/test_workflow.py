@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from drivers.errors import InputError
-from drivers.jpeg import to_jpeg
-from simulator.pick import cobot
-from simulator.pick.scene import BIN_IN_BASE_MM, BinScene
-from simulator.pick.shapes import Shape
+from cellsense.core.errors import InputError
+from cellsense.core.jpeg import to_jpeg
+from cellsense.simulator.pick import cobot
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick.shapes import Shape
 from tests.pick.rig import calibrated_rig
 
 
@@ -24,7 +24,7 @@ async def rig(tmp_path):
 
 async def test_a_request_id_is_repeated_for_ten_seconds_only(rig, monkeypatch):
     async def pick_id_at(now_s):
-        monkeypatch.setattr("app.workflows.pick.cycle.time", SimpleNamespace(monotonic=lambda: now_s))
+        monkeypatch.setattr("cellsense.app.workflows.pick.cycle.time", SimpleNamespace(monotonic=lambda: now_s))
         return (await rig.ask("next", request_id=1)).pick_id
 
     assert [await pick_id_at(now_s) for now_s in (100, 105, 109.9, 110.1, 115)] == [1, 1, 1, 2, 2]
@@ -48,7 +48,7 @@ async def test_heights_outlast_a_restart_but_not_a_change_of_part_and_a_miss_tel
 
 
 async def test_a_picture_that_cannot_be_scored_is_a_fault(rig, monkeypatch):
-    monkeypatch.setattr("inference.pick.scorer.MAX_NETWORK_PIXELS", 100)
+    monkeypatch.setattr("cellsense.inference.pick.scorer.MAX_NETWORK_PIXELS", 100)
     reply = await rig.ask("next", request_id=1)
     assert (reply.status, reply.x_mm) == ("fault", None)
     assert "too large" in reply.detail

@@ -2,9 +2,9 @@ import shutil
 
 import pytest
 
-from inference.model import Model
-from inference.points.pipeline import PointsPipeline, PointsSettings
-from simulator.points.dataset import simulate
+from cellsense.inference.model import Model
+from cellsense.inference.points.pipeline import PointsPipeline, PointsSettings
+from cellsense.simulator.points.dataset import simulate
 
 
 @pytest.fixture(scope="session")

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from drivers.errors import InputError
-from inference.points.coco import Label, Labels, coco_document, find_pictures, read_coco
-from inference.points.sampling import candidate_frames, spread, worth_labelling
+from cellsense.core.errors import InputError
+from cellsense.inference.points.coco import Label, Labels, coco_document, find_pictures, read_coco
+from cellsense.inference.points.sampling import candidate_frames, spread, worth_labelling
 
 KEYPOINTS = np.array([[1.5, 2, 2], [3, 4, 1], [0, 0, 0]])
 FRAMES = [Label("a.jpg", 8, 6, KEYPOINTS), Label("b.jpg", 8, 6, KEYPOINTS, by_model=True), Label("c.jpg", 8, 6, None)]

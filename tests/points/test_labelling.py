@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 from playwright.async_api import expect
 
-from app.state import State
-from app.workflows.points.store import SCHEMA, Store, StoredFrame
-from inference.archives import pack
-from simulator.emulators.camera import CameraEmulator
-from simulator.points.scene import NAMES, ArmScene
+from cellsense.app.state import State
+from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame
+from cellsense.inference.archives import pack
+from cellsense.simulator.emulators.camera import CameraEmulator
+from cellsense.simulator.points.scene import NAMES, ArmScene
 from tests.browser.fixtures import visit
 from tests.harness import in_background, wait_for
 

@@ -5,14 +5,14 @@ import cv2
 import numpy as np
 import pytest
 
-from drivers.errors import InputError
-from drivers.samples import Frame
-from inference.model import Model
-from inference.points.locator import Locator, choose_peaks
-from inference.points.maps import take_peaks
-from inference.points.pipeline import PointsPipeline, PointsSettings
-from inference.points.smoothing import Smoother
-from simulator.points.scene import NAMES, ArmScene
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Frame
+from cellsense.inference.model import Model
+from cellsense.inference.points.locator import Locator, choose_peaks
+from cellsense.inference.points.maps import take_peaks
+from cellsense.inference.points.pipeline import PointsPipeline, PointsSettings
+from cellsense.inference.points.smoothing import Smoother
+from cellsense.simulator.points.scene import NAMES, ArmScene
 from tests.harness import cellsense
 
 SCENE = ArmScene(3)

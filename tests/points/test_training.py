@@ -6,19 +6,19 @@ import numpy as np
 import pytest
 import torch
 
-from drivers.errors import InputError
-from inference.model import Model
-from inference.points.locator import Locator
-from inference.points.placements import Placements
-from simulator.points.scene import ArmScene
-from training.points.adversary import MAX_SHARE, PATIENCE_EPOCHS, Schedule, capped
-from training.points.augment import Augmenter, Crops, Example, mirror_order
-from training.points.data import Dataset, Picture
-from training.points.evaluate import evaluate
-from training.points.losses import implausibility
-from training.points.scoring import Comparison, stacked_truth
-from training.points.self_labelling import self_label
-from training.points.train import train
+from cellsense.core.errors import InputError
+from cellsense.inference.model import Model
+from cellsense.inference.points.locator import Locator
+from cellsense.inference.points.placements import Placements
+from cellsense.simulator.points.scene import ArmScene
+from cellsense.training.points.adversary import MAX_SHARE, PATIENCE_EPOCHS, Schedule, capped
+from cellsense.training.points.augment import Augmenter, Crops, Example, mirror_order
+from cellsense.training.points.data import Dataset, Picture
+from cellsense.training.points.evaluate import evaluate
+from cellsense.training.points.losses import implausibility
+from cellsense.training.points.scoring import Comparison, stacked_truth
+from cellsense.training.points.self_labelling import self_label
+from cellsense.training.points.train import train
 
 
 def test_the_shipped_arm_model_holds_its_figures_where_colours_fail(arm_frames, tmp_path, capsys):

@@ -8,15 +8,15 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording, read_messages, read_samples, recorded_topics
-from drivers.samples import ImuSample
-from inference.cursor.files import TRUTH_TOPIC, read_imu, read_positions
-from inference.cursor.inertia import is_oriented
-from inference.model import DataCredit
-from inference.tables import Table
-from training.cursor.tablet import aligned
-from training.cursor.world import Floats, Positions
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording, read_messages, read_samples, recorded_topics
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.files import TRUTH_TOPIC, read_imu, read_positions
+from cellsense.inference.cursor.inertia import is_oriented
+from cellsense.inference.model import DataCredit
+from cellsense.inference.tables import Table
+from cellsense.training.cursor.tablet import aligned
+from cellsense.training.cursor.world import Floats, Positions
 
 SHORTEST_S = 5.0
 STILL_MM = 0.45  # a little above the jitter of motion capture

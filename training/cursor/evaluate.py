@@ -8,15 +8,15 @@ import torch
 import typer
 from matplotlib.figure import Figure
 
-from drivers.console import emit
-from inference.cursor.pipeline import CursorPipeline
-from inference.model import Model
-from training.cursor import filters
-from training.cursor.data import Take, read_takes
-from training.cursor.original import Gate, Original
-from training.cursor.scoring import errors, figures, track, with_fixes
-from training.cursor.world import Positions
-from training.options import Data, ModelFolder, Plots
+from cellsense.core.console import emit
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.model import Model
+from cellsense.training.cursor import filters
+from cellsense.training.cursor.data import Take, read_takes
+from cellsense.training.cursor.original import Gate, Original
+from cellsense.training.cursor.scoring import errors, figures, track, with_fixes
+from cellsense.training.cursor.world import Positions
+from cellsense.training.options import Data, ModelFolder, Plots
 
 FILTERS = {
     "frozen": filters.frozen,

@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from drivers.samples import ImuSample
-from training.cursor.scoring import FIX_NOISE_MM
-from training.cursor.world import Floats, Positions, world_acceleration
+from cellsense.drivers.samples import ImuSample
+from cellsense.training.cursor.scoring import FIX_NOISE_MM
+from cellsense.training.cursor.world import Floats, Positions, world_acceleration
 
 ORIGINAL_GATE_M_S2 = 0.013
 

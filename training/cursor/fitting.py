@@ -4,9 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.optim.lr_scheduler import LambdaLR
 
-from training.cursor.network import Memory, Tracker
-from training.cursor.streams import Batch, Lanes
-from training.report import Steps
+from cellsense.training.cursor.network import Memory, Tracker
+from cellsense.training.cursor.streams import Batch, Lanes
+from cellsense.training.report import Steps
 
 # Spans in steps (0.25 s, 1 s, 10 s), each with its weight and the error in m below which it no longer matters.
 SPANS = ((5, 0.3, 0.0003), (20, 1.5, 0.0005), (200, 1.5, 0.002))

@@ -16,7 +16,7 @@ import torch
 from torch import Tensor, nn
 from torch.onnx.utils import register_custom_op_symbolic
 
-from inference.cursor.inertia import DURATION, SPIN
+from cellsense.inference.cursor.inertia import DURATION, SPIN
 
 HIDDEN = 96
 POSITION, OFFSET, VELOCITY, BIAS, DRIFT = range(5)

@@ -7,10 +7,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drivers.console import progress
-from training.cursor.data import Take
-from training.cursor.filters import tanh_gate
-from training.cursor.world import Positions, poses, world_acceleration
+from cellsense.core.console import progress
+from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.filters import tanh_gate
+from cellsense.training.cursor.world import Positions, poses, world_acceleration
 
 Gate = Literal["tanh", "lstm"]
 WINDOW, BATCH = 200, 32

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.samples import ImuSample
-from inference.cursor.messages import CursorSettings
-from inference.cursor.pipeline import CursorPipeline
-from inference.model import Model
-from training.cursor.data import Take
-from training.cursor.world import Floats, Positions
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.messages import CursorSettings
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.model import Model
+from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.world import Floats, Positions
 
 WARM_UP_S = 2.0
 FIX_EVERY_S = 0.5

@@ -10,11 +10,11 @@ from scipy.ndimage import gaussian_filter1d, minimum_filter1d
 from scipy.signal import butter, lfilter
 from torch import Tensor
 
-from drivers.samples import ImuSample
-from inference.cursor.inertia import DURATION, LENGTHS, SPIN, STEP_SIZE, Integrator
-from training.cursor.data import Take
-from training.cursor.network import TURNING_RAD_S
-from training.cursor.world import Floats
+from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.inertia import DURATION, LENGTHS, SPIN, STEP_SIZE, Integrator
+from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.network import TURNING_RAD_S
+from cellsense.training.cursor.world import Floats
 
 REST_KEPT = 60  # steps kept at either end of a long rest; its middle teaches nothing new
 BACKWARD_SHARE = 0.3

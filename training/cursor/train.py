@@ -9,20 +9,20 @@ import numpy as np
 import torch
 import typer
 
-from drivers.errors import InputError
-from inference.cursor.inertia import STEP_SIZE
-from inference.cursor.pipeline import CursorPipeline
-from inference.cursor.tracker import MOTION_SIZE, NETWORK_FILE
-from inference.model import Card, Model
-from training.cursor.data import Take, read_takes
-from training.cursor.fitting import fit
-from training.cursor.network import STATE_SIZE, Tracker
-from training.cursor.scoring import errors, figures, track
-from training.cursor.streams import Lanes, varied_steps
-from training.cursor.uncertainty import fit_widening
-from training.export import export_onnx
-from training.options import Against, Data, Out
-from training.report import Steps, finish
+from cellsense.core.errors import InputError
+from cellsense.inference.cursor.inertia import STEP_SIZE
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.cursor.tracker import MOTION_SIZE, NETWORK_FILE
+from cellsense.inference.model import Card, Model
+from cellsense.training.cursor.data import Take, read_takes
+from cellsense.training.cursor.fitting import fit
+from cellsense.training.cursor.network import STATE_SIZE, Tracker
+from cellsense.training.cursor.scoring import errors, figures, track
+from cellsense.training.cursor.streams import Lanes, varied_steps
+from cellsense.training.cursor.uncertainty import fit_widening
+from cellsense.training.export import export_onnx
+from cellsense.training.options import Against, Data, Out
+from cellsense.training.report import Steps, finish
 
 WEIGHTS_FILE = "weights.npz"  # the same weights as the ONNX file's, by name, for training to go on from
 LANES, LANE_STEPS = 144, 350

@@ -3,13 +3,13 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from inference.cursor.messages import CursorSettings
-from inference.cursor.pipeline import CursorPipeline
-from inference.cursor.tracker import Widening
-from inference.model import Model
-from training.cursor.data import Take
-from training.cursor.scoring import spans
-from training.cursor.world import Floats
+from cellsense.inference.cursor.messages import CursorSettings
+from cellsense.inference.cursor.pipeline import CursorPipeline
+from cellsense.inference.cursor.tracker import Widening
+from cellsense.inference.model import Model
+from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.scoring import spans
+from cellsense.training.cursor.world import Floats
 
 SPAN_S = 10.0
 FLOOR_MM2 = 0.25  # the truth has an error too

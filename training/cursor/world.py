@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
-from drivers.samples import ImuSample
+from cellsense.drivers.samples import ImuSample
 
 Floats = NDArray[np.float64]
 Positions = NDArray[np.complex128]  # x + iy in mm, NaN where unseen

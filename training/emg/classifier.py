@@ -8,14 +8,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from inference.emg.classifiers import CLASSIFIER_FILE
-from inference.emg.extension import prompts_of
-from inference.emg.files import Hold
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, PLACEMENTS, ROTATIONS, Levels, Rows, levels_of
-from training.emg.descent import descend
-from training.emg.wearers import Wearers
-from training.export import export_onnx
-from training.report import Steps
+from cellsense.inference.emg.classifiers import CLASSIFIER_FILE
+from cellsense.inference.emg.extension import prompts_of
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.signal import (
+    CHANNELS,
+    INTENTS,
+    LEVELS,
+    NOISE_FLOOR,
+    PLACEMENTS,
+    ROTATIONS,
+    Levels,
+    Rows,
+    levels_of,
+)
+from cellsense.training.emg.descent import descend
+from cellsense.training.emg.wearers import Wearers
+from cellsense.training.export import export_onnx
+from cellsense.training.report import Steps
 
 WIDTH = 32
 BATCH = 128

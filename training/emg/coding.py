@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from inference.emg.signal import CHANNELS, LEVELS, WINDOW_ROWS
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, WINDOW_ROWS
 
 LAGS = (1, 2, 3, 5, 8)
 MEMORIES = (6, 20, 60, 400)  # time constants of running means, in rows

@@ -13,17 +13,17 @@ from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from inference.emg.adaptation import DEFAULT_EXTENSION, EXAMPLE_EVERY_ROWS, examples, with_profile
-from inference.emg.classifiers import open_classifier
-from inference.emg.extension import Extension
-from inference.emg.files import Hold
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.scoring import score_holds
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import INTENTS, ROWS_PER_S, Levels, levels_of
-from inference.model import Model
-from training.emg.memory import remembered
-from training.emg.wearers import Wearers, rounds_of, shuffled
+from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION, EXAMPLE_EVERY_ROWS, examples, with_profile
+from cellsense.inference.emg.classifiers import open_classifier
+from cellsense.inference.emg.extension import Extension
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.scoring import score_holds
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import INTENTS, ROWS_PER_S, Levels, levels_of
+from cellsense.inference.model import Model
+from cellsense.training.emg.memory import remembered
+from cellsense.training.emg.wearers import Wearers, rounds_of, shuffled
 
 AMOUNTS = {"1.5 s": (1, 1.5), "one hold": (1, 60.0), "three holds": (3, 60.0)}  # of each intent: holds, seconds
 NO_ADAPTATION = "no adaptation"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from training.report import Steps
+from cellsense.training.report import Steps
 
 
 def descend(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, rate: float, decay: float) -> None:

@@ -8,20 +8,20 @@ from typing import Annotated, Any
 import numpy as np
 import typer
 
-from drivers.console import emit
-from inference.emg.files import REACTION_S, Hold, Signal
-from inference.emg.generator import Generator
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.scoring import answers
-from inference.emg.settings import EmgSettings
-from inference.emg.signal import PLACEMENTS
-from inference.model import Model
-from training.emg.comparison import adapted_accuracies, compare
-from training.emg.forecasts import generated, real_windows, replayed, score_forecast, smoothed_noise
-from training.emg.plots import plot_comparison, plot_completions
-from training.emg.wearers import Wearers, all_holds, load_wearers, shuffled
-from training.options import Data, ModelFolder, Plots
-from training.report import Steps
+from cellsense.core.console import emit
+from cellsense.inference.emg.files import REACTION_S, Hold, Signal
+from cellsense.inference.emg.generator import Generator
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.scoring import answers
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.emg.signal import PLACEMENTS
+from cellsense.inference.model import Model
+from cellsense.training.emg.comparison import adapted_accuracies, compare
+from cellsense.training.emg.forecasts import generated, real_windows, replayed, score_forecast, smoothed_noise
+from cellsense.training.emg.plots import plot_comparison, plot_completions
+from cellsense.training.emg.wearers import Wearers, all_holds, load_wearers, shuffled
+from cellsense.training.options import Data, ModelFolder, Plots
+from cellsense.training.report import Steps
 
 
 def evaluate(

@@ -7,9 +7,18 @@ from numpy.typing import NDArray
 from scipy.ndimage import gaussian_filter1d
 from scipy.signal import lfilter
 
-from inference.emg.files import Hold
-from inference.emg.generator import Generator, Sampling
-from inference.emg.signal import CHANNELS, LEVELS, NEW_ROWS, PROMPT_ROWS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.signal import (
+    CHANNELS,
+    LEVELS,
+    NEW_ROWS,
+    PROMPT_ROWS,
+    ROWS_PER_S,
+    WINDOW_ROWS,
+    Intent,
+    Rows,
+)
 
 COMPLETIONS = 16
 REPLAYED_ROWS, PULL_ROWS = 35, 60  # the baselines at their best on the stroke recording

@@ -8,14 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from inference.emg.classifiers import MATCHER_FILE
-from inference.emg.memory import SPANS
-from inference.emg.signal import INTENTS
-from training.emg.descent import descend
-from training.emg.sessions import MOMENTS, draw_session, powers_of
-from training.emg.wearers import Wearers
-from training.export import export_onnx
-from training.report import Steps
+from cellsense.inference.emg.classifiers import MATCHER_FILE
+from cellsense.inference.emg.memory import SPANS
+from cellsense.inference.emg.signal import INTENTS
+from cellsense.training.emg.descent import descend
+from cellsense.training.emg.sessions import MOMENTS, draw_session, powers_of
+from cellsense.training.emg.wearers import Wearers
+from cellsense.training.export import export_onnx
+from cellsense.training.report import Steps
 
 WIDTH = 32
 BATCH = 384

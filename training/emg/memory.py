@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.signal import lfilter
 
-from inference.emg.memory import KEEP, means
-from inference.emg.signal import Levels
+from cellsense.inference.emg.memory import KEEP, means
+from cellsense.inference.emg.signal import Levels
 
 
 def remembered(levels: Levels, every: int = 1) -> Levels:

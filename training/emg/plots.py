@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from inference.emg.signal import INTENTS, PROMPT_ROWS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
-from training.emg.comparison import NO_ADAPTATION
-from training.emg.forecasts import Forecast
+from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
+from cellsense.training.emg.comparison import NO_ADAPTATION
+from cellsense.training.emg.forecasts import Forecast
 
 LABELS = {"none": "real only", "noise": "real + noise", "generated": "real + generated"}
 

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from inference.emg.extension import prompts_of
-from inference.emg.files import REACTION_S, Hold
-from inference.emg.profile import Profile, Values
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, ROWS_PER_S, Levels, Rows, levels_of
-from training.emg.memory import remembered
-from training.emg.windows import drift
+from cellsense.inference.emg.extension import prompts_of
+from cellsense.inference.emg.files import REACTION_S, Hold
+from cellsense.inference.emg.profile import Profile, Values
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, ROWS_PER_S, Levels, Rows, levels_of
+from cellsense.training.emg.memory import remembered
+from cellsense.training.emg.windows import drift
 
 EVERY_ROWS = 4
 STEPS_PER_S = ROWS_PER_S / EVERY_ROWS

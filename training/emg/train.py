@@ -8,26 +8,26 @@ import torch
 import typer
 from pydantic import ValidationError
 
-from drivers.errors import InputError
-from drivers.validation import explain
-from inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
-from inference.emg.files import Hold
-from inference.emg.generator import GENERATOR_FILE, Generator
-from inference.emg.parameters import Parameters, Size
-from inference.emg.pipeline import EmgPipeline
-from inference.emg.scoring import score_holds
-from inference.emg.settings import EmgSettings
-from inference.model import Card, DataCredit, Model
-from training.emg.classifier import fit_classifier, measure_variation
-from training.emg.comparison import adapted_accuracies
-from training.emg.descent import descend
-from training.emg.forecasts import generated, real_windows, score_forecast
-from training.emg.matcher import fit_matcher
-from training.emg.transformer import SHIPPED_SIZE, Transformer, export_generator
-from training.emg.wearers import Wearers, all_holds, hold_out, load_wearers, shuffled
-from training.emg.windows import NEEDED_ROWS, draw_windows, long_enough
-from training.options import Against, Data, Out
-from training.report import Steps, finish
+from cellsense.core.errors import InputError
+from cellsense.core.validation import explain
+from cellsense.inference.emg.classifiers import CLASSIFIER_FILE, MATCHER_FILE
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generator import GENERATOR_FILE, Generator
+from cellsense.inference.emg.parameters import Parameters, Size
+from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.scoring import score_holds
+from cellsense.inference.emg.settings import EmgSettings
+from cellsense.inference.model import Card, DataCredit, Model
+from cellsense.training.emg.classifier import fit_classifier, measure_variation
+from cellsense.training.emg.comparison import adapted_accuracies
+from cellsense.training.emg.descent import descend
+from cellsense.training.emg.forecasts import generated, real_windows, score_forecast
+from cellsense.training.emg.matcher import fit_matcher
+from cellsense.training.emg.transformer import SHIPPED_SIZE, Transformer, export_generator
+from cellsense.training.emg.wearers import Wearers, all_holds, hold_out, load_wearers, shuffled
+from cellsense.training.emg.windows import NEEDED_ROWS, draw_windows, long_enough
+from cellsense.training.options import Against, Data, Out
+from cellsense.training.report import Steps, finish
 
 BATCH = 8
 SCORED_WINDOWS, SCORED_COMPLETIONS = 24, 4

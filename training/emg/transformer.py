@@ -10,11 +10,11 @@ from onnxruntime.quantization import quantize_dynamic
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from inference.emg.generator import GENERATOR_FILE
-from inference.emg.parameters import Size
-from inference.emg.signal import CHANNELS, INTENTS, LEVELS, ROTATIONS, WINDOW_ROWS
-from training.emg.coding import Smooth, Tables
-from training.export import export_onnx
+from cellsense.inference.emg.generator import GENERATOR_FILE
+from cellsense.inference.emg.parameters import Size
+from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, ROTATIONS, WINDOW_ROWS
+from cellsense.training.emg.coding import Smooth, Tables
+from cellsense.training.export import export_onnx
 
 SHIPPED_SIZE = Size(layers=2, heads=2, width=64)
 ORIGINAL_SIZE = Size(layers=12, heads=8, width=256)

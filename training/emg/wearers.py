@@ -5,11 +5,11 @@ import re
 from collections import defaultdict
 from pathlib import Path
 
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording
-from inference.emg.cues import load_holds
-from inference.emg.files import Hold
-from inference.emg.signal import INTENTS, PROMPT_ROWS
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording
+from cellsense.inference.emg.cues import load_holds
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS
 
 Wearers = dict[str, list[Hold]]
 

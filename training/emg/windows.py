@@ -4,8 +4,16 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from inference.emg.files import Hold
-from inference.emg.signal import CHANNELS, INTENTS, PLACEMENTS, RECTIFIED_SAMPLES, WINDOW_ROWS, Rows, condition
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.signal import (
+    CHANNELS,
+    INTENTS,
+    PLACEMENTS,
+    RECTIFIED_SAMPLES,
+    WINDOW_ROWS,
+    Rows,
+    condition,
+)
 
 LEAD_ROWS = 36  # for the filters to settle
 NEEDED_ROWS = LEAD_ROWS + WINDOW_ROWS

@@ -18,8 +18,8 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler, normalize
 from sklearn.svm import SVR
 
-from inference.force.presses import Presses
-from training.force.scores import Vectors
+from cellsense.inference.force.presses import Presses
+from cellsense.training.force.scores import Vectors
 
 MAX_ROWS = 600  # neighbouring rows are near copies, and the kernel methods' cost grows with the cube
 RESTARTS = 8  # deep narrow networks often start dead

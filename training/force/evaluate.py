@@ -7,14 +7,14 @@ import numpy as np
 import typer
 from matplotlib.figure import Figure
 
-from drivers.console import emit
-from drivers.errors import InputError
-from inference.force.pipeline import ForcePipeline
-from inference.force.presses import Presses, read_trials
-from inference.model import Model
-from training.force.baselines import BASELINES, Baseline, run_baseline
-from training.force.scores import Vectors, angles_deg, held_out_folds, predict, score, score_stream
-from training.options import Data, ModelFolder, Plots
+from cellsense.core.console import emit
+from cellsense.core.errors import InputError
+from cellsense.inference.force.pipeline import ForcePipeline
+from cellsense.inference.force.presses import Presses, read_trials
+from cellsense.inference.model import Model
+from cellsense.training.force.baselines import BASELINES, Baseline, run_baseline
+from cellsense.training.force.scores import Vectors, angles_deg, held_out_folds, predict, score, score_stream
+from cellsense.training.options import Data, ModelFolder, Plots
 
 OURS = "CellSense"
 

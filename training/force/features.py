@@ -5,7 +5,7 @@ import torch
 from torch import Tensor, nn
 from torch.onnx.utils import register_custom_op_symbolic
 
-from inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
+from cellsense.inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
 
 LINEAR_UP_TO = 0.3  # counts of deformation a count of pressure; the electrode under the plate goes far beyond
 LEAST_PRESSURE_COUNTS = 10.0

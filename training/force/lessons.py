@@ -5,8 +5,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from inference.force.presses import MIRRORED, Presses
-from training.force.features import Changes, features
+from cellsense.inference.force.presses import MIRRORED, Presses
+from cellsense.training.force.features import Changes, features
 
 CROWD_REACH, CROWD_POWER = 0.12, 0.7
 # What the zero and the finger may differ by, from those in the data.

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import normalize, silu
 
-from inference.force.presses import Presses
-from training.force.features import GAINS, Changes, features, fixed_layer
-from training.force.lessons import Lessons
-from training.report import Steps
+from cellsense.inference.force.presses import Presses
+from cellsense.training.force.features import GAINS, Changes, features, fixed_layer
+from cellsense.training.force.lessons import Lessons
+from cellsense.training.report import Steps
 
 BATCH = 64
 WEIGHT_DECAY = 0.01

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.errors import InputError
-from inference.force.files import LabelledFrame
-from inference.force.pipeline import NO_DIRECTION, ForcePipeline, ForceSettings
-from inference.force.presses import Presses
-from inference.model import Model
+from cellsense.core.errors import InputError
+from cellsense.inference.force.files import LabelledFrame
+from cellsense.inference.force.pipeline import NO_DIRECTION, ForcePipeline, ForceSettings
+from cellsense.inference.force.presses import Presses
+from cellsense.inference.model import Model
 
 FOLDS = 5
 MIN_PRESSES = 3

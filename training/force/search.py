@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.console import emit
-from inference.force.presses import Presses
-from training.force.network import Direction, Members, Recipe, fit
-from training.force.scores import Vectors, held_out_folds, score
+from cellsense.core.console import emit
+from cellsense.inference.force.presses import Presses
+from cellsense.training.force.network import Direction, Members, Recipe, fit
+from cellsense.training.force.scores import Vectors, held_out_folds, score
 
 
 def held_out_directions(members: Members, presses: Presses) -> Vectors:

@@ -7,17 +7,17 @@ import numpy as np
 import torch
 import typer
 
-from inference.force.finger import Fingerprint
-from inference.force.network import NETWORK_FILE
-from inference.force.presses import Presses, read_trials
-from inference.force.rest import deformation
-from inference.model import Card, DataCredit, Model
-from training.export import export_onnx
-from training.force.network import Direction, Recipe, fit
-from training.force.scores import held_out_folds, predict, score
-from training.force.search import held_out_directions, search_grid
-from training.options import Against, Data, Out
-from training.report import finish
+from cellsense.inference.force.finger import Fingerprint
+from cellsense.inference.force.network import NETWORK_FILE
+from cellsense.inference.force.presses import Presses, read_trials
+from cellsense.inference.force.rest import deformation
+from cellsense.inference.model import Card, DataCredit, Model
+from cellsense.training.export import export_onnx
+from cellsense.training.force.network import Direction, Recipe, fit
+from cellsense.training.force.scores import held_out_folds, predict, score
+from cellsense.training.force.search import held_out_directions, search_grid
+from cellsense.training.options import Against, Data, Out
+from cellsense.training.report import finish
 
 ENSEMBLE = 6
 TOUCH_SHAPES = 8

@@ -8,11 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from drivers.errors import InputError
-from drivers.samples import Image
-from inference.pick.tiles import NETWORK_TILE_PX, Attempts, middle, shrink
-from inference.pictures import image_files, read_image
-from training.pick.network import STRIDE, WINDOW
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Image
+from cellsense.inference.pick.tiles import NETWORK_TILE_PX, Attempts, middle, shrink
+from cellsense.inference.pictures import image_files, read_image
+from cellsense.training.pick.network import STRIDE, WINDOW
 
 OVERSAMPLING = 2  # tiles are kept this much finer than the network sees them, so that turning does not blur them
 SCENE_SHRINKAGE = 2

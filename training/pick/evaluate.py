@@ -9,14 +9,14 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
-from drivers.console import emit
-from inference.model import Model
-from inference.pick.learning import find_landing
-from inference.pick.pipeline import PickPipeline
-from inference.pick.scorer import Scorer
-from inference.pick.tiles import Attempts, cut_tile, middle
-from training.options import Data, ModelFolder, Plots
-from training.pick.metrics import ranking
+from cellsense.core.console import emit
+from cellsense.inference.model import Model
+from cellsense.inference.pick.learning import find_landing
+from cellsense.inference.pick.pipeline import PickPipeline
+from cellsense.inference.pick.scorer import Scorer
+from cellsense.inference.pick.tiles import Attempts, cut_tile, middle
+from cellsense.training.options import Data, ModelFolder, Plots
+from cellsense.training.pick.metrics import ranking
 
 
 def evaluate(
@@ -41,7 +41,7 @@ def evaluate(
     landing = find_landing(scorer, attempts)
     methods["ours, at the landing found"] = scorer.score_tiles(attempts.tiles, landing.offset_px)
     if original:
-        from training.pick.fitting import original_scores  # torch takes seconds to import
+        from cellsense.training.pick.fitting import original_scores  # torch takes seconds to import
 
         methods["original network"] = original_scores(Attempts.read([original]), attempts, epochs)
     emit({"method": "random", "auc": 0.5, "best_tenth": round(float(attempts.success.mean()), 4)})

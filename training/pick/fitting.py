@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from inference.pick.tiles import Attempts
-from training.pick.data import SceneBatches, TileBatches
-from training.pick.network import FEATURES, ORIGINAL_TILE_PX, PickNetwork, original_network
-from training.report import Steps
+from cellsense.inference.pick.tiles import Attempts
+from cellsense.training.pick.data import SceneBatches, TileBatches
+from cellsense.training.pick.network import FEATURES, ORIGINAL_TILE_PX, PickNetwork, original_network
+from cellsense.training.report import Steps
 
 CROPS = 4
 SIDE_TASK_WEIGHT = 0.15

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from drivers.errors import InputError
+from cellsense.core.errors import InputError
 
 
 def ranking(scores: NDArray[np.float64], success: NDArray[np.bool_]) -> dict[str, float]:

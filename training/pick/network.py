@@ -7,9 +7,9 @@ import torch
 from onnx import numpy_helper
 from torch import Tensor, nn
 
-from drivers.errors import InputError
-from inference.pick.scorer import MODEL_FILE
-from training.export import export_onnx
+from cellsense.core.errors import InputError
+from cellsense.inference.pick.scorer import MODEL_FILE
+from cellsense.training.export import export_onnx
 
 WINDOW = 40
 STRIDE = 4

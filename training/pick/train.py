@@ -8,17 +8,17 @@ import numpy as np
 import torch
 import typer
 
-from drivers.errors import InputError
-from inference.model import Card, DataCredit, Model
-from inference.pick.learning import MIN_OF_EACH, find_landing, teachable
-from inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, MODEL_FILE, Parameters, Scorer
-from inference.pick.tiles import Attempts
-from training.options import Against, Data, Out
-from training.pick.data import SceneBatches, TileBatches, held_out
-from training.pick.fitting import Fitter
-from training.pick.metrics import ranking
-from training.pick.network import STRIDE, WINDOW, PickNetwork
-from training.report import finish
+from cellsense.core.errors import InputError
+from cellsense.inference.model import Card, DataCredit, Model
+from cellsense.inference.pick.learning import MIN_OF_EACH, find_landing, teachable
+from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, MODEL_FILE, Parameters, Scorer
+from cellsense.inference.pick.tiles import Attempts
+from cellsense.training.options import Against, Data, Out
+from cellsense.training.pick.data import SceneBatches, TileBatches, held_out
+from cellsense.training.pick.fitting import Fitter
+from cellsense.training.pick.metrics import ranking
+from cellsense.training.pick.network import STRIDE, WINDOW, PickNetwork
+from cellsense.training.report import finish
 
 SIMULATED = DataCredit(
     name="Simulated bins", source="cellsense simulate pick", licence="CellSense's own", simulated=True

@@ -7,8 +7,8 @@ from typing import cast
 import cv2
 import numpy as np
 
-from drivers.samples import Image
-from inference.points.maps import Flags, Floats, crop, turn
+from cellsense.drivers.samples import Image
+from cellsense.inference.points.maps import Flags, Floats, crop, turn
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 SIDES = {"left": "right", "right": "left"}

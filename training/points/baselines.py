@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from drivers.samples import Image
-from inference.points.maps import Floats
-from training.points.data import Picture
-from training.points.scoring import stacked_truth
+from cellsense.drivers.samples import Image
+from cellsense.inference.points.maps import Floats
+from cellsense.training.points.data import Picture
+from cellsense.training.points.scoring import stacked_truth
 
 COLOUR_LIMIT = 3.5  # standard deviations
 SIZE_SAMPLES = 30

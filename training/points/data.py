@@ -6,15 +6,15 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.errors import InputError
-from drivers.recording.reader import is_recording, read_samples
-from drivers.samples import Frame, Image
-from inference.model import DataCredit
-from inference.pictures import read_image
-from inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, read_coco
-from inference.points.maps import Flags, Floats, rescale, working_picture
-from inference.points.sampling import candidate_frames, spread
-from training.points.augment import Example
+from cellsense.core.errors import InputError
+from cellsense.drivers.recording.reader import is_recording, read_samples
+from cellsense.drivers.samples import Frame, Image
+from cellsense.inference.model import DataCredit
+from cellsense.inference.pictures import read_image
+from cellsense.inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, read_coco
+from cellsense.inference.points.maps import Flags, Floats, rescale, working_picture
+from cellsense.inference.points.sampling import candidate_frames, spread
+from cellsense.training.points.augment import Example
 
 MAX_UNLABELLED = 200  # from each source
 HELD_OUT_EVERY = 10

@@ -5,15 +5,15 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-from drivers.console import emit
-from inference.model import Model
-from inference.points.locator import Locator
-from inference.points.maps import Floats
-from inference.points.pipeline import PointsPipeline
-from training.options import Data, ModelFolder, Plots
-from training.points.baselines import colour_threshold, mean_position
-from training.points.data import Dataset, Picture
-from training.points.scoring import Comparison, placement_scores
+from cellsense.core.console import emit
+from cellsense.inference.model import Model
+from cellsense.inference.points.locator import Locator
+from cellsense.inference.points.maps import Floats
+from cellsense.inference.points.pipeline import PointsPipeline
+from cellsense.training.options import Data, ModelFolder, Plots
+from cellsense.training.points.baselines import colour_threshold, mean_position
+from cellsense.training.points.data import Dataset, Picture
+from cellsense.training.points.scoring import Comparison, placement_scores
 
 
 def evaluate(data: Data, model: ModelFolder = None, plots: Plots = Path("evaluation")) -> None:

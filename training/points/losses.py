@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inference.points.placements import MIN_POINTS, Placements
+from cellsense.inference.points.placements import MIN_POINTS, Placements
 
 SPOT_CELLS = 1.4  # the standard deviation of an ideal spot
 

@@ -6,11 +6,11 @@ from typing import Any, cast
 
 import numpy as np
 
-from drivers.errors import InputError
-from inference.points.locator import Locator
-from inference.points.maps import Flags, Floats
-from inference.points.placements import Placements
-from training.points.data import Picture
+from cellsense.core.errors import InputError
+from cellsense.inference.points.locator import Locator
+from cellsense.inference.points.maps import Flags, Floats
+from cellsense.inference.points.placements import Placements
+from cellsense.training.points.data import Picture
 
 DISPLACEMENT = (0.1, 0.4)  # of the distance between the subject's two farthest points
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from inference.points.coco import as_keypoints
-from inference.points.locator import Locator
-from inference.points.maps import Flags, Floats
-from training.points.data import Picture
-from training.report import Steps
+from cellsense.inference.points.coco import as_keypoints
+from cellsense.inference.points.locator import Locator
+from cellsense.inference.points.maps import Flags, Floats
+from cellsense.training.points.data import Picture
+from cellsense.training.report import Steps
 
 AGREEMENT_PX = 2.0  # at the working size
 GAMMAS = (1.0, 0.8, 1.25)  # each with another quarter turn

@@ -7,20 +7,20 @@ import orjson
 import torch
 import typer
 
-from drivers.errors import InputError
-from inference.model import Card, DataCredit, Model
-from inference.points.coco import Labels, coco_document
-from inference.points.locator import FINDER_FILE, REFINER_FILE, Locator, Parameters, PlacementParameters
-from inference.points.maps import CROP_PX
-from inference.points.placements import Placements
-from training.export import export_onnx
-from training.options import Against, Data, Out
-from training.points.augment import mirror_order
-from training.points.data import Dataset, Picture, hold_out
-from training.points.scoring import Comparison, stacked_truth
-from training.points.self_labelling import self_label
-from training.points.trainer import FINDER, REFINER, Trainer
-from training.report import finish
+from cellsense.core.errors import InputError
+from cellsense.inference.model import Card, DataCredit, Model
+from cellsense.inference.points.coco import Labels, coco_document
+from cellsense.inference.points.locator import FINDER_FILE, REFINER_FILE, Locator, Parameters, PlacementParameters
+from cellsense.inference.points.maps import CROP_PX
+from cellsense.inference.points.placements import Placements
+from cellsense.training.export import export_onnx
+from cellsense.training.options import Against, Data, Out
+from cellsense.training.points.augment import mirror_order
+from cellsense.training.points.data import Dataset, Picture, hold_out
+from cellsense.training.points.scoring import Comparison, stacked_truth
+from cellsense.training.points.self_labelling import self_label
+from cellsense.training.points.trainer import FINDER, REFINER, Trainer
+from cellsense.training.report import finish
 
 MIN_FRAMES = 3
 SELF_LABEL_AT = 0.6  # of the schedule

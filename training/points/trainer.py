@@ -6,15 +6,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from inference.points.maps import CROP_PX, Floats, halved, rescale
-from inference.points.placements import Placements
-from training.points import losses
-from training.points.adversary import Adversary
-from training.points.augment import Augmenter, Crops, Example
-from training.points.data import Picture
-from training.points.network import STRIDE, UNet
-from training.points.optimiser import Optimiser
-from training.report import Steps
+from cellsense.inference.points.maps import CROP_PX, Floats, halved, rescale
+from cellsense.inference.points.placements import Placements
+from cellsense.training.points import losses
+from cellsense.training.points.adversary import Adversary
+from cellsense.training.points.augment import Augmenter, Crops, Example
+from cellsense.training.points.data import Picture
+from cellsense.training.points.network import STRIDE, UNet
+from cellsense.training.points.optimiser import Optimiser
+from cellsense.training.report import Steps
 
 EDGE_CELLS = 2  # a spot nearer to the crop's edge is cut off, and its centre of mass with it
 PLACEMENT_WEIGHT = 0.2

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from app.cell import Cell
-from app.hub import Topic
-from app.links.modbus.handshake import Handshake, Handshakes
-from app.links.modbus.registers import (
+from cellsense.app.cell import Cell
+from cellsense.app.hub import Topic
+from cellsense.app.links.modbus.handshake import Handshake, Handshakes
+from cellsense.app.links.modbus.registers import (
     FIRST_BLOCKS,
     MAP_VERSION,
     MAX_ITEMS,
@@ -18,8 +18,8 @@ from app.links.modbus.registers import (
     SYSTEM_RECORD,
     Plan,
 )
-from app.links.settings import ModbusSettings
-from drivers.errors import InputError
+from cellsense.app.links.settings import ModbusSettings
+from cellsense.core.errors import InputError
 
 HELD_FOR_S = 0.25
 

@@ -6,13 +6,13 @@ import sqlite3
 import time
 from collections.abc import Sequence
 
-from app.cell import Cell
-from app.links.calls import call_as_controller
-from app.links.codes import Status
-from app.links.layouts import CALLS, REQUEST_ID
-from app.links.modbus.registers import Mailbox, given_flag
-from app.links.settings import WordOrder
-from inference.pipeline import Fields
+from cellsense.app.cell import Cell
+from cellsense.app.links.calls import call_as_controller
+from cellsense.app.links.codes import Status
+from cellsense.app.links.layouts import CALLS, REQUEST_ID
+from cellsense.app.links.modbus.registers import Mailbox, given_flag
+from cellsense.app.links.settings import WordOrder
+from cellsense.inference.pipeline import Fields
 
 log = logging.getLogger(__name__)
 

@@ -4,8 +4,8 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from app.links.layouts import CALLS, HEADER, REQUEST_ID, RESULTS, STATUS, Value, Values, real
-from app.links.settings import WordOrder
+from cellsense.app.links.layouts import CALLS, HEADER, REQUEST_ID, RESULTS, STATUS, Value, Values, real
+from cellsense.app.links.settings import WordOrder
 
 MAP_VERSION = 1
 ORDER_CHECK = 229.01

@@ -10,10 +10,10 @@ from pymodbus.exceptions import ModbusIOException
 from pymodbus.framer.base import FramerSocket
 from pymodbus.pdu import ModbusPdu, PDUexception
 
-from app.cell import Cell
-from app.links.listener import Client, Hangup, Listener
-from app.links.modbus.bank import Bank, Held, Section
-from app.links.settings import ModbusSettings
+from cellsense.app.cell import Cell
+from cellsense.app.links.listener import Client, Hangup, Listener
+from cellsense.app.links.modbus.bank import Bank, Held, Section
+from cellsense.app.links.settings import ModbusSettings
 
 PREFIX = struct.Struct(">HHH")  # transaction, protocol, length
 MAX_LENGTH = 254

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from drivers.commands import Message
-from inference.cursor.messages import Millimetres, Seconds
+from cellsense.core.commands import Message
+from cellsense.inference.cursor.messages import Millimetres, Seconds
 
 Pixel = Annotated[float, Field(ge=-100_000, le=100_000)]
 

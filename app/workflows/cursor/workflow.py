@@ -3,18 +3,18 @@
 import time
 from typing import TYPE_CHECKING, Any
 
-from app.workflows import base
-from app.workflows.cursor.advice import calibration_steps
-from app.workflows.cursor.messages import CameraFit, Spots, Trace
-from drivers.bno055.driver import Bno055Driver, Offsets
-from drivers.commands import Done, Empty, NotFound, Refused, command
-from drivers.errors import InputError
-from inference.cursor.files import TRUTH_TOPIC
-from inference.cursor.messages import CameraMapping, Fix, FixReply
+from cellsense.app.workflows import base
+from cellsense.app.workflows.cursor.advice import calibration_steps
+from cellsense.app.workflows.cursor.messages import CameraFit, Spots, Trace
+from cellsense.core.commands import Done, Empty, NotFound, Refused, command
+from cellsense.core.errors import InputError
+from cellsense.drivers.bno055.driver import Bno055Driver, Offsets
+from cellsense.inference.cursor.files import TRUTH_TOPIC
+from cellsense.inference.cursor.messages import CameraMapping, Fix, FixReply
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.base import Runner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 WORST_SPOT_MM = 5.0
 
@@ -139,7 +139,8 @@ class Workflow(base.Workflow):
 
 
 def _fit_camera(request: Spots) -> tuple[dict[str, Any], float]:
-    from inference.calibration.mapping import fit_plane  # OpenCV is slow to import, and only a camera needs it
+    # OpenCV is slow to import, and only a camera needs it
+    from cellsense.inference.calibration.mapping import fit_plane
 
     pixels, places = [spot.pixel for spot in request.spots], [(spot.x_mm, spot.y_mm) for spot in request.spots]
     mapping = fit_plane(pixels, places)

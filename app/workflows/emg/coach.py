@@ -6,16 +6,16 @@ from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from app.dispatch import describe
-from app.hub import Topic
-from app.workflows.emg.messages import Cues
-from drivers.commands import Refused
-from drivers.samples import EmgSample
-from inference.emg.cues import cued_holds
-from inference.emg.files import Hold
-from inference.emg.scoring import Confusion
-from inference.emg.signal import Intent
-from inference.pipeline import Fields
+from cellsense.app.dispatch import describe
+from cellsense.app.hub import Topic
+from cellsense.app.workflows.emg.messages import Cues
+from cellsense.core.commands import Refused
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.cues import cued_holds
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.scoring import Confusion
+from cellsense.inference.emg.signal import Intent
+from cellsense.inference.pipeline import Fields
 
 CHANGE_S = 1.2  # to read the cue and move the hand
 

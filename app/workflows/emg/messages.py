@@ -4,14 +4,14 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from app.names import FolderName
-from drivers.commands import Message
-from inference.emg.adaptation import DEFAULT_EXTENSION, Adapted
-from inference.emg.extension import Extension
-from inference.emg.generated import Completed
-from inference.emg.generator import Seed, Temperature, TopK
-from inference.emg.scoring import Confusion
-from inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS, Intent
+from cellsense.app.names import FolderName
+from cellsense.core.commands import Message
+from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION, Adapted
+from cellsense.inference.emg.extension import Extension
+from cellsense.inference.emg.generated import Completed
+from cellsense.inference.emg.generator import Seed, Temperature, TopK
+from cellsense.inference.emg.scoring import Confusion
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS, Intent
 
 Row = Annotated[list[Annotated[int, Field(ge=0, lt=LEVELS)]], Field(min_length=CHANNELS, max_length=CHANNELS)]
 

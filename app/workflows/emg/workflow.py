@@ -11,9 +11,9 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from app.workflows import base
-from app.workflows.emg.coach import Coach
-from app.workflows.emg.messages import (
+from cellsense.app.workflows import base
+from cellsense.app.workflows.emg.coach import Coach
+from cellsense.app.workflows.emg.messages import (
     Cues,
     CueWearer,
     Fitted,
@@ -23,17 +23,17 @@ from app.workflows.emg.messages import (
     NewWearer,
     UploadedCues,
 )
-from drivers.commands import Done, Empty, Refused, command
-from inference.emg.adaptation import adapt
-from inference.emg.cues import csv_lines, load_holds
-from inference.emg.files import Hold
-from inference.emg.generated import Prompt
-from inference.emg.signal import INTENTS, PROMPT_ROWS
-from inference.pipeline import Fields
+from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.inference.emg.adaptation import adapt
+from cellsense.inference.emg.cues import csv_lines, load_holds
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generated import Prompt
+from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS
+from cellsense.inference.pipeline import Fields
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.base import Runner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 CHECK_HOLD_S = 1.5
 WANTED_EVERY_S = 0.1

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from app.workflows.force.poses import Array, to_turns
-from drivers.commands import Message, Refused
+from cellsense.app.workflows.force.poses import Array, to_turns
+from cellsense.core.commands import Message, Refused
 
 STEADY_DEG = 6.0
 ALLOWED_DEG = 20.0  # a hand lays a plate no better, and a wrong offset is usually off by 90

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from drivers.commands import Message
+from cellsense.core.commands import Message
 
 RINGS, RING_DEG, SECTORS = 5, 15, 8
 

@@ -2,11 +2,11 @@
 
 import time
 
-from app.workflows.force.poses import Rig
-from drivers.reconnect import Reconnecting
-from drivers.ros.bridge import DEADLINE_S, Rosbridge
-from drivers.ros.messages import PoseStamped, is_rotation, parse
-from inference.force.pipeline import TrackerSettings
+from cellsense.app.workflows.force.poses import Rig
+from cellsense.core.reconnect import Reconnecting
+from cellsense.drivers.ros.bridge import DEADLINE_S, Rosbridge
+from cellsense.drivers.ros.messages import PoseStamped, is_rotation, parse
+from cellsense.inference.force.pipeline import TrackerSettings
 
 
 class Tracker(Reconnecting):

@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from app.workflows import base
-from app.workflows.force.mount import GuidedPress, MountCheck, MountChecker
-from app.workflows.force.poses import Rig
-from app.workflows.force.tally import Tally
-from app.workflows.force.tracker import Tracker
-from drivers.commands import Done, Empty, Message, Refused, command
-from drivers.ros.messages import is_rotation
-from drivers.samples import TactileFrame
-from inference.force.pipeline import FingerReport, ForcePipeline
-from inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
+from cellsense.app.workflows import base
+from cellsense.app.workflows.force.mount import GuidedPress, MountCheck, MountChecker
+from cellsense.app.workflows.force.poses import Rig
+from cellsense.app.workflows.force.tally import Tally
+from cellsense.app.workflows.force.tracker import Tracker
+from cellsense.core.commands import Done, Empty, Message, Refused, command
+from cellsense.drivers.ros.messages import is_rotation
+from cellsense.drivers.samples import TactileFrame
+from cellsense.inference.force.pipeline import FingerReport, ForcePipeline
+from cellsense.inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.base import Runner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 TICK_S = 0.05
 IDLE_TICK_S = 0.25

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from itertools import count, takewhile
 from typing import Any
 
-from app.state import State
-from app.workflows.pick.messages import OutcomeRequest
-from drivers.commands import NotFound
-from inference.pick.choice import Aim
+from cellsense.app.state import State
+from cellsense.app.workflows.pick.messages import OutcomeRequest
+from cellsense.core.commands import NotFound
+from cellsense.inference.pick.choice import Aim
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS pick_attempts (

@@ -7,16 +7,16 @@ from base64 import b64encode
 from collections import deque
 from dataclasses import dataclass
 
-from app.workflows.pick.attempts import Report, Row
-from app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
-from app.workflows.pick.station import Station
-from app.workflows.pick.teacher import Teacher
-from app.workflows.pick.wizard import Wizard
-from drivers.commands import Refused, command
-from drivers.errors import InputError
-from inference.pick.bin import Descent
-from inference.pick.choice import Aim, Failure, Obstacle, Way, choose
-from inference.pick.heights import KEPT_CONTACTS, Contact, Contacts
+from cellsense.app.workflows.pick.attempts import Report, Row
+from cellsense.app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
+from cellsense.app.workflows.pick.station import Station
+from cellsense.app.workflows.pick.teacher import Teacher
+from cellsense.app.workflows.pick.wizard import Wizard
+from cellsense.core.commands import Refused, command
+from cellsense.core.errors import InputError
+from cellsense.inference.pick.bin import Descent
+from cellsense.inference.pick.choice import Aim, Failure, Obstacle, Way, choose
+from cellsense.inference.pick.heights import KEPT_CONTACTS, Contact, Contacts
 
 REPEATABLE_FOR_S = 10.0  # a restarted robot program counts from 1 again, and must not get an old answer
 AVOIDED_SPOTS = 48

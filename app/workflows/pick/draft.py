@@ -3,12 +3,12 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
-from drivers.commands import Message
-from drivers.errors import InputError
-from inference.calibration.lens import Lens, Points, coverage, fit_lens, parse_board
-from inference.calibration.mapping import Mapping, fit_camera, require_spread
-from inference.pick.bin import Bin, Descent, Millimetres, Outline, Pixel
-from inference.pick.watch import Watch
+from cellsense.core.commands import Message
+from cellsense.core.errors import InputError
+from cellsense.inference.calibration.lens import Lens, Points, coverage, fit_lens, parse_board
+from cellsense.inference.calibration.mapping import Mapping, fit_camera, require_spread
+from cellsense.inference.pick.bin import Bin, Descent, Millimetres, Outline, Pixel
+from cellsense.inference.pick.watch import Watch
 
 MAX_VIEWS = 40
 MAX_RESIDUAL_MM = 4.0

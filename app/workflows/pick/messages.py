@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from drivers.commands import Message
-from inference.pick.bin import Millimetres
+from cellsense.core.commands import Message
+from cellsense.inference.pick.bin import Millimetres
 
 Identifier = Annotated[int, Field(ge=0, le=2**31 - 1)]
 PickStatus = Literal["ok", "uncalibrated", "blocked", "empty", "stale", "stopped", "fault"]

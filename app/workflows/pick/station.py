@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated
 
 from pydantic import BaseModel, Field
 
-from app.names import FolderName
-from app.workflows.pick.attempts import AttemptLog
-from drivers.commands import Message
-from inference.pick.bin import Bin
-from inference.pick.pipeline import Setup
-from inference.pick.scorer import Head
+from cellsense.app.names import FolderName
+from cellsense.app.workflows.pick.attempts import AttemptLog
+from cellsense.core.commands import Message
+from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.pipeline import Setup
+from cellsense.inference.pick.scorer import Head
 
 if TYPE_CHECKING:
-    from app.runners.frames import FrameRunner
+    from cellsense.app.runners.frames import FrameRunner
 
 FIRST_PART = "default"
 

@@ -7,16 +7,16 @@ from contextlib import suppress
 
 import numpy as np
 
-from app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
-from app.workflows.pick.station import Station, Stored
-from drivers.commands import Done, Empty, Message, Refused, command
-from drivers.jpeg import from_jpeg
-from inference.model import Model
-from inference.pick.bin import Bin
-from inference.pick.choice import Way
-from inference.pick.learning import Landing, better_head, find_landing, teachable
-from inference.pick.scorer import Head, Scorer
-from inference.pick.tiles import Attempts
+from cellsense.app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
+from cellsense.app.workflows.pick.station import Station, Stored
+from cellsense.core.commands import Done, Empty, Message, Refused, command
+from cellsense.core.jpeg import from_jpeg
+from cellsense.inference.model import Model
+from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.choice import Way
+from cellsense.inference.pick.learning import Landing, better_head, find_landing, teachable
+from cellsense.inference.pick.scorer import Head, Scorer
+from cellsense.inference.pick.tiles import Attempts
 
 LESSONS = 1500  # the head learns from this many of the latest attempts
 RATE_OVER = 50

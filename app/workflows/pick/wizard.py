@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from app.workflows.pick.draft import (
+from cellsense.app.workflows.pick.draft import (
     MAX_VIEWS,
     Draft,
     Hover,
@@ -20,15 +20,15 @@ from app.workflows.pick.draft import (
     place_camera,
     study_lens,
 )
-from app.workflows.pick.station import Station
-from app.workflows.pick.teacher import Teacher
-from drivers.commands import Empty, Message, NotFound, Refused, command
-from drivers.errors import InputError
-from drivers.samples import Image
-from inference.calibration.lens import find_board, parse_board
-from inference.pick.bin import Descent, Outline, Pixel
-from inference.pick.watch import keep_picture
-from inference.pictures import read_image, size_of
+from cellsense.app.workflows.pick.station import Station
+from cellsense.app.workflows.pick.teacher import Teacher
+from cellsense.core.commands import Empty, Message, NotFound, Refused, command
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.lens import find_board, parse_board
+from cellsense.inference.pick.bin import Descent, Outline, Pixel
+from cellsense.inference.pick.watch import keep_picture
+from cellsense.inference.pictures import read_image, size_of
 
 SAME_VIEW_PX = 8
 DRIFTING = {"correction_mm"}  # what changes in a live calibration

@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from app.names import FolderName
-from app.transfers import Download
-from app.workflows import base
-from app.workflows.pick.attempts import SCHEMA, Row
-from app.workflows.pick.cycle import OBSTACLES, Cycle
-from app.workflows.pick.messages import Identifier, PickResult
-from app.workflows.pick.station import Part, PartFacts, Station
-from app.workflows.pick.teacher import Teacher, as_attempts
-from app.workflows.pick.wizard import Wizard
-from drivers.commands import Done, Empty, Message, NotFound, Refused, command
+from cellsense.app.names import FolderName
+from cellsense.app.transfers import Download
+from cellsense.app.workflows import base
+from cellsense.app.workflows.pick.attempts import SCHEMA, Row
+from cellsense.app.workflows.pick.cycle import OBSTACLES, Cycle
+from cellsense.app.workflows.pick.messages import Identifier, PickResult
+from cellsense.app.workflows.pick.station import Part, PartFacts, Station
+from cellsense.app.workflows.pick.teacher import Teacher, as_attempts
+from cellsense.app.workflows.pick.wizard import Wizard
+from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
 
 if TYPE_CHECKING:
-    from app.cell import Cell
-    from app.runners.frames import FrameRunner
+    from cellsense.app.cell import Cell
+    from cellsense.app.runners.frames import FrameRunner
 
 MAX_PARTS = 200
 TRAINED_ATTEMPTS = 10_000

@@ -8,15 +8,15 @@ from pathlib import Path
 import numpy as np
 import orjson
 
-from app.files import write_atomically
-from app.workflows.points.messages import MAX_FRAMES, Mark, Marks
-from app.workflows.points.store import MARKS, StoredFrame, marks_named
-from drivers.errors import InputError
-from drivers.jpeg import from_jpeg, to_jpeg
-from drivers.samples import Image
-from inference.archives import pack, unpack
-from inference.pictures import IMAGE_SUFFIXES, read_image
-from inference.points.coco import (
+from cellsense.app.files import write_atomically
+from cellsense.app.workflows.points.messages import MAX_FRAMES, Mark, Marks
+from cellsense.app.workflows.points.store import MARKS, StoredFrame, marks_named
+from cellsense.core.errors import InputError
+from cellsense.core.jpeg import from_jpeg, to_jpeg
+from cellsense.drivers.samples import Image
+from cellsense.inference.archives import pack, unpack
+from cellsense.inference.pictures import IMAGE_SUFFIXES, read_image
+from cellsense.inference.points.coco import (
     ANNOTATIONS,
     Label,
     Labels,
@@ -26,9 +26,9 @@ from inference.points.coco import (
     from_keypoints,
     read_coco,
 )
-from inference.points.maps import Floats
-from inference.points.pipeline import PointsPipeline
-from inference.points.sampling import candidate_frames, doubt, spread, thumbnail
+from cellsense.inference.points.maps import Floats
+from cellsense.inference.points.pipeline import PointsPipeline
+from cellsense.inference.points.sampling import candidate_frames, doubt, spread, thumbnail
 
 QUALITY = 95
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg"}

@@ -4,8 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from drivers.commands import Message
-from inference.points.coco import MAX_POINTS, Name, Names, Pixels
+from cellsense.core.commands import Message
+from cellsense.inference.points.coco import MAX_POINTS, Name, Names, Pixels
 
 MAX_FRAMES = 2000
 

@@ -8,9 +8,9 @@ from typing import Any
 import orjson
 from pydantic import TypeAdapter
 
-from app.state import State
-from app.workflows.points.messages import MAX_FRAMES, Added, FrameState, Marks
-from drivers.commands import NotFound, Refused
+from cellsense.app.state import State
+from cellsense.app.workflows.points.messages import MAX_FRAMES, Added, FrameState, Marks
+from cellsense.core.commands import NotFound, Refused
 
 SCHEMA = """
 CREATE TABLE IF NOT EXISTS point_frames (

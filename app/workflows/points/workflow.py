@@ -9,10 +9,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from app.transfers import Download
-from app.workflows import base
-from app.workflows.points import exchange
-from app.workflows.points.messages import (
+from cellsense.app.transfers import Download
+from cellsense.app.workflows import base
+from cellsense.app.workflows.points import exchange
+from cellsense.app.workflows.points.messages import (
     Added,
     Collection,
     FrameDetail,
@@ -25,10 +25,10 @@ from app.workflows.points.messages import (
     PointNames,
     Skipped,
 )
-from app.workflows.points.store import SCHEMA, Store, StoredFrame, marks_named
-from drivers.commands import Done, Empty, Refused, command
-from drivers.errors import InputError
-from inference.points.sampling import worth_labelling
+from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame, marks_named
+from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.core.errors import InputError
+from cellsense.inference.points.sampling import worth_labelling
 
 CHECK_EVERY_S = 0.5
 LEFT_TO_THE_CAMERA_S = 0.05  # between stored frames, so that live tracking keeps most of the worker

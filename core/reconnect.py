@@ -4,7 +4,7 @@ import asyncio
 import logging
 from abc import ABC, abstractmethod
 
-from drivers.errors import DeviceError
+from cellsense.core.errors import DeviceError
 
 log = logging.getLogger(__name__)
 

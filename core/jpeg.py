@@ -5,8 +5,8 @@ from typing import cast
 import cv2
 import numpy as np
 
-from drivers.errors import InputError
-from drivers.samples import Image
+from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Image
 
 PREVIEW_QUALITY = 80
 RECORDING_QUALITY = 92

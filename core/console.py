@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from typing import TypeVar
 
-from drivers.encoding import to_json
+from cellsense.core.encoding import to_json
 
 T = TypeVar("T")
 

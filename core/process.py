@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any
 
-from drivers.priority import run_in_background
+from cellsense.core.priority import run_in_background
 
 PR_SET_PDEATHSIG = 1
 LENGTH = struct.Struct("!i")  # how `Connection` frames a message
