@@ -55,7 +55,7 @@ class Cell:
         self.tokens = Tokens(self.state.folder)
         self.uploads = Uploads(self.state)
         self.audit = Audit(self.state)
-        self.commands = Dispatcher(self.audit)
+        self.commands = Dispatcher(self.audit, self.hub)
         self.models = Models(self)
         self.recorder = Recorder(self)
         self.recordings = Recordings(self)

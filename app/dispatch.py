@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from cellsense.app.audit import Audit
+from cellsense.app.hub import Hub
 from cellsense.app.tasks import to_the_end
 from cellsense.app.tokens import Caller
 from cellsense.app.transfers import TooLarge
@@ -60,9 +61,10 @@ class Served:
 
 
 class Dispatcher:
-    def __init__(self, audit: Audit) -> None:
+    def __init__(self, audit: Audit, hub: Hub) -> None:
         self.table: dict[str, Served] = {}
         self._audit = audit
+        self._hub = hub
 
     def serve(self, prefix: str, owner: object) -> None:
         """Offer the async `@command`s of `owner` as `prefix/NAME`."""
@@ -97,4 +99,5 @@ class Dispatcher:
         reply = await served.carry_out(request)
         if served.command.logged:
             await self._audit.note(caller.name, path, request)
+            self._hub.announce(path.rpartition("/")[0])
         return reply

@@ -11,6 +11,7 @@ from cellsense.core.encoding import to_json
 log = logging.getLogger(__name__)
 
 POLL_COUNTS_FOR_S = 5.0  # someone who reads a topic over REST wants it as much as a subscriber does
+CHANGES = "status.changes"
 
 Listener = Callable[[Any], object]
 Subscriber = Callable[[bytes], object]
@@ -77,7 +78,11 @@ class Topic:
 
 class Hub:
     def __init__(self) -> None:
-        self.topics: dict[str, Topic] = {}
+        self.topics = {CHANGES: Topic(CHANGES)}
+
+    def announce(self, subject: str) -> None:
+        """Tell pages to read a subject again. A subject is a command's prefix, such as `models` or `pipelines/pick`."""
+        self.topics[CHANGES].publish({"subject": subject})
 
     def topic(self, name: str) -> Topic:
         """Makes the topic if it is new."""

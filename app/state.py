@@ -43,11 +43,15 @@ class State:
         except sqlite3.DatabaseError as error:
             raise InputError(f"{folder / DATABASE}: {error}") from None
         self._thread = ThreadPoolExecutor(1, "state")  # keeps the disk off the event loop, and writes in order
+        self._reader = _open(folder / DATABASE)
+        self._reading_thread = ThreadPoolExecutor(1, "reader")
         self._scratch = folder / ".scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(exist_ok=True)
 
     def close(self) -> None:
+        self._reading_thread.shutdown()
+        self._reader.close()
         self._thread.shutdown()
         self._database.close()
         self._lock.close()
@@ -69,6 +73,10 @@ class State:
     async def execute(self, sql: str, parameters: Sequence[Any] = ()) -> int:
         """Returns the id of the last row inserted."""
         return await self.transaction(lambda database: database.execute(sql, parameters).lastrowid or 0)
+
+    async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        """For reads that may be long. They see every finished write, and delay none."""
+        return await asyncio.get_running_loop().run_in_executor(self._reading_thread, work, self._reader)
 
     async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
         return await self.transaction(lambda database: [dict(row) for row in database.execute(sql, parameters)])

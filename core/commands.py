@@ -33,6 +33,14 @@ class NotFound(Refused):
     """A command names something that does not exist."""
 
 
+class Conflict(Refused):
+    """A command names a revision, model or recording that is no longer the current one."""
+
+    def __init__(self, message: str, current: BaseModel | None = None) -> None:
+        super().__init__(message)
+        self.current = current  # the newer state, which the error reply carries
+
+
 @dataclass(frozen=True, slots=True)
 class Command:
     name: str

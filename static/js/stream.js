@@ -6,8 +6,10 @@ const SILENT_MS = 3000; // the status comes every second, and a pulled cable clo
 const CLOCK_DRIFT_MS = 1; // the most that two clocks move apart from one status to the next
 const BATCH_MS = 50; // a browser pays for each message, far more than for what is in it
 const GATHER_MS = 30; // subscriptions that come together share one handshake
+const CHANGES = "status.changes";
 
 const listeners = new Map();
+const followers = new Set();
 const connectionListeners = new Set();
 let socket = null;
 let carried = [];
@@ -35,6 +37,33 @@ export function onStatus(listener) {
   return subscribe("status", listener);
 }
 
+/**
+ * Call the async `load` now, after each change to a subject that begins with one of `subjects`, and after each new
+ * handshake, which may have missed one. Calls never overlap. Gives the function that asks for one more.
+ */
+export function follow(subjects, load) {
+  let loading = null;
+  let outdated = false;
+  async function loadUntilCurrent() {
+    try {
+      while (outdated) {
+        outdated = false;
+        await load();
+      }
+    } finally {
+      loading = null;
+    }
+  }
+  function refresh() {
+    outdated = true;
+    return (loading ??= loadUntilCurrent());
+  }
+  subscribe(CHANGES, ({ subject }) => [subjects].flat().some((each) => subject.startsWith(each)) && refresh());
+  followers.add(refresh);
+  refresh();
+  return refresh;
+}
+
 /** Call `listener(connected)` whenever the connection is made or lost. */
 export function onConnection(listener) {
   connectionListeners.add(listener);
@@ -57,6 +86,7 @@ function open() {
   const query = { topics: carried.join(), batch_ms: BATCH_MS };
   socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", query));
   socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(deliver);
+  socket.onopen = () => followers.forEach((refresh) => refresh());
   socket.onclose = lose;
   timer = setTimeout(lose, 3 * SILENT_MS);
 }
