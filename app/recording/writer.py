@@ -107,8 +107,8 @@ class Recording:
         return Progress(size, self._earlier_bytes + size, self.missed_frames)
 
     def _picture(self, notice: FrameNotice) -> bytes | None:
-        from cellsense.core.jpeg import RECORDING_QUALITY, to_jpeg
         from cellsense.drivers.camera.memory import read_frame
+        from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
 
         frame = read_frame(notice)
         return to_jpeg(frame.image, RECORDING_QUALITY) if frame else None

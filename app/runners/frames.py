@@ -112,8 +112,8 @@ def _process_frame(
     stage: Stage, notice: FrameNotice, recorded: bool, shown: bool, function: Callable[..., Any] | None, args: Any
 ) -> Processed | None:
     """Runs in the worker, so that the pixels stay there."""
-    from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
     from cellsense.drivers.camera.memory import read_frame
+    from cellsense.drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
 
     if (frame := read_frame(notice)) is None:
         return None

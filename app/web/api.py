@@ -76,7 +76,7 @@ class Api:
         return json_reply(self._cell.status())
 
     async def frame(self, request: Request) -> Response:
-        from cellsense.core.jpeg import to_jpeg
+        from cellsense.drivers.jpeg import to_jpeg
 
         frame = await self._cell.frame(request.path_params["name"])
         return Response(await asyncio.to_thread(to_jpeg, frame.image), headers=FRESH, media_type="image/jpeg")

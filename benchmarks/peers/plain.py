@@ -23,7 +23,7 @@ from mcap.writer import Writer
 from benchmarks.peers.common import DefaultOptions, make_driver, make_stage
 from cellsense.app.runners.frames import VIEW_INTERVAL_S
 from cellsense.app.settings import load_settings
-from cellsense.core.jpeg import RECORDING_QUALITY, to_jpeg
+from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
 from cellsense.drivers.samples import Frame
 from cellsense.inference.emg.generated import Prompt
 

@@ -118,7 +118,7 @@ def read_samples(path: Path, sample_type: type[SampleT], topic: str | None = Non
 def to_sample(entry: Entry, sample_type: type[SampleT]) -> SampleT:
     message = orjson.loads(entry.data)
     if entry.schema == IMAGE_SCHEMA_NAME:
-        from cellsense.core.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
+        from cellsense.drivers.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
 
         message["image"] = from_jpeg(b64decode(message["data"]))
     names = sample_type.__dataclass_fields__

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsense.core.commands import Refused
-from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from cellsense.drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.pick.bin import Bin

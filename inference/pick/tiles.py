@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cellsense.core.errors import InputError
-from cellsense.core.jpeg import from_jpeg, to_jpeg
+from cellsense.drivers.jpeg import from_jpeg, to_jpeg
 from cellsense.drivers.recording.reader import is_recording, read_messages
 from cellsense.drivers.samples import Image
 from cellsense.inference.pictures import image_files, read_image

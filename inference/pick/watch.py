@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from cellsense.core.errors import InputError
-from cellsense.core.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from cellsense.drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
 from cellsense.drivers.samples import Image
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.pick.bin import Bin

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Self
 
-from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.jpeg import to_jpeg
 from cellsense.drivers.samples import Image
 from cellsense.simulator.emulators.line import ticks
 

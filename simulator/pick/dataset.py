@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from cellsense.core.console import progress
-from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.jpeg import to_jpeg
 from cellsense.inference.pick.tiles import cut_tile, tile_px_for
 from cellsense.simulator.pick.backdrop import draw_arm
 from cellsense.simulator.pick.optics import HEIGHT, WIDTH

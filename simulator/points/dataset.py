@@ -7,7 +7,7 @@ import numpy as np
 import orjson
 import typer
 
-from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.jpeg import to_jpeg
 from cellsense.inference.model import DataCredit
 from cellsense.inference.points.coco import ANNOTATIONS, Label, Labels, as_keypoints, coco_document
 from cellsense.simulator.points.paint import HEIGHT, WIDTH

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from cellsense.core.jpeg import from_jpeg
+from cellsense.drivers.jpeg import from_jpeg
 from cellsense.inference.pick.tiles import Attempts
 from cellsense.simulator.pick.heap import HALF_BIN_MM
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene

@@ -12,7 +12,7 @@ from cellsense.app.workflows.pick.attempts import SCHEMA, AttemptLog
 from cellsense.app.workflows.pick.messages import OutcomeRequest
 from cellsense.app.workflows.pick.station import Part, Stored
 from cellsense.core.errors import InputError
-from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.jpeg import to_jpeg
 from cellsense.inference.assets import MODELS
 from cellsense.inference.model import Model
 from cellsense.inference.pick.choice import Aim

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cellsense.core.errors import InputError
-from cellsense.core.jpeg import to_jpeg
+from cellsense.drivers.jpeg import to_jpeg
 from cellsense.simulator.pick import cobot
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from cellsense.simulator.pick.shapes import Shape

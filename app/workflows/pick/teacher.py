@@ -10,7 +10,7 @@ import numpy as np
 from cellsense.app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
 from cellsense.app.workflows.pick.station import Station, Stored
 from cellsense.core.commands import Done, Empty, Message, Refused, command
-from cellsense.core.jpeg import from_jpeg
+from cellsense.drivers.jpeg import from_jpeg
 from cellsense.inference.model import Model
 from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.choice import Way

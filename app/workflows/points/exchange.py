@@ -12,7 +12,7 @@ from cellsense.app.files import write_atomically
 from cellsense.app.workflows.points.messages import MAX_FRAMES, Mark, Marks
 from cellsense.app.workflows.points.store import MARKS, StoredFrame, marks_named
 from cellsense.core.errors import InputError
-from cellsense.core.jpeg import from_jpeg, to_jpeg
+from cellsense.drivers.jpeg import from_jpeg, to_jpeg
 from cellsense.drivers.samples import Image
 from cellsense.inference.archives import pack, unpack
 from cellsense.inference.pictures import IMAGE_SUFFIXES, read_image
