@@ -26,7 +26,7 @@ def empty_bin(optics: Optics, rng: np.random.Generator, varied: bool) -> Image:
         _litter(table, rng)
     for _ in range(rng.integers(3, 14)):
         start = rng.uniform(0, (WIDTH, HEIGHT))
-        _stroke(
+        stroke(
             floor,
             start,
             start + rng.normal(0, 80 if varied else 25, 2),
@@ -58,13 +58,13 @@ def draw_arm(picture: Image, wrist_px: NDArray[np.float64], rng: np.random.Gener
         base_px, width_px = wrist_px + rng.normal(0, 250, 2), rng.uniform(65, 190)
         tube, cap = colour(rng, 70, 230, 0.12), colour(rng, 120, 240, 0.25)
     for share in np.linspace(1, 0.15, 9):
-        _stroke(picture, base_px, wrist_px, tube * (1.12 - 0.6 * share**2), width_px * share)
-    _stroke(picture, base_px + 30, wrist_px + 22, np.full(3, 35.0), 4)
+        stroke(picture, base_px, wrist_px, tube * (1.12 - 0.6 * share**2), width_px * share)
+    stroke(picture, base_px + 30, wrist_px + 22, np.full(3, 35.0), 4)
     for share, shade in ((1.22, 0.35), (1.15, 0.85), (1.02, 1.0)):
-        _stroke(picture, wrist_px, wrist_px, cap * shade, width_px * share)
+        stroke(picture, wrist_px, wrist_px, cap * shade, width_px * share)
     for angle in (0.5, 2.6, 4.7):
         screw = wrist_px + 0.42 * width_px * np.array([np.cos(angle), np.sin(angle)])
-        _stroke(picture, screw, screw, cap * 0.45, width_px / 11)
+        stroke(picture, screw, screw, cap * 0.45, width_px / 11)
 
 
 def _litter(table: Image, rng: np.random.Generator) -> None:
@@ -74,8 +74,8 @@ def _litter(table: Image, rng: np.random.Generator) -> None:
         case 0 | 1 as thin:
             for end in at + np.cumsum(rng.normal(0, 70, (3, 2)), axis=0):
                 width_px = rng.uniform(1, 4 if thin else 11)
-                _stroke(table, at, end, ink * 0.6, width_px)
-                _stroke(table, at, end, ink, width_px / 2)
+                stroke(table, at, end, ink * 0.6, width_px)
+                stroke(table, at, end, ink, width_px / 2)
                 at = end
         case 2:
             sheet = cv2.boxPoints((at.tolist(), rng.uniform(70, 300, 2).tolist(), rng.uniform(0, 180)))
@@ -91,6 +91,6 @@ def _litter(table: Image, rng: np.random.Generator) -> None:
                 cv2.fillPoly(table, [square.astype(np.int32)], [30 + 180 * (sum(cell) % 2)] * 3, cv2.LINE_AA)
 
 
-def _stroke(picture: Image, start: NDArray[np.float64], end: NDArray[np.float64], ink: Colour, width_px: float) -> None:
+def stroke(picture: Image, start: NDArray[np.float64], end: NDArray[np.float64], ink: Colour, width_px: float) -> None:
     ends = (point.astype(int).tolist() for point in (start, end))
     cv2.line(picture, next(ends), next(ends), ink.tolist(), max(1, round(width_px)), cv2.LINE_AA)

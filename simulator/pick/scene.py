@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from cellsense.drivers.samples import Image
 from cellsense.simulator.pick.backdrop import draw_arm, empty_bin
+from cellsense.simulator.pick.disturbances import Lighting, draw_glove, draw_rod
 from cellsense.simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap, Part
 from cellsense.simulator.pick.optics import HEIGHT, WIDTH, Optics
 from cellsense.simulator.pick.shading import Shader
@@ -32,6 +33,10 @@ class BinScene:
         self.picked = 0
         self.wall_hits = 0
         self.arm_mm: NDArray[np.float64] | None = None  # where the wrist hangs over the bin, in the base frame
+        self.rod_mm: NDArray[np.float64] | None = None  # likewise the tip of a thin arm,
+        self.hand_mm: NDArray[np.float64] | None = None  # a hand that reaches in, and is never quite still,
+        self.glove_mm: NDArray[np.float64] | None = None  # and a glove that lies in the bin
+        self.lighting = Lighting()
         self.board: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None  # a chessboard's place and turn
         self.refills = True
         self.air = True  # faults: without air nothing seals,
@@ -49,15 +54,30 @@ class BinScene:
             self.heap.clear()
             self.heap.add(count)
 
+    @property
+    def empty(self) -> bool:
+        return not self.heap.parts
+
+    @property
+    def obstructed(self) -> bool:
+        """Whether anything but parts is in or over the bin."""
+        return any(place is not None for place in (self.arm_mm, self.rod_mm, self.hand_mm, self.glove_mm))
+
+    def part_at(self, x_mm: float, y_mm: float, within_mm: int = TOOL_RADIUS_MM) -> bool:
+        """Whether a part lies this near to a place of the base frame."""
+        with self._lock:
+            rows, columns = np.nonzero(self.heap.owner)
+        x, y = np.array([x_mm, y_mm]) - BIN_IN_BASE_MM[:2] + ORIGIN
+        return bool((np.hypot(columns - x, rows - y) <= within_mm).any())
+
     def picture(self, t_s: float) -> Image:
         self.pictures += 1
-        board, arm_mm = self.board, self.arm_mm
-        picture = self._render(t_s)[0]
+        board, picture = self.board, self._render(t_s)[0]
         if board:
             picture = self.optics.hold_board(picture, *board)
-        if arm_mm is not None:
-            picture = picture.copy()
-            draw_arm(picture, self.pixels(arm_mm)[0])
+        if self.obstructed:
+            picture = self._with_obstructions(picture, t_s)
+        picture = self.lighting.apply(picture, t_s)
         if any(self.camera_shift_px):
             picture = np.roll(picture, self.camera_shift_px, (1, 0))
         corners = 0.92 + 0.1 * np.sin(t_s / 11) + 0.06 * np.sin(t_s / 7 + np.array([[0, 1.5], [4.5, 3]]))
@@ -95,6 +115,19 @@ class BinScene:
             if sealed and self.refills and self.picked % REFILL_EVERY == 0:
                 self.heap.add(int(self.rng.integers(11, 20)))
         return sealed, contact_mm + float(BIN_IN_BASE_MM[2])
+
+    def _with_obstructions(self, bare: Image, t_s: float) -> Image:
+        picture = bare.copy()
+        if (glove_mm := self.glove_mm) is not None:
+            draw_glove(picture, self.pixels(glove_mm)[0], forearm=False)
+        if (hand_mm := self.hand_mm) is not None:
+            sway_px = 8 * np.array([np.sin(4 * t_s), np.cos(3 * t_s)])
+            draw_glove(picture, self.pixels(hand_mm)[0] + sway_px, forearm=True)
+        if (rod_mm := self.rod_mm) is not None:
+            draw_rod(picture, self.pixels(rod_mm)[0])
+        if (arm_mm := self.arm_mm) is not None:
+            draw_arm(picture, self.pixels(arm_mm)[0])
+        return picture
 
     def _render(self, t_s: float) -> tuple[Image, Field]:
         with self._lock:
