@@ -12,9 +12,8 @@ from pydantic import BaseModel, ValidationError
 from cellsense.app.audit import Audit
 from cellsense.app.hub import Hub
 from cellsense.app.tasks import to_the_end
-from cellsense.app.tokens import Caller
 from cellsense.app.transfers import TooLarge
-from cellsense.core.commands import Command, NotFound, Refused, commands_of
+from cellsense.core.commands import Caller, Command, Conflict, HeldControl, NotFound, Refused, calling_as, commands_of
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.core.validation import explain
 
@@ -54,6 +53,13 @@ def describe(error: Exception) -> tuple[int, str]:
     return 500, f"{type(error).__name__}: {error}"
 
 
+def error_body(error: Exception, message: str) -> dict[str, Any]:
+    """An error as JSON. A conflict shows the newer state as `current`."""
+    if isinstance(error, Conflict) and error.current is not None:
+        return {"error": message, "current": error.current.model_dump(mode="json")}
+    return {"error": message}
+
+
 @dataclass(frozen=True, slots=True)
 class Served:
     command: Command
@@ -65,6 +71,7 @@ class Dispatcher:
         self.table: dict[str, Served] = {}
         self._audit = audit
         self._hub = hub
+        self._holders: dict[str, set[object]] = {}  # the connections that hold each control; None stands for REST
 
     def serve(self, prefix: str, owner: object) -> None:
         """Offer the async `@command`s of `owner` as `prefix/NAME`."""
@@ -95,8 +102,19 @@ class Dispatcher:
         # A caller who hangs up must not leave a change half made, or unlogged.
         return await to_the_end(self._carry_out(path, served, request, caller))
 
+    async def release_controls(self, caller: Caller) -> None:
+        """Let go of each control that only this caller's connection still holds."""
+        for path, holders in list(self._holders.items()):
+            if holders == {caller.connection}:
+                await self.execute(path, {"held": False}, caller)
+            else:
+                holders.discard(caller.connection)
+
     async def _carry_out(self, path: str, served: Served, request: BaseModel, caller: Caller) -> Any:
-        reply = await served.carry_out(request)
+        with calling_as(caller):
+            reply = await served.carry_out(request)
+        if isinstance(request, HeldControl):
+            self._holders[path] = self._holders.get(path, set()) | {caller.connection} if request.held else set()
         if served.command.logged:
             await self._audit.note(caller.name, path, request)
             self._hub.announce(path.rpartition("/")[0])

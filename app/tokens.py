@@ -1,29 +1,16 @@
 """Named tokens. They live in a file of their own, so that `cellsense token` works beside a running daemon."""
 
 import secrets
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from cellsense.app.files import write_atomically
-from cellsense.core.commands import Access
+from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 
 Role = Literal["viewer", "operator"]
-RANKS = {"viewer": 0, "controller": 1, "operator": 2, "internal": 3}
-
-
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """Who sends a command: a token's name or an address."""
-
-    name: str
-    role: Access
-
-    def may(self, access: Access) -> bool:
-        return RANKS[self.role] >= RANKS[access]
 
 
 class Token(BaseModel):

@@ -1,14 +1,19 @@
 """A command is a method with a pydantic request and reply. Every protocol is an adapter over these."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict
 
 Access = Literal["viewer", "controller", "operator", "internal"]
+Link = Literal["rest", "websocket", "modbus", "socket", "internal"]
 MethodT = TypeVar("MethodT", bound=Callable[..., Any])
+
+RANKS = {"viewer": 0, "controller": 1, "operator": 2, "internal": 3}
 
 
 class Message(BaseModel):
@@ -25,6 +30,12 @@ class Done(Message):
     status: Literal["ok"] = "ok"
 
 
+class HeldControl(Message):
+    """The request of a control that is held, like a key. One held over a WebSocket ends with that connection."""
+
+    held: bool
+
+
 class Refused(Exception):
     """A valid command that cannot be carried out now. The message says why."""
 
@@ -39,6 +50,38 @@ class Conflict(Refused):
     def __init__(self, message: str, current: BaseModel | None = None) -> None:
         super().__init__(message)
         self.current = current  # the newer state, which the error reply carries
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who sends a command. `link` and `address` stay the same when the caller connects again."""
+
+    name: str  # a token's name, or else the address
+    role: Access
+    link: Link = "internal"
+    address: str = ""
+    connection: object = None  # the WebSocket, if the command comes over one
+
+    def may(self, access: Access) -> bool:
+        return RANKS[self.role] >= RANKS[access]
+
+
+_DAEMON = Caller("cellsense", "internal")
+_caller = ContextVar("caller", default=_DAEMON)
+
+
+def current_caller() -> Caller:
+    """Who sent the command that is being carried out."""
+    return _caller.get()
+
+
+@contextmanager
+def calling_as(caller: Caller) -> Iterator[None]:
+    token = _caller.set(caller)
+    try:
+        yield
+    finally:
+        _caller.reset(token)
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from cellsense.app.cell import Cell
-from cellsense.app.links.calls import Answer, call_as_controller
+from cellsense.app.links.calls import Answer, call_command
 from cellsense.app.links.codes import Status
 from cellsense.app.links.flat import digits, layout_of
 from cellsense.app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
 from cellsense.app.links.listener import MAX_REQUEST_BYTES, Client, Hangup, Listener
 from cellsense.app.links.settings import SocketSettings
+from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 from cellsense.inference.pipeline import Fields
 
@@ -38,13 +39,13 @@ class CobotSocket(Listener):
             if b" HTTP/" in line:  # or any web page could post commands to this port
                 raise Hangup("this port does not speak HTTP")
             if words := line.decode("ascii", "replace").replace(",", " ").split():
-                await self.answer(client, await self._reply(client.address, words, deadline_s))
+                await self.answer(client, await self._reply(self.caller(client), words, deadline_s))
 
-    async def _reply(self, address: str, words: list[str], deadline_s: float) -> bytes:
+    async def _reply(self, caller: Caller, words: list[str], deadline_s: float) -> bytes:
         pipeline, _, verb = words[0].rpartition("/")
         verb = verb.lower()
         if call := CALLS.get(verb):
-            status, fields = await self._call(address, pipeline, verb, words[1:], deadline_s)
+            status, fields = await self._call(caller, pipeline, verb, words[1:], deadline_s)
             return _bracketed((STATUS, *call.reply), call.numbers(status, fields))
         if verb == "ping":
             return _bracketed((STATUS,), [Status.ok])
@@ -69,7 +70,7 @@ class CobotSocket(Listener):
             numbers = numbers + items[position - 1] if 1 <= position <= len(items) else [Status.not_found]
         return _bracketed(values, numbers + [0] * (len(values) - len(numbers)))
 
-    async def _call(self, address: str, pipeline: str, verb: str, words: list[str], deadline_s: float) -> Answer:
+    async def _call(self, caller: Caller, pipeline: str, verb: str, words: list[str], deadline_s: float) -> Answer:
         try:
             arguments = _arguments(CALLS[verb], words)
         except ValueError as error:
@@ -81,8 +82,8 @@ class CobotSocket(Listener):
             return Status.not_found, arguments
         pipeline = pipeline or choices[0]
         # A repeat after `busy` joins the first call. Were it to start afresh, it might run out of time for ever.
-        if (key := f"{pipeline} {verb} {arguments}") not in self._running:
-            self._running[key] = asyncio.create_task(call_as_controller(self.cell, address, pipeline, verb, arguments))
+        if (key := f"{caller.address} {pipeline} {verb} {arguments}") not in self._running:
+            self._running[key] = asyncio.create_task(call_command(self.cell, caller, pipeline, verb, arguments))
             self._running[key].add_done_callback(partial(self._running.pop, key))
         task = self._running[key]
         await asyncio.wait([task], timeout=deadline_s - asyncio.get_running_loop().time())

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 
 from cellsense.app.cell import Cell
 from cellsense.app.links.settings import ListenerSettings
+from cellsense.core.commands import Caller, Link
 from cellsense.core.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ class Client:
 
 
 class Listener(ABC):
-    name: ClassVar[str]
+    name: ClassVar[Link]
 
     def __init__(self, cell: Cell, settings: ListenerSettings) -> None:
         self.cell = cell
@@ -45,6 +46,9 @@ class Listener(ABC):
     @abstractmethod
     async def talk(self, client: Client) -> None:
         """Read requests and `answer` them until the connection ends."""
+
+    def caller(self, client: Client) -> Caller:
+        return Caller(client.address, "controller", self.name, client.address)
 
     async def start(self) -> None:
         host, port = str(self._settings.host), self._settings.port

@@ -11,8 +11,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from cellsense.app.dispatch import Forbidden, Unauthorised
 from cellsense.app.settings import HttpSettings, is_loopback
-from cellsense.app.tokens import Caller, Tokens
-from cellsense.app.web.replies import error_reply
+from cellsense.app.tokens import Tokens
+from cellsense.app.web.replies import error_reply, wants_page
+from cellsense.core.commands import Caller, Link
 
 PUBLIC = ("/healthz", "/signin", "/api/v1/session", "/favicon.ico")
 RESULTS = "/api/v1/results/"
@@ -41,7 +42,8 @@ class Guard:
         return await self._app(scope, receive, send)
 
     def identify(self, scope: Scope) -> Caller | None:
-        headers, path, address = dict(scope["headers"]), scope["path"], scope["client"][0]
+        headers, path, address = dict(scope["headers"]), scope["path"], scope["client"][0].removeprefix("::ffff:")
+        link: Link = "websocket" if scope["type"] == "websocket" else "rest"
         host, origin = headers.get(b"host", b"").decode("latin-1"), headers.get(b"origin", b"").decode("latin-1")
         # Where there is no token, only this keeps out a web page whose name has been pointed at 127.0.0.1.
         if not self._needs_token and not _names_loopback(host):
@@ -49,13 +51,13 @@ class Guard:
         if origin and origin.partition("://")[2] != host and origin not in self._settings.allowed_origins:
             raise Forbidden(f"requests from {origin[:80]!r} are refused; see http.allowed_origins")
         if (secret := self._secret(headers)) and (caller := self._tokens.caller(secret)):
-            return caller
+            return Caller(caller.name, caller.role, link, address)
         if not self._needs_token:
-            return Caller(address, "operator")
+            return Caller(address, "operator", link, address)
         if path in PUBLIC or path.startswith("/static/"):
             return None
         if not origin and FOR_CONTROLLERS.fullmatch(path) and self._is_controller(address):
-            return Caller(address, "controller")
+            return Caller(address, "controller", link, address)
         raise Unauthorised("expected `Authorization: Bearer TOKEN`, with a token that `cellsense token` shows")
 
     def _secret(self, headers: dict[bytes, bytes]) -> bytes:
@@ -66,12 +68,11 @@ class Guard:
         return b""
 
     def _is_controller(self, address: str) -> bool:
-        found = ip_address(address.removeprefix("::ffff:"))
+        found = ip_address(address)
         return any(found in network for network in self._settings.controllers)
 
     def _refusal(self, scope: Scope, error: Exception) -> Response:
-        wants_page = b"text/html" in dict(scope["headers"]).get(b"accept", b"") and "/api/" not in scope["path"]
-        if isinstance(error, Unauthorised) and wants_page:
+        if isinstance(error, Unauthorised) and wants_page(scope):
             return RedirectResponse(f"/signin?next={quote(scope['path'])}", 303)
         return error_reply(scope, error)
 

@@ -10,7 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, PlainTextResponse, Response
 from starlette.types import Scope
 
-from cellsense.app.dispatch import describe
+from cellsense.app.dispatch import describe, error_body
 from cellsense.app.links.flat import flat_error, flat_reply
 from cellsense.app.transfers import Download
 from cellsense.core.encoding import to_json
@@ -23,14 +23,21 @@ def wants_text(scope: Scope) -> bool:
     return bool(scope["query_string"]) and parse_qs(scope["query_string"].decode("latin-1")).get("format") == ["text"]
 
 
+def wants_page(scope: Scope) -> bool:
+    """Whether a person has opened this address in a browser."""
+    return b"text/html" in dict(scope["headers"]).get(b"accept", b"") and not scope["path"].startswith("/api/")
+
+
 def json_reply(value: object, code: int = 200) -> Response:
     return Response(to_json(value), code, FRESH, JSON)
 
 
 def error_reply(scope: Scope, error: Exception) -> Response:
     code, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else describe(error)
-    text = wants_text(scope)
-    reply = PlainTextResponse(flat_error(code, message), code) if text else json_reply({"error": message}, code)
+    if wants_text(scope):
+        reply: Response = PlainTextResponse(flat_error(code, message), code)
+    else:
+        reply = json_reply(error_body(error, message), code)
     if code == 401:
         reply.headers["www-authenticate"] = "Bearer"
     if isinstance(error, HTTPException):

@@ -1,14 +1,15 @@
 """The WebSocket: results out, commands in."""
 
 import asyncio
-from contextlib import ExitStack, suppress
+from contextlib import AsyncExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
 from cellsense.app.cell import Cell
-from cellsense.app.dispatch import Unauthorised, describe
+from cellsense.app.dispatch import Unauthorised, describe, error_body
 from cellsense.app.transfers import Download
 from cellsense.app.web.outbox import Batches, Outbox
 from cellsense.app.web.replies import error_reply
@@ -48,7 +49,9 @@ class Streams:
             return await socket.send_denial_response(error_reply(socket.scope, error))
         await socket.accept()
         outbox: Outbox = socket.state.outbox
-        with ExitStack() as endings:
+        caller = socket.scope["caller"] = replace(socket.scope["caller"], connection=outbox)
+        async with AsyncExitStack() as endings:
+            endings.push_async_callback(self._cell.commands.release_controls, caller)
             self._clients.add(outbox)
             endings.callback(self._forget, outbox)
             post = Batches(outbox, batch_ms / 1000).post if batch_ms else outbox.post
@@ -88,7 +91,8 @@ class Streams:
                 raise InputError(f"{call.command} answers with a file; ask for it over HTTP")
             answer["reply"] = reply.model_dump(mode="json")
         except Exception as error:
-            answer["code"], answer["error"] = describe(error)
+            code, message = describe(error)
+            answer |= {"code": code, **error_body(error, message)}
         with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone. Unlike results, replies never drop
             await socket.send_text(to_json(answer).decode())
 

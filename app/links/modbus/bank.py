@@ -19,6 +19,7 @@ from cellsense.app.links.modbus.registers import (
     Plan,
 )
 from cellsense.app.links.settings import ModbusSettings
+from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 
 HELD_FOR_S = 0.25
@@ -72,7 +73,7 @@ class Bank:
                 registers[first - address : first - address + len(words)] = words
         return registers
 
-    def write(self, client: str, address: int, words: Sequence[int]) -> bool:
+    def write(self, caller: Caller, address: int, words: Sequence[int]) -> bool:
         """Whether these are all a command's inputs. If not, nothing is written."""
         places = [self._writable.get(address + index) for index in range(len(words))]
         if not all(places):
@@ -80,7 +81,7 @@ class Bank:
         for (_, handshake, offset), word in zip(filter(None, places), words, strict=True):
             handshake.inputs[offset] = word
         for handshakes, handshake in {place[:2] for place in places if place}:
-            handshake.notice(client)
+            handshake.notice(caller)
             if handshake.waiting:
                 handshakes.written.set()
         return True

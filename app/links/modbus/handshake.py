@@ -7,11 +7,12 @@ import time
 from collections.abc import Sequence
 
 from cellsense.app.cell import Cell
-from cellsense.app.links.calls import call_as_controller
+from cellsense.app.links.calls import call_command
 from cellsense.app.links.codes import Status
 from cellsense.app.links.layouts import CALLS, REQUEST_ID
 from cellsense.app.links.modbus.registers import Mailbox, given_flag
 from cellsense.app.links.settings import WordOrder
+from cellsense.core.commands import Caller
 from cellsense.inference.pipeline import Fields
 
 log = logging.getLogger(__name__)
@@ -26,7 +27,7 @@ class Handshake:
         self.mailbox = mailbox
         self.inputs = [0] * mailbox.inputs.size
         self.trigger = 0
-        self.waiting: tuple[str, Fields] | None = None  # who sent what, until it is taken up
+        self.waiting: tuple[Caller, Fields] | None = None  # who sent what, until it is taken up
         self.changes = 0
         self.fields: Fields = {}
         self._call = CALLS[mailbox.command]
@@ -39,12 +40,12 @@ class Handshake:
         self.trigger = self.inputs[self.mailbox.inputs.offsets[-1]] = trigger
         self.settle(Status.stale, {})
 
-    def notice(self, address: str) -> None:
+    def notice(self, caller: Caller) -> None:
         """Look at the inputs, which have just been written."""
         found = self.mailbox.inputs.unpack(self.inputs, self._order)
         if found["trigger"] != self.trigger:
             self.trigger, self._status, self.fields = int(found["trigger"]), None, {}
-            self.waiting = address, self._arguments(found | {REQUEST_ID.name: self.trigger})
+            self.waiting = caller, self._arguments(found | {REQUEST_ID.name: self.trigger})
             self.changes += 1
 
     def settle(self, status: Status, fields: Fields) -> None:
@@ -97,12 +98,12 @@ class Handshakes:
 
     async def _take_up(self, handshake: Handshake) -> None:
         assert handshake.waiting
-        (address, arguments), trigger, changes = handshake.waiting, handshake.trigger, handshake.changes
+        (caller, arguments), trigger, changes = handshake.waiting, handshake.trigger, handshake.changes
         handshake.waiting, command = None, handshake.mailbox.command
         if not trigger:
             await self._remember(handshake, trigger)
             return
-        status, fields = await call_as_controller(self._cell, address, self.pipeline, command, arguments)
+        status, fields = await call_command(self._cell, caller, self.pipeline, command, arguments)
         await self._remember(handshake, trigger)
         if status >= Status.bad_request:
             self.last_error = f"{command}: {fields['detail']}"

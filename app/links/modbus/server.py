@@ -14,6 +14,7 @@ from cellsense.app.cell import Cell
 from cellsense.app.links.listener import Client, Hangup, Listener
 from cellsense.app.links.modbus.bank import Bank, Held, Section
 from cellsense.app.links.settings import ModbusSettings
+from cellsense.core.commands import Caller
 
 PREFIX = struct.Struct(">HHH")  # transaction, protocol, length
 MAX_LENGTH = 254
@@ -41,7 +42,7 @@ class ModbusServer(Listener):
         return super().health() | {"blocks": self._bank.blocks, "refused_commands": refused}
 
     async def talk(self, client: Client) -> None:
-        view = View(self._bank, client.address)
+        view = View(self._bank, self.caller(client))
         while True:
             prefix = await client.reader.readexactly(PREFIX.size)
             transaction, protocol, length = PREFIX.unpack(prefix)
@@ -66,13 +67,13 @@ class ModbusServer(Listener):
 class View:
     """The registers as one connection sees them, for any unit id."""
 
-    def __init__(self, bank: Bank, address: str) -> None:
+    def __init__(self, bank: Bank, caller: Caller) -> None:
         self._bank = bank
-        self._address = address
+        self._caller = caller
         self._held: dict[Section, Held] = {}
 
     async def read(self, unit: int, function: int, address: int, count: int) -> list[int] | ExcCodes:
         return self._bank.read(self._held, address, count) or ExcCodes.ILLEGAL_ADDRESS
 
     async def write(self, unit: int, function: int, address: int, words: Sequence[int]) -> ExcCodes | None:
-        return None if self._bank.write(self._address, address, words) else ExcCodes.ILLEGAL_ADDRESS
+        return None if self._bank.write(self._caller, address, words) else ExcCodes.ILLEGAL_ADDRESS
