@@ -1,6 +1,7 @@
 """A BioTac behind the serial bridge."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
@@ -13,7 +14,7 @@ WORDS = [encode_word(value) for value in range(4096)]
 
 
 class BioTacEmulator(SerialEmulator):
-    """100 frames a second, or 81.5 with the SP's 24 electrodes."""
+    """100 frames a second, or 81.5 with the SP's 24 electrodes. `saturated` applies to the pressure."""
 
     driver = "biotac"
 
@@ -21,7 +22,7 @@ class BioTacEmulator(SerialEmulator):
         super().__init__(path, seed)
         self.error_word: bytes | None = None
         """What the sensor answers instead of every sample."""
-        self._frames = frames
+        self._frames = self._with_faults(frames, self._distort)
         self._seq = 0
 
     async def play(self) -> None:
@@ -38,3 +39,6 @@ class BioTacEmulator(SerialEmulator):
 
     def reset(self) -> None:
         self._seq = 0
+
+    def _distort(self, frame: TactileFrame) -> TactileFrame:
+        return replace(frame, pdc=len(WORDS) - 1) if self.saturated else frame

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from cellsense.drivers.bno055 import protocol
@@ -13,6 +14,7 @@ from cellsense.simulator.emulators.line import SerialEmulator, ticks
 BYTE_S = 10 / protocol.BAUD
 PERIOD_S = 0.01
 SLACK = 3  # samples; within it each read gets the next one, so that jitter neither skips nor repeats any
+FULL_SCALE_M_S2 = 39.24  # 4 g, the range in the fusion modes
 MAX_COUNT = 128
 REGISTERS = 0x6B
 RESET_TRIGGER = 0x20
@@ -28,7 +30,10 @@ AT_POWER_ON = {
 
 
 class Bno055Emulator(SerialEmulator):
-    """Fills the outputs that an `ImuSample` has; raw acceleration, magnetic field and Euler angles stay zero."""
+    """Fills the outputs that an `ImuSample` has; raw acceleration, magnetic field and Euler angles stay zero.
+
+    `saturated` holds the acceleration along x at 4 g.
+    """
 
     driver = "bno055"
 
@@ -43,8 +48,8 @@ class Bno055Emulator(SerialEmulator):
         self.ignores_writes = False
         """Outside CONFIG, acknowledge a write to a setting and drop it, instead of refusing it."""
         self.registers = bytearray(REGISTERS)
-        self._samples = samples
-        self._sample = next(samples)
+        self._samples = self._with_faults(samples, self._distort)
+        self._sample = next(self._samples)
         self._start_s = time.monotonic()
         self._played = self._requests = self._zeros_left = 0
         self._pending = b""
@@ -120,6 +125,9 @@ class Bno055Emulator(SerialEmulator):
         while (due := (time.monotonic() - self._start_s) / PERIOD_S - self._played) > SLACK:
             self._advance()
         return due
+
+    def _distort(self, sample: ImuSample) -> ImuSample:
+        return replace(sample, linear_m_s2=(FULL_SCALE_M_S2, *sample.linear_m_s2[1:])) if self.saturated else sample
 
     def _advance(self) -> None:
         self._sample = next(self._samples)

@@ -6,12 +6,14 @@ import random
 import time
 import tty
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Self, TypeVar
 
 from cellsense.drivers.samples import Sample
+
+SampleT = TypeVar("SampleT", bound=Sample)
 
 MAX_LAG_S = 0.5  # further behind than this, a device skips ahead instead of sending a burst
 
@@ -35,6 +37,10 @@ class SerialEmulator(ABC):
         self.on_sample: Callable[[Sample, float], None] = lambda sample, written_s: None
         """Called after a sample's last byte is written, with `time.monotonic()` from just before the write."""
         self.silent = False
+        self.repeating = False
+        """The newest sample comes again and again, at the full rate."""
+        self.saturated = False
+        """The sensor is at the end of its range. Each emulator says on which channels."""
         self.drop_share = 0.0
         """Of the packets that carry samples: how many never arrive."""
         self.cut_share = 0.0
@@ -103,6 +109,14 @@ class SerialEmulator(ABC):
             if self.write(packet):
                 for sample in samples:
                     self.on_sample(sample, written_s)
+
+    def _with_faults(self, samples: Iterator[SampleT], distort: Callable[[SampleT], SampleT]) -> Iterator[SampleT]:
+        """What the device reports, while the true samples go on."""
+        reported = None
+        for sample in samples:
+            if reported is None or not self.repeating:
+                reported = distort(sample)
+            yield reported
 
     def _read(self, ours: int) -> None:
         with suppress(BlockingIOError):

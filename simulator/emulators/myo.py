@@ -1,5 +1,6 @@
 """A BLED112 dongle with Myo armbands in range."""
 
+import math
 import struct
 import time
 from collections import Counter, deque
@@ -15,6 +16,8 @@ from cellsense.simulator.emulators.line import SerialEmulator, ticks
 ADDRESS = "FA:3A:9A:16:C4:12"
 PERIOD_S = 0.01
 ADVERT_TICKS = 5
+FULL_SCALE = 127
+MAINS_HZ, HUM_COUNTS, NOISE_COUNTS = 50, 15, 2
 ENVELOPE_SAMPLES = 16
 TO_DONGLE = {
     Kind.HELLO: (0, 0),
@@ -34,7 +37,7 @@ SUBSCRIBABLE = {Handle.BATTERY, *(handle for mode in MODES.values() for handle i
 
 
 class MyoEmulator(SerialEmulator):
-    """Plays raw samples in either mode, and envelope samples in envelope mode."""
+    """Plays raw samples in either mode, and envelope samples in envelope mode. `saturated` applies to all channels."""
 
     driver = "myo"
 
@@ -46,10 +49,13 @@ class MyoEmulator(SerialEmulator):
         self.battery_percent = 87
         self.sleep_after_s = 30.0
         """When an armband that was not told to stay awake drops the link."""
+        self.off_arm = False
+        """The band lies on a table, where it picks up only mains hum and noise."""
         self.connected_to: str | None = None
         self.commands: list[bytes] = []
         """What has been written to the armband's command handle over this link."""
-        self._samples = samples
+        self._samples = self._with_faults(samples, self._distort)
+        self._hum_phase = 0.0
         self._parser = protocol.Parser(Counter(), TO_DONGLE)
         self._scanning = False
         self._subscribed: set[int] = set()
@@ -94,6 +100,15 @@ class MyoEmulator(SerialEmulator):
             else:
                 self.write(encode(kind, LINK + OK))
                 self._use_link(kind, int.from_bytes(payload[1:3], "little"), payload[4:])
+
+    def _distort(self, sample: EmgSample) -> EmgSample:
+        if self.saturated:
+            return EmgSample(sample.t_s, [FULL_SCALE] * len(sample.channels))
+        if self.off_arm:
+            self._hum_phase += math.tau * MAINS_HZ / MODES["raw"].rate_hz
+            hum = HUM_COUNTS * math.sin(self._hum_phase)
+            return EmgSample(sample.t_s, [round(self._random.gauss(hum, NOISE_COUNTS)) for _ in sample.channels])
+        return sample
 
     def _connect(self, payload: bytes) -> None:
         busy = self._scanning or self.connected_to
