@@ -15,7 +15,7 @@ from cellsense.app.jobs import Jobs
 from cellsense.app.model_commands import ModelCommands
 from cellsense.app.models import Models
 from cellsense.app.recording.library import Recordings
-from cellsense.app.recording.recorder import Recorder
+from cellsense.app.recording.recorder import SHUT_DOWN, Recorder
 from cellsense.app.runners.base import Runner
 from cellsense.app.runners.companion import CompanionRunner
 from cellsense.app.runners.frames import FrameRunner
@@ -63,7 +63,11 @@ class Cell:
         self.devices: dict[str, Driver[Any]] = {}
         self.runners: dict[str, Runner] = {}
         self.workflows: dict[str, Workflow] = {}
-        self.reports: dict[str, Callable[[], Any]] = {"recording": self.recorder.health, "job": self.jobs.health}
+        self.reports: dict[str, Callable[[], Any]] = {
+            "recording": self.recorder.health,
+            "job": self.jobs.health,
+            "storage": self.state.health,
+        }
         self._fed: dict[str, list[FrameRunner | InlineRunner]] = {}
         self._started_s = time.monotonic()
 
@@ -123,13 +127,14 @@ class Cell:
             chores = [device.run for device in self.devices.values()]
             chores += [runner.supervise for runner in self.all_runners()]
             chores += [workflow.run for workflow in self.workflows.values()]
-            chores += [self._check_results, self._publish_status, self._keep_states, self.recordings.repair]
+            chores += [self._check_results, self._publish_status, self._keep_states]
+            chores += [self.recordings.repair, self.state.watch]
             tasks = [asyncio.create_task(keep_running(chore)) for chore in chores]
             yield
         finally:
             for task in tasks:
                 task.cancel()
-            await asyncio.gather(self.recorder.stop(), self.jobs.close(), *tasks, return_exceptions=True)
+            await asyncio.gather(self.recorder.stop(SHUT_DOWN), self.jobs.close(), *tasks, return_exceptions=True)
             await self.offload.close()
             self.state.close()
 

@@ -146,6 +146,8 @@ class Jobs:
             job.state, job.error = "failed", describe(error)[1]
         with suppress(Exception):  # on a full disk, the job is still shown until the next start
             await self._store(job)
+        self._cell.hub.announce("jobs")
+        self._cell.hub.announce("models")
         if scratch:
             await asyncio.to_thread(shutil.rmtree, scratch)
 

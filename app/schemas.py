@@ -31,21 +31,30 @@ def result_model(cls: PipelineClass) -> Any:
 
 
 @cache
-def flat_schema(cls: type) -> dict[str, Any]:
-    """With no references and no unions with null, which Foxglove does not follow."""
+def flat_schema(cls: type) -> JsonSchemaValue:
+    """The part of JSON Schema that Foxglove and Lichtblick read. They skip a whole channel for anything beyond it.
+
+    So there are no references or unions, every object has `properties`, and an array of arrays goes undeclared.
+    """
     schema = TypeAdapter(cls).json_schema(schema_generator=PlainArrays)
     definitions = schema.pop("$defs", {})
 
-    def flat(node: Any) -> Any:
-        if isinstance(node, list):
-            return [flat(item) for item in node]
-        if not isinstance(node, dict):
-            return node
+    def flat(node: JsonSchemaValue) -> JsonSchemaValue:
         if "$ref" in node:
             return flat(definitions[node["$ref"].rpartition("/")[2]])
         if "anyOf" in node:
             return flat(node["anyOf"][0])
-        return {key: flat(value) for key, value in node.items()}
+        if node.get("type") == "array":
+            return node | {"items": flat(node.get("items", {}))}
+        if node.get("type") == "object":
+            fields = {name: flat(field) for name, field in node.get("properties", {}).items()}
+            declared = {name: field for name, field in fields.items() if _is_readable(field)}
+            return node | {"properties": declared, "additionalProperties": True}
+        return node
 
-    flattened: dict[str, Any] = flat(schema)
-    return flattened
+    return flat(schema)
+
+
+def _is_readable(field: JsonSchemaValue) -> bool:
+    item = field["items"] if field.get("type") == "array" else field
+    return item.get("type") in ("boolean", "integer", "number", "string", "object")

@@ -2,22 +2,28 @@
 
 import asyncio
 import fcntl
+import logging
+import os
 import shutil
 import sqlite3
 import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import orjson
 
+from cellsense.app.database import DamagedState, is_disk_failure, naming_damage, open_database
 from cellsense.app.files import write_atomically
 from cellsense.core.encoding import to_json
 from cellsense.core.errors import InputError
 
-FORMAT = 1
-DATABASE = "state.sqlite"
+log = logging.getLogger(__name__)
+
+WATCH_EVERY_S = 1.0
+PROBE_BYTES = 1 << 18  # more than a calibration or a pick takes
 
 T = TypeVar("T")
 
@@ -38,16 +44,33 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._lock = lock(folder)
-        try:
-            self._database = _open(folder / DATABASE)
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"{folder / DATABASE}: {error}") from None
+        self._database = open_database(folder)
         self._thread = ThreadPoolExecutor(1, "state")  # keeps the disk off the event loop, and writes in order
-        self._reader = _open(folder / DATABASE)
+        self._reader = open_database(folder)
         self._reading_thread = ThreadPoolExecutor(1, "reader")
         self._scratch = folder / ".scratch"
         shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(exist_ok=True)
+        self._damage: str | None = None
+        self._disk_failure: str | None = None
+
+    def health(self) -> dict[str, str | None]:
+        return {"error": self._damage or self._disk_failure}
+
+    async def watch(self) -> None:
+        """Notices a full disk before anything is refused, and notices when there is room again."""
+        while True:
+            await asyncio.sleep(WATCH_EVERY_S)
+            with suppress(OSError):
+                await self._in_thread(self._reading_thread, self._probe)
+
+    def _probe(self) -> None:
+        if self._disk_failure or shutil.disk_usage(self.folder).free < PROBE_BYTES:
+            with tempfile.TemporaryFile(dir=self._scratch) as file:
+                os.posix_fallocate(file.fileno(), 0, PROBE_BYTES)
+            if self._disk_failure:
+                log.info("the state folder's disk takes writes again")
+            self._disk_failure = None
 
     def close(self) -> None:
         self._reading_thread.shutdown()
@@ -65,7 +88,7 @@ class State:
             with self._database:
                 return work(self._database)
 
-        return await asyncio.get_running_loop().run_in_executor(self._thread, run)
+        return await self._in_thread(self._thread, run)
 
     async def create(self, schema: str) -> None:
         await self.transaction(lambda database: database.executescript(f"BEGIN; {schema}; COMMIT;"))
@@ -76,7 +99,7 @@ class State:
 
     async def read(self, work: Callable[[sqlite3.Connection], T]) -> T:
         """For reads that may be long. They see every finished write, and delay none."""
-        return await asyncio.get_running_loop().run_in_executor(self._reading_thread, work, self._reader)
+        return await self._in_thread(self._reading_thread, work, self._reader)
 
     async def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[dict[str, Any]]:
         return await self.transaction(lambda database: [dict(row) for row in database.execute(sql, parameters)])
@@ -90,18 +113,20 @@ class State:
         await self.execute("INSERT OR REPLACE INTO settings VALUES (?, ?)", [key, to_json(value).decode()])
 
     async def write(self, path: Path, data: bytes) -> None:
-        await asyncio.get_running_loop().run_in_executor(self._thread, write_atomically, path, data)
+        await self._in_thread(self._thread, write_atomically, path, data)
 
-
-def _open(path: Path) -> sqlite3.Connection:
-    database = sqlite3.connect(path, check_same_thread=False)
-    database.row_factory = sqlite3.Row
-    (found,) = database.execute("PRAGMA user_version").fetchone()
-    if found > FORMAT:
-        raise InputError(f"{path.parent} is in format {found}, from a newer CellSense; this one reads format {FORMAT}")
-    database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;")
-    if found == 0:
-        database.executescript(
-            f"BEGIN; CREATE TABLE settings (key TEXT PRIMARY KEY, value TEXT); PRAGMA user_version = {FORMAT}; COMMIT;"
-        )
-    return database
+    async def _in_thread(self, thread: ThreadPoolExecutor, function: Callable[..., T], *args: Any) -> T:
+        """Every use of the disk comes through here, so that a failure is shown whoever met it."""
+        try:
+            with naming_damage():
+                return await asyncio.get_running_loop().run_in_executor(thread, function, *args)
+        except DamagedState as damage:
+            if not self._damage:
+                log.error("%s", damage)
+            self._damage = str(damage)
+            raise
+        except Exception as error:
+            if is_disk_failure(error) and not self._disk_failure:
+                self._disk_failure = "the state folder's disk is full or failing, so no pick or change can be stored"
+                log.error("%s: %s", self._disk_failure, error)
+            raise

@@ -34,7 +34,8 @@ def demo(
 ) -> None:
     """Run the simulator and the daemon together."""
     from cellsense.app.settings import DEMO_STATE, Settings, default_state
-    from cellsense.app.state import DATABASE, lock
+    from cellsense.app.database import DATABASE
+    from cellsense.app.state import lock
     from cellsense.app.tokens import Tokens
 
     state = state or default_state(DEMO_STATE)

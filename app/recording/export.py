@@ -32,6 +32,8 @@ def export_csv(recording: Path, topic: str, out: TextIO) -> None:
     columns: dict[str, Any] = {}
     for row in rows():  # a first pass, since a result's fields vary
         columns |= row
+    if not columns:
+        raise InputError(f"{recording.name} holds no message of {topic}, so there is nothing to export")
     writer = csv.writer(out)
     writer.writerow(map(_as_text, columns))
     writer.writerows(map(row.get, columns) for row in rows())

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import shutil
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -15,9 +16,9 @@ from cellsense.app.names import FolderName
 from cellsense.app.recording.export import export_file
 from cellsense.app.recording.writer import repair
 from cellsense.app.transfers import Download
-from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
+from cellsense.core.commands import Conflict, Done, Empty, Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
-from cellsense.drivers.recording.format import IMAGE_SCHEMA_NAME, JOURNAL
+from cellsense.drivers.recording.format import CUT_SHORT, IMAGE_SCHEMA_NAME, JOURNAL
 from cellsense.drivers.recording.reader import is_finished, parts, recorded_pipelines, recorded_topics
 
 if TYPE_CHECKING:
@@ -37,6 +38,11 @@ class Named(Message):
     name: FolderName
 
 
+class Stop(Message):
+    name: FolderName | None = None
+    """The recording that is meant. If another one is running, it goes on, and the reply is a conflict."""
+
+
 class OnePart(Named):
     part: int = Field(0, ge=0)
     """From 0, in the order that `list` gives."""
@@ -54,6 +60,8 @@ class Started(Message):
 class Listed(Message):
     name: str
     active: bool
+    cut_short: str | None
+    """Why it ended before anyone stopped it, if it did."""
     modified_s: float
     bytes: int
     parts: list[str]
@@ -103,8 +111,11 @@ class Recordings:
         return Started(name=name)
 
     @command()
-    async def stop(self, request: Empty) -> Done:
+    async def stop(self, request: Stop) -> Done:
         """End the recording. The reply comes once it is all on the disk."""
+        running = self._cell.recorder.folder
+        if running and request.name not in (None, running.name):
+            raise Conflict(f"the recording in progress is {running.name}, not {request.name}", Named(name=running.name))
         await self._cell.recorder.stop()
         return Done()
 
@@ -136,15 +147,22 @@ class Recordings:
     @command("viewer")
     async def list(self, request: Empty) -> RecordingList:
         """Every recording, newest first."""
-        found = await asyncio.to_thread(lambda: [*map(self._describe, self._folder.glob("*/"))])
+        found = await asyncio.to_thread(lambda: [*self._describe_all()])
         found.sort(key=lambda recording: -recording.modified_s)
         quota = int(self._cell.settings.recording.quota_mb * (1 << 20))
         return RecordingList(recordings=found, used_bytes=sum(each.bytes for each in found), quota_bytes=quota)
 
+    def _describe_all(self) -> Iterator[Listed]:
+        for folder in self._folder.glob("*/"):
+            with suppress(FileNotFoundError):  # it was removed meanwhile
+                yield self._describe(folder)
+
     def _describe(self, folder: Path) -> Listed:
+        active = folder == self._cell.recorder.folder
         listed = Listed(
             name=folder.name,
-            active=folder == self._cell.recorder.folder,
+            active=active,
+            cut_short=None if active else _cut_short(folder),
             modified_s=folder.stat().st_mtime,
             bytes=size_bytes(folder),
             parts=[part.name for part in parts(folder)],
@@ -154,3 +172,10 @@ class Recordings:
             tables = (topic for topic, schema in recorded_topics(folder).items() if schema != IMAGE_SCHEMA_NAME)
             listed.tables = [topic for topic in tables if not topic.endswith(JOURNAL)]
         return listed
+
+
+def _cut_short(folder: Path) -> str | None:
+    note = folder / CUT_SHORT
+    if not note.exists():
+        return None
+    return note.read_text(encoding="utf-8") or "the disk was full"  # too full even for the cause

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,7 +16,7 @@ from cellsense.app.tasks import to_the_end
 from cellsense.core.commands import Refused
 from cellsense.core.encoding import to_json
 from cellsense.core.process import Child
-from cellsense.drivers.recording.format import IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
+from cellsense.drivers.recording.format import CUT_SHORT, IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
 from cellsense.drivers.recording.reader import schema_name
 from cellsense.drivers.samples import Frame, FrameNotice
 from cellsense.inference.model import Model
@@ -28,7 +29,9 @@ log = logging.getLogger(__name__)
 
 BATCH_S = 0.05
 MAX_UNSENT_BYTES = 64 << 20
-ANY_OBJECT = {"type": "object"}
+ANY_OBJECT = {"type": "object", "properties": {}}
+SHUT_DOWN = "CellSense was shut down"
+KILLED = "CellSense was killed, or the power failed"
 
 
 class Recorder:
@@ -44,6 +47,7 @@ class Recorder:
         self._started_s = 0.0
         self._epoch_ns = 0
         self._stopping = False
+        self._stop_cause: str | None = None
         self._task: asyncio.Task[None] | None = None
 
     def health(self) -> dict[str, Any]:
@@ -62,7 +66,6 @@ class Recorder:
             raise Refused(f"{self.folder.name} is being recorded; stop that first")
         runners = self._runners(topics)
         plan = self._plan(folder, topics, runners)
-        folder.mkdir(parents=True)
         self.folder, self._topics, self._error, self._stopping = folder, topics, None, False
         self._progress, self._started_s = Progress(0, 0, 0), time.monotonic()
         self._epoch_ns = time.time_ns() - time.monotonic_ns()  # a step of the wall clock must not reorder messages
@@ -72,10 +75,11 @@ class Recorder:
         if self._error:
             raise Refused(self._error)
 
-    async def stop(self) -> None:
-        """Returns once everything is on the disk."""
+    async def stop(self, cause: str | None = None) -> None:
+        """Returns once everything is on the disk. A `cause` marks the recording as cut short."""
         if self._task:
-            self._stopping = True
+            if not self._stopping:
+                self._stopping, self._stop_cause = True, cause
             await asyncio.wait([self._task])
 
     def journal(self, pipeline: str, event: dict[str, Any]) -> None:
@@ -94,25 +98,39 @@ class Recorder:
         self._batch.append((topic, self._epoch_ns + time.monotonic_ns(), content))
 
     async def _record(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
+        note = plan.folder / CUT_SHORT
+        try:
+            await self._cell.state.write(note, KILLED.encode())  # ahead of time, since a kill gives no chance to
+            cause = await self._run_writer(plan, runners, begun)
+        except OSError as error:
+            cause = error.strerror or str(error)
+        with suppress(OSError):
+            await asyncio.to_thread(_close_folder, plan.folder, begun.is_set(), cause or self._stop_cause)
+        if cause:  # shown only now, when another recording can start
+            self._error = (
+                f"the recording {plan.folder.name} {'stopped' if begun.is_set() else 'did not start'}: {cause}"
+            )
+            log.error("%s", self._error)
+        self.folder, self._batch = None, []
+        self._cell.hub.announce("recordings")
+        begun.set()
+
+    async def _run_writer(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> str | None:
+        """Returns the cause, if it ended before it was asked to."""
         child = await Child.start(write_recording, plan, niceness=5)
-        feeding = cause = None
+        feeding = None
         try:
             while isinstance(report := await child.receive(), Progress):
                 self._progress = report
                 feeding = feeding or asyncio.create_task(self._feed(child, plan, runners, begun))
-            cause = report
+            return str(report)
         except EOFError:
-            cause = feeding.result() if feeding and feeding.done() else "the writer's process ended"
+            return feeding.result() if feeding and feeding.done() else "the writer's process ended"
         finally:
             if feeding:
                 feeding.cancel()
             self._let_go()
             await child.kill()
-            if cause:  # shown only now, when another recording can start
-                self._error = f"the recording {plan.folder.name} stopped: {cause}"
-                log.error("%s", self._error)
-            self.folder, self._batch = None, []
-            begun.set()
 
     async def _feed(self, child: Child, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> str | None:
         """Returns the cause, if it had to stop early."""
@@ -170,7 +188,7 @@ class Recorder:
             schemas[name] = f"cellsense.{runner.cls.Result.__name__}", flat_schema(result_model(runner.cls))
             schemas[name + JOURNAL] = "cellsense.Event", ANY_OBJECT
             if runner.cls.heavy:
-                schemas[name + INPUT] = _sample_schema(runner.cls.sample_type)
+                schemas[name + INPUT] = sample_schema(runner.cls.sample_type)
             else:
                 wanted.append(runner.settings.device)
             wanted += cell.workflows[name].recorded_topics() if name in cell.workflows else []
@@ -178,14 +196,21 @@ class Recorder:
             pipelines[name] = {"kind": runner.settings.kind, "device": runner.settings.device, "companion": companion}
         for name in wanted:
             device = cell.devices.get(name)
-            schemas.setdefault(
-                name, _sample_schema(device.sample_type) if device else ("cellsense.Message", ANY_OBJECT)
-            )
+            schemas.setdefault(name, sample_schema(device.sample_type) if device else ("cellsense.Message", ANY_OBJECT))
         limits = cell.settings.recording
         return Plan(folder, schemas, pipelines, int(limits.quota_mb * (1 << 20)), limits.drop_oldest)
 
 
-def _sample_schema(sample_type: type) -> tuple[str, dict[str, Any]]:
+def _close_folder(folder: Path, begun: bool, cause: str | None) -> None:
+    if not begun:
+        shutil.rmtree(folder)
+    elif cause:
+        (folder / CUT_SHORT).write_text(cause, encoding="utf-8")
+    else:
+        (folder / CUT_SHORT).unlink()
+
+
+def sample_schema(sample_type: type) -> tuple[str, dict[str, Any]]:
     if sample_type in (Frame, FrameNotice):
         return IMAGE_SCHEMA_NAME, IMAGE_SCHEMA
     return schema_name(sample_type), flat_schema(sample_type)

@@ -19,7 +19,7 @@ from cellsense.app.files import move_durably, size_bytes
 from cellsense.core.encoding import to_json
 from cellsense.core.process import die_with_parent
 from cellsense.drivers.recording.format import FORMAT, METADATA, image_message
-from cellsense.drivers.recording.reader import is_finished, read_records
+from cellsense.drivers.recording.reader import is_finished, parts, read_records
 from cellsense.drivers.samples import FrameNotice
 from cellsense.inference.archives import pack
 
@@ -133,8 +133,8 @@ class Recording:
                 raise OSError(f"recordings have reached their quota of {quota}; remove some, or raise quota_mb")
             oldest = min(others, key=lambda part: part.stat().st_mtime_ns)
             oldest.unlink()
-            with suppress(OSError):
-                oldest.parent.rmdir()
+            if not parts(oldest.parent):
+                shutil.rmtree(oldest.parent, ignore_errors=True)
 
 
 def write_recording(connection: Connection, plan: Plan) -> None:

@@ -119,22 +119,24 @@ class Runner(ABC):
     @command()
     async def start(self, request: Empty) -> Done:
         """Resume the pipeline."""
-        return await self._set_running(True)
+        await self.cell.state.put(f"running/{self.name}", True)
+        self._set_running(True)
+        return Done()
 
     @command()
     async def stop(self, request: Empty) -> Done:
         """Pause the pipeline until `start`, across restarts too. This does not stop the robot."""
-        return await self._set_running(False)
+        self._set_running(False)  # first, since a slow or full disk must not keep anyone from pausing
+        await self.cell.state.put(f"running/{self.name}", False)
+        self._set_running(False)  # again, in case an earlier `start` was still waiting for the disk
+        return Done()
 
-    async def _set_running(self, running: bool) -> Done:
-        try:
-            await self.cell.state.put(f"running/{self.name}", running)
-        finally:  # a full disk must not keep anyone from pausing
-            for runner in (self, *self.companions.values()):
+    def _set_running(self, running: bool) -> None:
+        for runner in (self, *self.companions.values()):
+            if runner.running != running:
                 runner.running = running
                 runner._journal("running", running=running)
                 runner.check(time.monotonic())
-        return Done()
 
     def check(self, now_s: float) -> None:
         """Publish a status in place of results that are not coming."""

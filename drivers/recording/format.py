@@ -7,6 +7,7 @@ from cellsense.core.encoding import to_json
 
 FORMAT = 1
 METADATA = "cellsense"  # the record that opens each part: the format, and the pipelines that were recorded
+CUT_SHORT = "cut-short.txt"  # a file beside the parts, with the cause. A recording that ends as asked has none
 
 # Beside a pipeline's results, under its name and these endings:
 JOURNAL = ".journal"  # its state, commands and what it observed, in order

@@ -12,9 +12,10 @@ from itertools import count
 import httpx
 import pytest
 
+from cellsense.app.database import DamagedState
 from cellsense.app.state import State
 from cellsense.core.errors import InputError
-from tests.harness import Daemon, wait_for
+from tests.harness import Daemon, cellsense, wait_for
 
 
 def test_everything_acknowledged_is_there_after_a_kill(cell, model_zip):
@@ -74,7 +75,7 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_disk_stops_the_recording_with_a_visible_error_and_nothing_else(tmp_path, small_disk, force_toml):
+def test_a_full_disk_is_shown_stops_the_recording_and_resumes_no_pipeline(tmp_path, small_disk, force_toml):
     (tmp_path / "state").symlink_to(small_disk)
     with Daemon.run(tmp_path, force_toml) as cell:
         cell.call("recordings/start", name="first")
@@ -85,7 +86,14 @@ def test_a_full_disk_stops_the_recording_with_a_visible_error_and_nothing_else(t
         cell.wait_for_result("force")
         cell.call("pipelines/force/tare")
         assert cell.http.post("/api/v1/uploads?name=a", content=bytes(1 << 19)).status_code == 507
+        assert "disk is full" in wait_for(lambda: cell.status()["storage"]["error"])
+        assert cell.log.count("ERROR the state folder's disk is full") == 1
+        wait_for(lambda: cell.post("pipelines/force/stop").status_code == 507)
+        assert cell.post("pipelines/force/start").status_code == 507
+        assert not cell.status()["pipelines"]["force"]["running"]
+
         (small_disk / "filler").unlink()
+        wait_for(lambda: not cell.status()["storage"]["error"])
         cell.call("recordings/start", name="second")
         assert cell.status()["recording"]["error"] is None
 
@@ -95,3 +103,44 @@ def test_a_state_folder_from_a_newer_release_is_left_alone(tmp_path):
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="format 99, from a newer CellSense"):
         State(tmp_path)
+
+
+def zero_page(path, table, which=0):
+    """`which` counts from the table's root page."""
+    with closing(sqlite3.connect(path)) as database:
+        (root,) = database.execute("SELECT rootpage FROM sqlite_schema WHERE name = ?", [table]).fetchone()
+    with path.open("r+b") as file:
+        file.seek((root + which - 1) * 4096)
+        file.write(bytes(4096))
+
+
+@pytest.fixture
+async def used_state(tmp_path):
+    state = State(tmp_path / "state")
+    await state.create("CREATE TABLE notes (text)")
+    await state.transaction(lambda database: database.executemany("INSERT INTO notes VALUES (?)", [["x" * 999]] * 40))
+    state.close()
+    return state.folder / "state.sqlite"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda path: zero_page(path, "notes"), lambda path: path.write_bytes(b""), lambda path: path.write_text("text")],
+    ids=["a root page", "emptied", "overwritten"],
+)
+def test_a_damaged_database_is_refused_in_one_line_and_left_alone(used_state, force_toml, tmp_path, damage):
+    damage(used_state)
+    before = used_state.read_bytes()
+    (tmp_path / "cell.toml").write_text(force_toml)
+    done = cellsense("run", "--config", tmp_path / "cell.toml", "--state", used_state.parent, check=False, timeout=60)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1
+    assert "state.sqlite is damaged" in done.stderr and "put a copy of it back" in done.stderr
+    assert used_state.read_bytes() == before
+
+
+async def test_damage_deep_in_a_table_is_named_when_it_is_met(used_state):
+    zero_page(used_state, "notes", 5)
+    with closing(State(used_state.parent)) as state:
+        with pytest.raises(DamagedState):
+            await state.query("SELECT * FROM notes")
+        assert "is damaged" in state.health()["error"]

@@ -1,17 +1,23 @@
 import csv
 import io
 import json
+import os
+import resource
 import time
 
 import jsonschema
+import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mcap.reader import make_reader
 
 from cellsense.app.recording.export import _as_text
+from cellsense.app.recording.recorder import ANY_OBJECT, sample_schema
+from cellsense.app.schemas import flat_schema, result_model
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_finished, read_entries, read_messages
+from cellsense.inference.registry import PIPELINES, pipeline_class
 from tests.harness import Daemon, cellsense, receive, wait_for
 
 
@@ -59,7 +65,11 @@ def test_a_recording_is_indexed_mcap_with_schemas_and_exports_to_csv_that_infer_
     cell.call("recordings/start", name="=cmd")
     wait_for_samples(cell, 80)
     assert cell.post("recordings/remove", name="=cmd").status_code == 409
-    cell.call("recordings/stop")
+    other = cell.post("recordings/stop", name="another")
+    assert other.status_code == 409 and cell.status()["recording"]["name"] == "=cmd"
+    for _ in range(2):
+        cell.call("recordings/stop", name="=cmd")
+    assert cell.call("recordings/list")["recordings"][0]["cut_short"] is None
     part = cell.http.get("/api/v1/recordings/download", params={"name": "=cmd"}).content
     messages = list(make_reader(io.BytesIO(part), validate_crcs=True).iter_messages())
     assert {channel.topic for _, channel, _ in messages} == {"finger", "force", "force.journal"}
@@ -92,7 +102,7 @@ def test_after_a_kill_at_most_the_last_second_is_gone_and_the_file_opens(cell, w
     if writer_too:
         assert not is_finished(part)
         assert killed_s - recorded(part)[-1]["t_s"] < 1
-        cell.start()
+        assert "killed" in cell.start().call("recordings/list")["recordings"][0]["cut_short"]
     wait_for(lambda: is_finished(part))
     assert make_reader(io.BytesIO(part.read_bytes())).get_summary().statistics.message_count > 200
     assert killed_s - cellsense("infer", "force", part).lines[-1]["t_s"] < 1
@@ -116,7 +126,12 @@ def test_at_the_quota_the_recording_stops_with_an_error_and_nothing_else_does(st
     listing = cell.call("recordings/list")
     assert 0 < listing["used_bytes"] <= listing["quota_bytes"]
     assert not listing["recordings"][0]["active"]
+    assert "quota" in listing["recordings"][0]["cut_short"]
     cell.wait_for_result("force")
+
+    (cell.state / "recordings" / listing["recordings"][0]["name"] / "part-00002.mcap").write_bytes(bytes(1 << 18))
+    assert "did not start: recordings have reached" in cell.post("recordings/start", name="more").json()["error"]
+    assert len(cell.call("recordings/list")["recordings"]) == 1
 
 
 def test_with_drop_oldest_it_goes_on_within_the_quota(start_cell, force_toml):
@@ -128,3 +143,42 @@ def test_with_drop_oldest_it_goes_on_within_the_quota(start_cell, force_toml):
     assert listing["used_bytes"] <= listing["quota_bytes"]
     assert "part-00001.mcap" not in listing["recordings"][0]["parts"]
     assert cellsense("infer", "force", cell.state / "recordings/loop").lines
+
+
+def test_a_restart_marks_the_recording_as_cut_short_and_an_empty_topic_is_not_exported(cell, finger):
+    finger.silent = True
+    cell.wait_for_result("force", "stale")
+    cell.call("recordings/start", name="night", topics=["finger"])
+    cell.stop()
+    assert cell.start().call("recordings/list")["recordings"][0]["cut_short"] == "CellSense was shut down"
+    assert "nothing to export" in cell.post("recordings/export", name="night", topic="finger").json()["error"]
+
+
+def test_a_writer_that_cannot_start_is_an_error_and_the_next_try_works(cell):
+    daemon = psutil.Process(cell.process.pid)
+    cell.status()  # opens the connection, while a descriptor is still to be had
+    limits = daemon.rlimit(resource.RLIMIT_NOFILE)
+    taken = {int(name) for name in os.listdir(f"/proc/{daemon.pid}/fd")}  # noqa: PTH208
+    third_free = [number for number in range(1000) if number not in taken][2]
+    daemon.rlimit(resource.RLIMIT_NOFILE, (third_free, limits[1]))  # enough for a file, but not for a process
+    assert "did not start: Too many open files" in cell.post("recordings/start", name="first").json()["error"]
+    daemon.rlimit(resource.RLIMIT_NOFILE, limits)
+    cell.call("recordings/start", name="second")
+    assert [recording["name"] for recording in cell.call("recordings/list")["recordings"]] == ["second"]
+
+
+def viewer_reads(schema):
+    """The rules of the JSON schema parser in Foxglove and Lichtblick."""
+    if schema["type"] == "array":
+        return schema["items"]["type"] != "array" and viewer_reads(schema["items"])
+    if schema["type"] == "object":
+        return all(map(viewer_reads, schema["properties"].values()))
+    return schema["type"] in ("boolean", "integer", "number", "string")
+
+
+@pytest.mark.parametrize("kind", PIPELINES)
+def test_every_channel_has_a_schema_that_viewers_read(kind):
+    for cls in (pipeline_class(kind), *pipeline_class(kind).companions.values()):
+        assert viewer_reads(flat_schema(result_model(cls)))
+        assert viewer_reads(sample_schema(cls.sample_type)[1])
+    assert viewer_reads(ANY_OBJECT)
