@@ -33,8 +33,8 @@ def demo(
     modbus_port: Annotated[int | None, typer.Option(min=1, max=65535, help="Also serve Modbus TCP.")] = None,
 ) -> None:
     """Run the simulator and the daemon together."""
-    from cellsense.app.settings import DEMO_STATE, Settings, default_state
     from cellsense.app.database import DATABASE
+    from cellsense.app.settings import DEMO_STATE, Settings, default_state
     from cellsense.app.state import lock
     from cellsense.app.tokens import Tokens
 
