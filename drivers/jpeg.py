@@ -1,11 +1,10 @@
 """Pictures as they are stored and shown."""
 
-from typing import cast
+from io import BytesIO
 
 import cv2
-import numpy as np
 
-from cellsense.core.errors import InputError
+from cellsense.drivers.pixels import decode_picture
 from cellsense.drivers.samples import Image
 
 PREVIEW_QUALITY = 80
@@ -17,7 +16,4 @@ def to_jpeg(image: Image, quality: int = PREVIEW_QUALITY) -> bytes:
 
 
 def from_jpeg(data: bytes) -> Image:
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR) if data else None
-    if image is None:
-        raise InputError("the picture is not a readable JPEG")
-    return cast(Image, image)
+    return decode_picture(BytesIO(data), "the JPEG")

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cellsense.drivers.samples import Frame, Image
-from cellsense.inference.pictures import read_frames
+from cellsense.inference.pictures import holds_stills, next_frame, open_video, read_frames
 from cellsense.inference.points.locator import Sighting
 from cellsense.inference.points.maps import Floats
 
@@ -34,15 +34,15 @@ def spread(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT])
 
 def candidate_frames(path: Path, count: int) -> Iterator[Frame]:
     """What to `spread` over: every frame, or just `count` of a video so long that seeking beats decoding it all."""
-    if path.is_file():
-        capture = cv2.VideoCapture(str(path.resolve()), cv2.CAP_FFMPEG)
-        length = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-        if length > count * FRAMES_IN_A_SEEK:
-            for index in np.linspace(0, length, count, endpoint=False, dtype=int).tolist():
-                capture.set(cv2.CAP_PROP_POS_FRAMES, index)
-                if (image := capture.read()[1]) is not None:
-                    yield Frame(capture.get(cv2.CAP_PROP_POS_MSEC) / 1000, index, cast(Image, image))
-            return
+    if not holds_stills(path):
+        with open_video(path) as capture:
+            length = capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            if length > count * FRAMES_IN_A_SEEK:
+                for index in np.linspace(0, length, count, endpoint=False, dtype=int).tolist():
+                    capture.set(cv2.CAP_PROP_POS_FRAMES, index)
+                    if frame := next_frame(capture, index, path.name):
+                        yield frame
+                return
     yield from read_frames(path)
 
 

@@ -84,10 +84,7 @@ def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
 
 
 def _keep_file(pictures: Path, path: Path, label: Label | None = None) -> StoredFrame:
-    try:
-        image, data = read_image(path), path.read_bytes()
-    except InputError:
-        raise InputError(f"{path.name} is not a readable picture") from None
+    image, data = read_image(path), path.read_bytes()
     if label:
         label.check_size(image)
     # A JPEG is kept as it is, so that an export comes back as the same frames. One with EXIF data may be turned.
