@@ -42,7 +42,7 @@ class Audit:
     async def start(self) -> None:
         await self._state.create(SCHEMA)
 
-    async def note(self, who: str, path: str, request: BaseModel) -> None:
+    async def note(self, who: str, path: str, request: BaseModel, reply: object = None) -> None:
         row = time.time(), who, path, request.model_dump_json(exclude_unset=True)[:KEPT_REQUEST_CHARACTERS]
 
         def append(database: sqlite3.Connection) -> None:

@@ -1,5 +1,6 @@
 // Starts every page: the bar at the top, then the page's own script.
 import { mountHeader } from "./shell/header.js";
+import { ignoreDoubleTaps } from "./taps.js";
 import { showError } from "./ui.js";
 
 const PAGES = {
@@ -12,6 +13,7 @@ const PAGES = {
 };
 
 addEventListener("unhandledrejection", (event) => showError(event.reason));
+ignoreDoubleTaps();
 mountHeader();
 await document.fonts.load("1rem Inter"); // text on a canvas does not wait for its font
 const script = PAGES[document.body.dataset.page];

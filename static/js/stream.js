@@ -1,5 +1,6 @@
 // The page's one WebSocket. It carries whatever is subscribed to, and comes back by itself.
-import { request, url } from "./api.js";
+import { noteDaemonTime, Refusal, request, url } from "./api.js";
+import { showError } from "./ui.js";
 
 const RETRY_MS = 500;
 const SILENT_MS = 3000; // the status comes every second, and a pulled cable closes nothing
@@ -19,6 +20,7 @@ let connected = null;
 
 /** The newest status of the cell. It is there from the start. */
 export let status = JSON.parse(document.getElementById("first-status").textContent);
+noteDaemonTime(status.t_s);
 
 /** Call `listener` with each message of a topic. Gives the function that ends this. */
 export function subscribe(topic, listener) {
@@ -39,29 +41,42 @@ export function onStatus(listener) {
 
 /**
  * Call the async `load` now, after each change to a subject that begins with one of `subjects`, and after each new
- * handshake, which may have missed one. Calls never overlap. Gives the function that asks for one more.
+ * handshake, which may have missed one. Calls never overlap, and a failure is shown. Gives the function that asks
+ * for one more call, and waits for it.
  */
 export function follow(subjects, load) {
-  let loading = null;
-  let outdated = false;
-  async function loadUntilCurrent() {
-    try {
-      while (outdated) {
-        outdated = false;
+  let newest = Promise.resolve();
+  let queued = false;
+  function reload() {
+    if (queued) return newest;
+    queued = true;
+    newest = newest.then(async () => {
+      queued = false;
+      try {
         await load();
+      } catch (error) {
+        if (!(error instanceof Refusal)) reportError(error);
+        else if (error.code) showError(error);
+        else if (connected) setTimeout(reload, RETRY_MS); // offline, the next handshake asks again
       }
-    } finally {
-      loading = null;
-    }
+    });
+    return newest;
   }
-  function refresh() {
-    outdated = true;
-    return (loading ??= loadUntilCurrent());
-  }
-  subscribe(CHANGES, ({ subject }) => [subjects].flat().some((each) => subject.startsWith(each)) && refresh());
-  followers.add(refresh);
-  refresh();
-  return refresh;
+  subscribe(CHANGES, ({ subject }) => [subjects].flat().some((each) => subject.startsWith(each)) && reload());
+  followers.add(reload);
+  reload();
+  return reload;
+}
+
+/** Hold a control such as the clutch, on a socket of its own: it ends with that socket. Gives the function that lets go. */
+export function hold(path) {
+  const holder = connect({ topics: "" });
+  holder.onopen = () => holder.send(JSON.stringify({ command: path, request: { held: true } }));
+  holder.onmessage = (event) => {
+    const { error, code } = JSON.parse(event.data);
+    if (error) showError(new Refusal(error, code));
+  };
+  return () => holder.close();
 }
 
 /** Call `listener(connected)` whenever the connection is made or lost. */
@@ -79,14 +94,17 @@ function wantedTopics() {
   return [...listeners.keys()].filter((topic) => listeners.get(topic).size);
 }
 
+function connect(query) {
+  return new WebSocket(location.origin.replace("http", "ws") + url("stream", query));
+}
+
 function open() {
   close();
   carried = wantedTopics();
   quickestTransit = Infinity;
-  const query = { topics: carried.join(), batch_ms: BATCH_MS };
-  socket = new WebSocket(location.origin.replace("http", "ws") + url("stream", query));
+  socket = connect({ topics: carried.join(), batch_ms: BATCH_MS });
   socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(deliver);
-  socket.onopen = () => followers.forEach((refresh) => refresh());
+  socket.onopen = () => followers.forEach((reload) => reload());
   socket.onclose = lose;
   timer = setTimeout(lose, 3 * SILENT_MS);
 }
@@ -94,7 +112,7 @@ function open() {
 function close() {
   clearTimeout(timer);
   if (!socket) return;
-  socket.onmessage = socket.onclose = null;
+  socket.onopen = socket.onmessage = socket.onclose = null;
   socket.close();
 }
 
@@ -117,7 +135,7 @@ function lose() {
 /** A refused WebSocket does not tell a script why, so ask over HTTP first. */
 async function knock() {
   try {
-    const response = await request(url("status"), { signal: AbortSignal.timeout(SILENT_MS) });
+    const response = await request(url("status"));
     if (layout(await response.json()) === layout(status)) open();
     else location.reload();
   } catch (error) {
@@ -140,6 +158,7 @@ function setConnected(now) {
 
 subscribe("status", (newest) => {
   status = newest;
+  noteDaemonTime(status.t_s);
   clearTimeout(timer);
   // A slow network or browser shows a backlog as if it were live. A status that comes late counts as silence.
   const transit = performance.now() - 1000 * newest.t_s;

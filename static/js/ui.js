@@ -3,11 +3,14 @@ import { h } from "./dom.js";
 
 const TOAST_MS = { good: 4000, warn: 8000, bad: 12000 };
 const MAX_TOASTS = 4;
+const CATCH_UP_MS = 1500; // by then the status, which comes every second, shows what was sent
 
 export const isOperator = document.body.dataset.role === "operator";
 
+/** Bad news goes into the open dialog, if there is one, since that hides the page. */
 export function toast(text, tone = "good") {
-  const toasts = document.getElementById("toasts");
+  const inDialog = tone !== "good" && [...document.querySelectorAll("dialog[open] > .toasts")].at(-1);
+  const toasts = inDialog || document.getElementById("toasts");
   const message = h(`.toast.${tone}`, { onclick: () => message.remove() }, text);
   const kept = [...toasts.children].filter((other) => other.textContent !== text).slice(1 - MAX_TOASTS);
   toasts.replaceChildren(...kept, message);
@@ -21,11 +24,12 @@ export function showError(error) {
 /**
  * Run `work` when a button is clicked, a form is submitted (with its values) or a field changes (with its value).
  * The control is busy meanwhile. An error is shown, and so is a string that `work` gives.
- * For a viewer it is disabled, unless `viewer` is set.
+ * For a viewer it is disabled, unless `viewer` is set. A double tap counts twice only if it `repeats`, as Undo does.
  */
-export function action(control, work, { viewer = false } = {}) {
+export function action(control, work, { viewer = false, repeats = viewer } = {}) {
   const type = { FORM: "submit", BUTTON: "click" }[control.tagName] ?? "change";
   if (!isOperator && !viewer) return lock(control);
+  if (repeats) control.dataset.repeats = "";
   control.addEventListener(type, async (event) => {
     event.preventDefault();
     if (control.ariaBusy) return;
@@ -42,9 +46,60 @@ export function action(control, work, { viewer = false } = {}) {
   return control;
 }
 
+/**
+ * A field for one of the daemon's settings. Each change goes to the async `send(value)`, in order, and of those that
+ * pile up the last. Gives `show(value)`, to call with the daemon's value: the field takes it unless the user is busy
+ * there, and returns to it after a refusal.
+ */
+export function liveField(field, send) {
+  let [actual, unsent] = [valueOf(field), []];
+  let [typing, sending, catchingUp] = [false, false, null];
+
+  function showActual() {
+    if (!typing && !sending && !catchingUp) field[field.type === "checkbox" ? "checked" : "value"] = actual;
+  }
+
+  async function sendChanges() {
+    sending = true;
+    clearTimeout(catchingUp);
+    catchingUp = null;
+    try {
+      while (unsent.length) {
+        const outcome = await send(unsent.pop());
+        if (typeof outcome === "string") toast(outcome);
+      }
+      catchingUp = setTimeout(() => {
+        catchingUp = null;
+        showActual();
+      }, CATCH_UP_MS);
+    } catch (error) {
+      showError(error);
+    }
+    sending = false;
+    showActual();
+  }
+
+  if (!isOperator) lock(field);
+  field.addEventListener("input", () => (typing = true));
+  field.addEventListener("blur", () => {
+    typing = false;
+    showActual();
+  });
+  field.addEventListener("change", () => {
+    typing = false;
+    if (valueOf(field) === null) return showActual(); // an emptied number
+    unsent = [valueOf(field)];
+    if (!sending) sendChanges();
+  });
+  return (value) => {
+    actual = value;
+    showActual();
+  };
+}
+
 /** `look` is any of "primary", "danger", "quiet" and "small", joined by dots. */
-export function button(label, work, { look = "", title = "", viewer = false } = {}) {
-  return action(h(`button.${look}`, { type: "button", title }, label), work, { viewer });
+export function button(label, work, { look = "", title = "", ...options } = {}) {
+  return action(h(`button.${look}`, { type: "button", title }, label), work, options);
 }
 
 /** Whether the user agrees to something that cannot be undone. */
@@ -55,7 +110,11 @@ export function confirmed(question, verb = "Remove") {
 }
 
 export function openDialog(...content) {
-  const dialog = document.body.appendChild(h("dialog", { onclose: () => dialog.remove() }, h(".stack", content)));
+  const controls = h("fieldset.stack.needs-cell", { disabled: document.body.dataset.connection === "lost" }, content);
+  const leave = h("button.small", { onclick: () => dialog.close() }, "Leave");
+  const offline = h(".row.spread.notice.bad.when-offline", "No connection to the cell.", leave);
+  const dialog = h("dialog", { onclose: () => dialog.remove() }, offline, controls, h(".toasts", { role: "alert" }));
+  document.body.append(dialog);
   dialog.showModal();
   return dialog;
 }

@@ -1,5 +1,5 @@
 // The API's reference, drawn from the cell's own OpenAPI description.
-import { request } from "../api.js";
+import { fetchInTime, request } from "../api.js";
 import { fill, h, prose } from "../dom.js";
 import { button } from "../ui.js";
 import { Schemas } from "./schema.js";
@@ -76,7 +76,7 @@ function trial({ method, path, description = "" }, example) {
   const body = example && h("input.grow", { value: example, spellcheck: false, "aria-label": "Request body" });
   const answer = h("pre", { hidden: true });
   const send = async () => {
-    const response = await fetch(path, { method, body: body?.value });
+    const response = await fetchInTime(path, { method, body: body?.value, slow: true });
     const isJson = response.headers.get("content-type") === JSON_TYPE;
     const text = isJson ? JSON.stringify(await response.json(), null, 2) : await response.text();
     const shown = text.length > SHOWN_CHARACTERS ? `${text.slice(0, SHOWN_CHARACTERS)}\n…` : text;

@@ -1,6 +1,6 @@
 // What a pipeline's panel and page are given: its name, commands, results and health.
 import { command, url } from "../api.js";
-import { onStatus, status, subscribe } from "../stream.js";
+import { follow, onStatus, status, subscribe } from "../stream.js";
 
 export function pipelineHandle(name) {
   const { kind, device } = status.pipelines[name];
@@ -8,8 +8,9 @@ export function pipelineHandle(name) {
     name,
     kind,
     device,
-    command: (verb, values) => command(`pipelines/${name}/${verb}`, values),
+    command: (verb, values, options) => command(`pipelines/${name}/${verb}`, values, options),
     url: (verb, query) => url(`pipelines/${name}/${verb}`, query),
+    follow: (load, ...otherSubjects) => follow([`pipelines/${name}`, ...otherSubjects], load),
     onResult: (listener) => subscribe(name, listener),
     onHealth: (listener) => onStatus((cell) => listener(cell.pipelines[name], cell.devices[device])),
   };

@@ -15,6 +15,7 @@ export function mountHeader() {
   onConnection((connected) => {
     offline.hidden = connected;
     document.body.dataset.connection = connected ? "live" : "lost";
+    for (const controls of document.querySelectorAll(".needs-cell")) controls.disabled = !connected;
     byId("connection").className = `badge ${connected ? "good" : "bad"}`;
     setText(byId("connection"), connected ? "Connected" : "Offline");
   });

@@ -3,7 +3,7 @@ import { command } from "../api.js";
 import { setText, whenChanged } from "../dom.js";
 import { bytes, duration } from "../format.js";
 import { onStatus } from "../stream.js";
-import { action } from "../ui.js";
+import { action, toast } from "../ui.js";
 
 /** `topicsOf(values)` says what to record. `changed()` is called now, and when a recording starts or ends. */
 export function mountRecorder(root, topicsOf, changed) {
@@ -35,20 +35,35 @@ export function mountRecorder(root, topicsOf, changed) {
   });
 }
 
-/** One button that records a pipeline. `show(recording)` hears of every change, and `hint` is said at the start. */
-export function recordButton(button, pipeline, { label, hint, show = () => {} }) {
-  let recording = false;
-  function update(now, seconds = 0) {
-    setText(button, now ? `Stop recording (${duration(seconds)})` : label);
-    button.classList.toggle("danger", now);
-    button.classList.toggle("primary", !now);
-    if (now !== recording) show((recording = now));
+/**
+ * One button that records a pipeline. `show(recording)` hears of every change, and `hint` is said at the start.
+ * After a stop, the async `measure(name)` says what there is to train on: `{ amount: "12 presses", enough: true }`.
+ */
+export function recordButton(button, pipeline, { label, hint, measure, show = () => {} }) {
+  let recording = null;
+  function update(name, seconds = 0) {
+    setText(button, name ? `Stop recording (${duration(seconds)})` : label);
+    button.classList.toggle("danger", Boolean(name));
+    button.classList.toggle("primary", !name);
+    const changed = name !== recording;
+    recording = name;
+    if (changed) show(Boolean(name));
   }
-  onStatus((cell) => update(cell.recording.topics.includes(pipeline), cell.recording.seconds));
-  action(button, async () => {
-    const start = !recording;
-    await command(start ? "recordings/start" : "recordings/stop", start ? { topics: [pipeline] } : {});
-    update(start);
-    return start ? hint : "The recording is on the disk, ready to train on.";
-  });
+
+  async function start() {
+    update((await command("recordings/start", { topics: [pipeline] })).name);
+    return hint;
+  }
+
+  async function stop(name) {
+    await command("recordings/stop");
+    update(null);
+    if (!measure) return `${name} is saved.`;
+    const { amount, enough } = await measure(name);
+    if (enough) return `${name} is saved, with ${amount} to train on.`;
+    toast(`${name} is saved, but holds too little to train on: ${amount}.`, "warn");
+  }
+
+  onStatus(({ recording: { name, topics, seconds } }) => update(topics.includes(pipeline) ? name : null, seconds));
+  action(button, () => (recording ? stop(recording) : start()));
 }
