@@ -17,13 +17,13 @@ from random import Random
 
 import uvloop
 
-from benchmarks.soak import faults
+from benchmarks.soak import deceptions, faults
 from benchmarks.soak.cell import PATIENCE_S, Broken, Cell
 from benchmarks.soak.ledger import Ledger
+from benchmarks.soak.truth import Truth
 from cellsense.simulator.cell import simulated_cell
 from cellsense.simulator.pick.cobot import commission
-from cellsense.simulator.stages import synthetic
-from tests.harness import Daemon
+from tests.harness import CELLSENSE, Daemon
 
 ONE_DAEMON_SHARE = 0.85  # killing the daemon hides its leaks, so that comes last
 STOP_LIMIT_S = 2.0
@@ -31,22 +31,28 @@ GROWTH_LIMITS = {"processes": 0, "descriptors": 4, "threads": 8, "memory_mb": 40
 
 
 class Soak:
-    def __init__(self, cell, seed):
+    def __init__(self, cell, seed, only):
         self.cell, self.random, self.ledger = cell, Random(seed), Ledger(cell)
+        self.only = only
         self.censuses = []
         self.episodes = 0
 
     async def run(self, seconds):
         start_s = time.monotonic()
-        for fault in faults.deck(self.random):
+        for fault in self._deck():
             await self.episode(*fault)
-        more = (fault for _ in count() for fault in faults.deck(self.random))
+        more = (fault for _ in count() for fault in self._deck())
         while time.monotonic() - start_s < ONE_DAEMON_SHARE * seconds:
             await self.episode(*next(more))
         await self._check_growth()
         await self.episode(faults.kill_daemon)
         while time.monotonic() - start_s < seconds:
             await self.episode(faults.kill_daemon)
+
+    def _deck(self):
+        deck = faults.deck(self.random) + deceptions.deck(self.random)
+        self.random.shuffle(deck)
+        return [fault for fault in deck if not self.only or fault[0].__name__ in self.only]
 
     async def episode(self, fault, *device):
         cell = self.cell
@@ -58,7 +64,8 @@ class Soak:
             await fault(cell, self.random, *device)
             await cell.answering()
         if cell.timed and fault is not faults.kill_daemon:
-            after, involved = await self._connections(), faults.CAMERAS if fault is faults.kill_cameras else device
+            after = await self._connections()
+            involved = faults.CAMERAS if fault is faults.kill_cameras else device
             disturbed = [name for name in before if name not in involved and after[name] != before[name]]
             cell.require(not disturbed, f"it also interrupted {', '.join(disturbed)}")
         self.censuses.append(await asyncio.to_thread(cell.census))
@@ -69,24 +76,24 @@ class Soak:
 
     async def _check_growth(self):
         """Against the least of the first third. Learning from picks takes a process, which is left time to end."""
-        cell, early = self.cell, self.censuses[: len(self.censuses) // 3]
+        cell, early = self.cell, self.censuses[: 1 + len(self.censuses) // 3]
         cell.doing, least = "over the run", {key: min(census[key] for census in early) for key in GROWTH_LIMITS}
-        self.ledger.picking.clear()
-        await cell.until(lambda: len(cell.processes()) <= least["processes"], "the end of surplus processes", 0.5)
-        census = await asyncio.to_thread(cell.census)
-        self.ledger.picking.set()
+        async with cell.robot:
+            await cell.until(lambda: len(cell.processes()) <= least["processes"], "the end of surplus processes", 0.5)
+            census = await asyncio.to_thread(cell.census)
         for key, limit in GROWTH_LIMITS.items():
             cell.measure(f"growth in {key}", census[key] - least[key], limit)
 
 
-async def soak(folder, seconds, seed, timed):
+async def soak(folder, options):
     clock_file = folder / "clock"
     clock_file.write_bytes(bytes(8))
     os.environ |= {"SOAK_CLOCK_FILE": str(clock_file), "PYTHONPATH": str(Path(__file__).with_name("stepped_clock"))}
-    stage, daemon = synthetic(seed), Daemon(folder, "run", "--config", folder / "cell.toml")
+    truth, daemon = Truth(options.seed), Daemon(folder, "run", "--config", folder / "cell.toml")
+    stage, daemon.arguments[0] = truth.stage, options.cellsense
     async with simulated_cell(folder, stage) as emulators:
-        cell = Cell(daemon, emulators, clock_file, timed)
-        trial = Soak(cell, seed)
+        cell = Cell(daemon, emulators, truth, clock_file, not options.untimed)
+        trial = Soak(cell, options.seed, options.only)
         await asyncio.to_thread(daemon.start)
         try:
             async with asyncio.TaskGroup() as tasks:
@@ -95,7 +102,7 @@ async def soak(folder, seconds, seed, timed):
                 chores += [act(daemon.url, None) for act in stage.actors]
                 running = [tasks.create_task(chore) for chore in chores]
                 await cell.answering()
-                await trial.run(seconds)
+                await trial.run(options.minutes * 60)
                 for task in running:
                     task.cancel()
         except* Broken as broken:
@@ -103,9 +110,11 @@ async def soak(folder, seconds, seed, timed):
         finally:
             await _stop(cell)
     return {
-        "seed": seed,
+        "seed": options.seed,
         "faults": trial.episodes,
         "acknowledged": trial.ledger.checked,
+        "judged": +truth.judged,
+        "contradicted": +truth.contradicted,
         "worst": dict(sorted(cell.worst.items())),
         "violations": cell.violations,
     }
@@ -127,8 +136,10 @@ def main():
     parser.add_argument(
         "--untimed", action="store_true", help="for a busy machine: report times, but do not judge them"
     )
+    parser.add_argument("--only", nargs="+", metavar="FAULT", help="just these faults, such as lag or reach_in")
+    parser.add_argument("--cellsense", default=CELLSENSE, help="another installation's command, to try that instead")
     options, folder, start_s = parser.parse_args(), Path(tempfile.mkdtemp(prefix="cellsense-soak-")), time.monotonic()
-    summary = uvloop.run(soak(folder, options.minutes * 60, options.seed, not options.untimed))
+    summary = uvloop.run(soak(folder, options))
     print(json.dumps({"minutes": round((time.monotonic() - start_s) / 60, 1), **summary}))
     if summary["violations"]:
         raise SystemExit(f"The daemon's log and state are in {folder}")

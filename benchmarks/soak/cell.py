@@ -27,10 +27,12 @@ class Broken(Exception):
 
 
 class Cell:
-    def __init__(self, daemon, emulators, clock_file, timed):
+    def __init__(self, daemon, emulators, truth, clock_file, timed):
         self.daemon, self.emulators, self.clock_file = daemon, emulators, clock_file
         self.http = httpx.AsyncClient(base_url=f"{daemon.url}/api/v1/", timeout=PATIENCE_S, trust_env=False)
-        self.timed = timed
+        self.truth, self.timed = truth, timed
+        self.robot = asyncio.Lock()  # held while the cobot works, and by whoever needs it to stand still
+        self.last_ok_s = {}
         self.latest = {}
         self.worst = defaultdict(float)
         self.violations = []
@@ -41,6 +43,9 @@ class Cell:
         if not holds and f"{self.doing}: {complaint}" not in self.violations:
             self.violations.append(f"{self.doing}: {complaint}")
             print(json.dumps({"violation": self.violations[-1]}), flush=True)
+
+    def object_to(self, complaint):
+        self.require(complaint is None, complaint)
 
     def measure(self, name, value, limit=None):
         self.worst[name] = max(self.worst[name], round(value, 2))
@@ -92,6 +97,9 @@ class Cell:
                         result = orjson.loads(text)
                         last, self.latest[result["topic"]] = self.latest.get(result["topic"]), result
                         self.require(not last or result["seq"] == last["seq"] + 1, f"a gap in {result['topic']}'s seq")
+                        self.object_to(self.truth.judge_result(result))
+                        if result["status"] == "ok":
+                            self.last_ok_s[result["topic"]] = result["t_s"]
             await asyncio.sleep(0.05)
 
     async def poll_results(self):
@@ -126,7 +134,7 @@ class Cell:
 
 def _role(process):
     command = process.cmdline()
-    if command[command.index("cellsense.core.process") + 2] == WORKER_NICENESS:
+    if command[command.index("-m") + 3] == WORKER_NICENESS:
         return "worker"
     files = (link.readlink() for link in Path(f"/proc/{process.pid}/fd").iterdir())
     return "camera" if sum(SLOT_NAME in file.name for file in files) >= SLOTS else "writer"

@@ -23,7 +23,7 @@ async def unplug(cell, random, device):
     await _outage(cell, random, device, cell.emulators[device].plug)
 
 
-async def freeze(cell, random, device):
+async def fall_silent(cell, random, device):
     emulator, setting = cell.emulators[device], "frozen" if device in CAMERAS else "silent"
     setattr(emulator, setting, True)
     await _outage(cell, random, device, lambda: setattr(emulator, setting, False))
@@ -93,12 +93,10 @@ def is_alive(process):
 
 
 def deck(random):
-    """One of each fault that leaves the daemon running, in any order: each a function and its device, if it has one."""
+    """One of each fault that leaves the daemon running: each a function and its device, if it has one."""
     faults = [(fault,) for fault in (kill_cameras, kill_workers, hang_workers, fill_disk, step_clock)]
-    faults += [(fault, random.choice(devices)) for fault in (unplug, freeze) for devices in (SERIAL, CAMERAS)]
-    faults.append((garble, random.choice(SERIAL)))
-    random.shuffle(faults)
-    return faults
+    faults += [(fault, random.choice(devices)) for fault in (unplug, fall_silent) for devices in (SERIAL, CAMERAS)]
+    return [*faults, (garble, random.choice(SERIAL))]
 
 
 async def _outage(cell, random, device, mend):

@@ -18,11 +18,18 @@ RECORDING_LOSS_LIMIT_S = 1.0
 
 
 class NotingLink(RestLink):
-    def __init__(self, url):
-        super().__init__(url)
+    def __init__(self, cell):
+        super().__init__(cell.daemon.url)
         self.outcomes = {}
+        self._cell = cell
+
+    async def next(self, request_id):
+        reply = await super().next(request_id)
+        self._cell.object_to(self._cell.truth.judge_pick(reply))
+        return reply
 
     async def outcome(self, pick_id, result, contact_z_mm):
+        self._cell.truth.end_pick(pick_id)
         await super().outcome(pick_id, result, contact_z_mm)
         self.outcomes[pick_id] = result
 
@@ -30,17 +37,15 @@ class NotingLink(RestLink):
 class Ledger:
     def __init__(self, cell):
         self.cell, self.checked = cell, Counter()
-        self.picking = asyncio.Event()
-        self.picking.set()
-        self._link = NotingLink(cell.daemon.url)
+        self._link = NotingLink(cell)
         self._gains = (1 + step / 100_000 for step in count(1))
 
     async def pick(self, scene):
         cobot = Cobot(scene, self._link, PICK_PACE_S)
         while True:
-            await self.picking.wait()
             try:
-                await cobot.cycle()
+                async with self.cell.robot:
+                    await cobot.cycle()
             except httpx.HTTPStatusError as error:
                 self.cell.require(error.response.status_code in (409, 507), error)
             except httpx.TransportError:

@@ -7,11 +7,12 @@ import pytest
 
 
 @pytest.mark.timeout(900)
-def test_the_cell_recovers_from_every_kind_of_fault_and_loses_nothing():
+def test_the_cell_recovers_from_every_kind_of_fault_loses_nothing_and_is_never_contradicted():
     """Untimed, since other tests may share the machine."""
     command = [sys.executable, "-m", "benchmarks.soak", "--minutes", "0", "--seed", "1", "--untimed"]
     done = subprocess.run(command, cwd=Path(__file__).parents[2], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     summary = json.loads(done.stdout.splitlines()[-1])
-    assert summary["faults"] == 11
+    assert summary["faults"] == 20
+    assert all(summary["judged"][answer] > 0 for answer in ("force", "cursor", "emg", "points", "next"))
     assert all(summary["acknowledged"][kind] > 0 for kind in ("settings", "pick outcomes", "recordings"))
