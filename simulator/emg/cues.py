@@ -7,13 +7,14 @@ from contextlib import suppress
 from websockets.asyncio.client import connect
 from websockets.exceptions import WebSocketException
 
+from cellsense.simulator.emg.recorded import RecordedWearer
 from cellsense.simulator.emg.signal import Wearer
 
 REACTION_S = 0.25
 RETRY_S = 0.5
 
 
-async def follow_cues(wearer: Wearer, url: str, token: str | None) -> None:
+async def follow_cues(wearer: Wearer | RecordedWearer, url: str, token: str | None) -> None:
     address = f"{url.replace('http', 'ws', 1)}/api/v1/stream?topics=emg.cues"
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     while True:
