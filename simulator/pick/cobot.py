@@ -20,6 +20,7 @@ RETRY_S = 1.0
 CAMERA_WAIT_S = 5.0
 REFILL_AFTER_REFUSALS = 2
 CLICK_ERROR_PX = 0.4
+PART_LENGTH_MM = 41  # the shapes are 40 to 42 mm long
 # Where the chessboard is held, from the middle of the floor, and its rotation vector.
 BOARD_POSES = [
     ((0, 0, 150), (0.45, 0, 0.1)),
@@ -113,12 +114,19 @@ async def commission(scene: BinScene, url: str, token: str | None) -> None:
     async with RestLink(url, token) as link:
         while True:
             try:
+                await measure_part(link)
                 if not (await link.call("calibration"))["live"]:
                     await calibrate(scene, link)
                 return
             except httpx.HTTPError as error:
                 log.debug("commissioning waits: %s", error)
             await asyncio.sleep(RETRY_S)
+
+
+async def measure_part(link: RestLink) -> None:
+    known = await link.call("parts")
+    if not next(part["length_mm"] for part in known["parts"] if part["name"] == known["current"]):
+        await link.call("save_part", name=known["current"], length_mm=PART_LENGTH_MM)
 
 
 async def calibrate(scene: BinScene, link: RestLink) -> None:

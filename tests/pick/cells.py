@@ -27,6 +27,7 @@ timeout_s = 30
 [pipelines.pick]
 device = "camera"
 model = "simulated"
+part_px = 60
 rate_hz = 2
 blocked_wait_s = 0.3
 """

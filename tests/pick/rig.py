@@ -22,7 +22,7 @@ class Rig:
         self.cell = self.commands = self.models = self
         self.state, self.scene, self.hub, self.served = state, scene, Hub(), {}
         self.devices = {"camera": SimpleNamespace(details={"source": "simulated"})}
-        self.settings = PickSettings(device="camera", **settings)
+        self.settings = PickSettings(device="camera", part_px=60, **settings)
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
 
     async def restart(self):

@@ -104,14 +104,14 @@ async def test_only_reported_successes_and_failures_train_and_bare_floor_is_thin
 
     taught = [await attempt("success"), await attempt("fail")]
     await asyncio.gather(attempt("aborted"), attempt(None), attempt("fail", way="hover"))
-    assert [row["id"] for row in await log.lessons("nut", 99)] == taught[::-1]
+    assert [row["id"] for row in log.tiles("nut").examples(99)] == taught[::-1]
     for _ in range(104):
         await attempt("fail", bare_floor=True)
-    assert len(await log.lessons("nut", 99)) == 2 + 13
+    assert len(log.tiles("nut").examples(99)) == 2 + 13
     state.close()
 
 
-async def test_the_oldest_attempts_go_and_unreported_ones_push_out_no_lesson(tmp_path, monkeypatch):
+async def test_the_oldest_attempts_go_and_unreported_ones_push_out_no_example(tmp_path, monkeypatch):
     monkeypatch.setattr("cellsense.app.workflows.pick.attempts.KEPT_UNDECIDED", 10)
     state = State(tmp_path)
     await state.create(SCHEMA)
@@ -120,7 +120,9 @@ async def test_the_oldest_attempts_go_and_unreported_ones_push_out_no_lesson(tmp
         pick_id = await log.add("nut", "best", Aim((1, 1), 0, 0, 0.5, b"tile", False))
         if number < 25:
             await log.report(OutcomeRequest(pick_id=pick_id, result="success"))
-    assert [row["id"] for row in await log.page("nut", 999, None, 999)] == [*range(101, 90, -1), *range(25, 5, -1)]
+    assert len(await log.page("nut", 999, None, 999)) == 101, "storing a pick must not prune"
+    await log.prune_if_due("nut")
+    assert [row["id"] for row in await log.page("nut", 999, None, 999)] == [*range(101, 91, -1), *range(25, 5, -1)]
     state.close()
 
 

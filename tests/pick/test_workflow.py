@@ -75,7 +75,7 @@ async def test_attempts_with_drift_never_train_if_the_cure_is_a_new_calibration(
     wizard.draft.bin, wizard.draft.descent_set = rig.station.bin, True
     await rig.ask("hover", pixel=rig.scene.pixels(BIN_IN_BASE_MM)[0].tolist())
     await rig.ask("confirm_calibration")
-    assert await rig.station.log.lessons("default", 999) == []
+    assert rig.station.log.tiles("default").examples(999) == []
     assert rig.workflow.health()["drift"] is None
 
 

@@ -3,10 +3,14 @@
 import math
 import sqlite3
 import time
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from itertools import count, takewhile
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
+from cellsense.app.database import DATABASE
 from cellsense.app.state import State
 from cellsense.app.workflows.pick.messages import OutcomeRequest
 from cellsense.core.commands import NotFound
@@ -28,9 +32,10 @@ TEACHES = "set_aside IS NULL AND NOT (bare_floor AND result = 'fail' AND id % 8)
 RECENT = 200
 KEPT_UNDECIDED = 1000
 PRUNE_EVERY = 100  # attempts
+DELETED_AT_ONCE = 100  # a pick may have to wait for so many
 IMPROBABLE = 1e-4
 SUREST_PICK = 0.8  # failures come in clusters, so no pick counts as more certain than this
-RUN_OF_FAILURES, DRIFT = "run of failures", "drift"
+RUN_OF_FAILURES, DRIFT, LATE_PICTURE = "run of failures", "drift", "late picture"
 
 Row = dict[str, Any]
 
@@ -51,16 +56,40 @@ def improbable_run(recent: list[Row]) -> list[Row]:
     return run if chance < IMPROBABLE or any(row["set_aside"] == RUN_OF_FAILURES for row in run) else []
 
 
+@dataclass(frozen=True, slots=True)
+class StoredTiles:
+    """Lets a worker read a part's tiles itself: sending thousands to it would stall the event loop."""
+
+    database: Path
+    pipeline: str
+    part: str
+
+    def examples(self, limit: int) -> list[Row]:
+        """The latest attempts to learn from, newest first."""
+        return self._latest(TEACHES, limit)
+
+    def since(self, after_id: int) -> list[Row]:
+        """The latest attempts, with runs of failures: drift makes those too."""
+        return self._latest(f"id > {after_id:d} AND set_aside IS NOT '{LATE_PICTURE}'", RECENT)
+
+    def _latest(self, condition: str, limit: int) -> list[Row]:
+        sql = f"SELECT id, result, tile FROM pick_attempts WHERE {DECIDED} AND {condition} ORDER BY id DESC LIMIT ?"
+        with closing(sqlite3.connect(self.database)) as database:
+            database.row_factory = sqlite3.Row
+            return [dict(row) for row in database.execute(sql, [self.pipeline, self.part, limit])]
+
+
 class AttemptLog:
+    """The robot's calls use the state's writer, and only briefly. Whatever can take long uses its reader."""
+
     def __init__(self, state: State, pipeline: str, kept: int) -> None:
         self._state = state
         self._pipeline = pipeline
         self._kept = kept
-        self._added = count()
+        self._unpruned = PRUNE_EVERY
 
     async def add(self, part: str, way: str, aim: Aim) -> int:
-        if next(self._added) % PRUNE_EVERY == 0:
-            await self._prune(part)
+        self._unpruned += 1
         values = [self._pipeline, part, time.time(), way, *aim.pixel, aim.x_mm, aim.y_mm, aim.score, aim.bare_floor]
         return await self._state.execute(
             "INSERT INTO pick_attempts VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, NULL, NULL, ?)",
@@ -93,32 +122,34 @@ class AttemptLog:
 
     async def tally(self, part: str) -> tuple[int, int]:
         """Attempts with a result, and successes among them."""
-        [row] = await self._decided("count(*) AS attempts, total(result = 'success') AS successes", part)
+        sql = f"SELECT count(*) AS attempts, total(result = 'success') AS successes FROM pick_attempts WHERE {DECIDED}"
+        [row] = await self._read(sql, [self._pipeline, part])
         return row["attempts"], int(row["successes"])
 
-    async def lessons(self, part: str, limit: int) -> list[Row]:
-        """The latest attempts to learn from, newest first."""
-        return await self._decided("id, result, tile", part, f"AND {TEACHES} ORDER BY id DESC LIMIT ?", limit)
+    def tiles(self, part: str) -> StoredTiles:
+        return StoredTiles(self._state.folder.absolute() / DATABASE, self._pipeline, part)
 
-    async def since(self, part: str, after_id: int) -> list[Row]:
-        """The latest attempts with their tiles, those set aside included: drift makes runs of failures too."""
-        return await self._decided("*", part, "AND id > ? ORDER BY id DESC LIMIT ?", after_id, RECENT)
+    async def since(self, part: str, after_id: int, limit: int) -> list[Row]:
+        """The latest attempts with their tiles, newest first, whatever came of them."""
+        where = "pipeline = ? AND part = ? AND id > ? AND way != 'hover'"
+        sql = f"SELECT * FROM pick_attempts WHERE {where} ORDER BY id DESC LIMIT ?"
+        return await self._read(sql, [self._pipeline, part, after_id, limit])
 
     async def history(self, part: str, size: int) -> list[Row]:
         """The success rate over time, for each `size` attempts."""
         numbered = f"SELECT id, result, row_number() OVER (ORDER BY id) AS n FROM pick_attempts WHERE {DECIDED}"
         groups = f"SELECT max(id) AS last, max(n) AS attempts, avg(result = 'success') AS rate FROM ({numbered})"
         sql = f"SELECT attempts, at_s, rate FROM ({groups} GROUP BY (n - 1) / ?) JOIN pick_attempts ON id = last"
-        return await self._state.query(sql, [self._pipeline, part, size])
+        return await self._read(sql, [self._pipeline, part, size])
 
     async def page(self, part: str, before_id: int, result: str | None, limit: int) -> list[Row]:
         where = "pipeline = ? AND part = ? AND id < ? AND way != 'hover' AND (? IS NULL OR result = ?)"
         sql = f"SELECT {FACTS} FROM pick_attempts WHERE {where} ORDER BY id DESC LIMIT ?"
-        return await self._state.query(sql, [self._pipeline, part, before_id, result, result, limit])
+        return await self._read(sql, [self._pipeline, part, before_id, result, result, limit])
 
     async def tile(self, pick_id: int) -> bytes:
         sql = "SELECT tile FROM pick_attempts WHERE id = ? AND pipeline = ? AND way != 'hover'"
-        if not (rows := await self._state.query(sql, [pick_id, self._pipeline])):
+        if not (rows := await self._read(sql, [pick_id, self._pipeline])):
             raise NotFound(f"there is no tile of pick {pick_id}")
         return bytes(rows[0]["tile"])
 
@@ -126,22 +157,32 @@ class AttemptLog:
         return int((await self._state.query("SELECT max(id) AS id FROM pick_attempts"))[0]["id"] or 0)
 
     async def set_aside(self, part: str, ids: range, why: str) -> None:
-        sql = f"UPDATE pick_attempts SET set_aside = ? WHERE {DECIDED} AND id >= ? AND id < ? AND set_aside IS NULL"
+        where = "pipeline = ? AND part = ? AND id >= ? AND id < ? AND set_aside IS NULL"
+        sql = f"UPDATE pick_attempts SET set_aside = ? WHERE {where}"
         await self._state.execute(sql, [why, self._pipeline, part, ids.start, ids.stop])
 
     async def forget(self, part: str) -> None:
-        await self._state.execute("DELETE FROM pick_attempts WHERE pipeline = ? AND part = ?", [self._pipeline, part])
+        await self._delete_oldest(part, "TRUE", kept=0)
 
-    async def _prune(self, part: str) -> None:
-        """Counted apart, so that a robot that only ever asks neither fills the disk nor pushes out the lessons."""
-        for kind, kept in ((HAS_RESULT, self._kept), (f"NOT ({HAS_RESULT})", KEPT_UNDECIDED)):
-            newest_first = f"SELECT id FROM pick_attempts WHERE pipeline = ? AND part = ? AND {kind} ORDER BY id DESC"
-            sql = f"DELETE FROM pick_attempts WHERE id IN ({newest_first} LIMIT -1 OFFSET ?)"
-            await self._state.execute(sql, [self._pipeline, part, kept])
+    async def prune_if_due(self, part: str) -> None:
+        """Counted apart, so that a robot that only ever asks neither fills the disk nor pushes out the examples."""
+        if self._unpruned >= PRUNE_EVERY:
+            self._unpruned = 0
+            await self._delete_oldest(part, HAS_RESULT, self._kept)
+            await self._delete_oldest(part, f"NOT ({HAS_RESULT})", KEPT_UNDECIDED)
 
-    async def _decided(self, columns: str, part: str, rest: str = "", *values: int) -> list[Row]:
-        sql = f"SELECT {columns} FROM pick_attempts WHERE {DECIDED} {rest}"
-        return await self._state.query(sql, [self._pipeline, part, *values])
+    async def _delete_oldest(self, part: str, condition: str, kept: int) -> None:
+        """In short transactions, between which the robot's writes get their turn."""
+        where = f"pipeline = ? AND part = ? AND {condition}"
+        select = f"SELECT id FROM pick_attempts WHERE {where} ORDER BY id DESC LIMIT -1 OFFSET ?"
+        values = [self._pipeline, part, kept]
+        ids = await self._state.read(lambda database: [row["id"] for row in database.execute(select, values)])
+        for start in range(0, len(ids), DELETED_AT_ONCE):
+            batch = ids[start : start + DELETED_AT_ONCE]
+            await self._state.execute(f"DELETE FROM pick_attempts WHERE id IN ({','.join('?' * len(batch))})", batch)
+
+    async def _read(self, sql: str, values: Sequence[object]) -> list[Row]:
+        return await self._state.read(lambda database: [dict(row) for row in database.execute(sql, values)])
 
     def _recent(self, database: sqlite3.Connection, part: str) -> list[Row]:
         sql = f"SELECT {FACTS} FROM pick_attempts WHERE {DECIDED} ORDER BY id DESC LIMIT {RECENT}"

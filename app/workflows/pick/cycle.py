@@ -54,8 +54,8 @@ class Cycle:
     async def start(self) -> None:
         stored = self._station.stored
         self._aimed_by = self._aiming()
-        recent = await self._station.log.since(stored.part, stored.aimed_after_id)
-        failed = [row for row in recent[:AVOIDED_SPOTS] if row["result"] == "fail" and not row["set_aside"]]
+        recent = await self._station.log.since(stored.part, stored.aimed_after_id, AVOIDED_SPOTS)
+        failed = [row for row in recent if row["result"] == "fail" and not row["set_aside"]]
         self._failures.extend(Failure((row["x_px"], row["y_px"]), row["tile"]) for row in reversed(failed))
         for attempt in reversed(recent):
             self._note_contact(attempt)

@@ -4,10 +4,11 @@ import asyncio
 import random
 import time
 from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
-from cellsense.app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row
+from cellsense.app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row, StoredTiles
 from cellsense.app.workflows.pick.station import Station, Stored
 from cellsense.core.commands import Done, Empty, Message, Refused, command
 from cellsense.drivers.jpeg import from_jpeg
@@ -18,7 +19,7 @@ from cellsense.inference.pick.learning import Landing, better_head, find_landing
 from cellsense.inference.pick.scorer import Head, Scorer
 from cellsense.inference.pick.tiles import Attempts
 
-LESSONS = 1500  # the head learns from this many of the latest attempts
+EXAMPLES = 1500  # the head learns from this many of the latest attempts
 RATE_OVER = 50
 PACE_OVER_S = 600
 RANDOM_UNTIL_SUCCESSES = 40  # a new part's share of random picks falls to nothing over these
@@ -135,37 +136,51 @@ class Teacher:
     async def _study(self, bin: Bin) -> None:
         station, part = self._station, self._station.part
         subject, self._unstudied = self._subject(), 0
-        lessons = await station.log.lessons(part.name, LESSONS)
-        latest = await station.log.since(part.name, station.stored.aimed_after_id)
-        head, landing = part.head, None
-        if lessons:
-            head, landing = await station.cell.offload(study, station.runner.model, part.head, lessons, latest)
+        head, landing, ids = part.head, None, []
+        if self.attempts:
+            tiles, after_id = station.log.tiles(part.name), station.stored.aimed_after_id
+            head, landing, ids = await station.cell.offload(study, station.runner.model, part.head, tiles, after_id)
         self._studied = subject
         if subject == self._subject():
             first_id = self.drift.first_id if self.drift and self.drift.convincing else None
-            self.drift = _in_millimetres(landing, bin, latest, first_id) if landing else None
+            self.drift = _in_millimetres(landing, bin, ids, first_id) if landing else None
         if head != part.head:
             async with station.changing() as stored:
                 if subject == self._subject():
                     stored.parts[part.name] = station.part.model_copy(update={"head": head})
 
 
-def study(model: Model, head: Head | None, lessons: list[Row], latest: list[Row]) -> tuple[Head | None, Landing | None]:
-    """The part's new head, and where the cup lands. While it lands elsewhere, the outcomes would teach nonsense."""
-    tile_px = len(from_jpeg((latest or lessons)[0]["tile"]))
+def study(
+    model: Model, head: Head | None, tiles: StoredTiles, after_id: int
+) -> tuple[Head | None, Landing | None, list[int]]:
+    """The part's new head, where the cup lands, and the attempts after `after_id` that show it.
+
+    While the cup lands away from its aim, outcomes do not belong to their tiles, so the head is left as it is.
+    """
+    examples, latest = tiles.examples(EXAMPLES), tiles.since(after_id)
+    if not examples:
+        return head, None, []
+    tile_px = len(from_jpeg((latest or examples)[0]["tile"]))
     scorer, recent = Scorer(model, tile_px, head), as_attempts(latest, tile_px)
     landing = find_landing(scorer, recent) if teachable(recent.success) else None
-    if not (landing and landing.convincing) and teachable((taught := as_attempts(lessons, tile_px)).success):
+    if not (landing and landing.convincing) and teachable((taught := as_attempts(examples, tile_px)).success):
         head = better_head(scorer, taught) or head
-    return head, landing
+    return head, landing, [row["id"] for row in latest]
+
+
+def write_examples(tiles: StoredTiles, limit: int, folder: Path) -> bool:
+    """As tile folders for a training job. Says whether there were any."""
+    if examples := tiles.examples(limit):
+        as_attempts(examples).write(folder)
+    return bool(examples)
 
 
 def as_attempts(rows: list[Row], tile_px: int | None = None) -> Attempts:
     return Attempts.decode([(row["tile"], row["result"] == "success") for row in reversed(rows)], tile_px)
 
 
-def _in_millimetres(landing: Landing, bin: Bin, latest: list[Row], first_id: int | None) -> Drift:
+def _in_millimetres(landing: Landing, bin: Bin, ids: list[int], first_id: int | None) -> Drift:
     landed_px = bin.mapping.to_pixels(bin.centre_mm, bin.floor_z_mm) + np.array(landing.offset_px)
     x_mm, y_mm = (bin.mapping.to_mm(landed_px, bin.floor_z_mm)[0] - bin.centre_mm).round(1)
-    first_id = first_id or latest[-1]["id"]
-    return Drift(x_mm=x_mm, y_mm=y_mm, convincing=landing.convincing, first_id=first_id, attempts=len(latest))
+    first_id = first_id or ids[-1]
+    return Drift(x_mm=x_mm, y_mm=y_mm, convincing=landing.convincing, first_id=first_id, attempts=len(ids))

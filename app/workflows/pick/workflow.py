@@ -1,18 +1,20 @@
 """The pick cell's workflow: it joins wizard, cycle and teacher, and holds the commands for parts and history."""
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
 from cellsense.app.names import FolderName
+from cellsense.app.tasks import keep_running
 from cellsense.app.transfers import Download
 from cellsense.app.workflows import base
-from cellsense.app.workflows.pick.attempts import SCHEMA, Row
+from cellsense.app.workflows.pick.attempts import SCHEMA
 from cellsense.app.workflows.pick.cycle import OBSTACLES, Cycle
 from cellsense.app.workflows.pick.messages import Identifier, PickResult
 from cellsense.app.workflows.pick.station import Part, PartFacts, Station
-from cellsense.app.workflows.pick.teacher import Teacher, as_attempts
+from cellsense.app.workflows.pick.teacher import Teacher, write_examples
 from cellsense.app.workflows.pick.wizard import Wizard
 from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
 
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 MAX_PARTS = 200
 TRAINED_ATTEMPTS = 10_000
+PRUNE_CHECK_S = 5.0
 HISTORY_POINTS = 150
 MIN_HISTORY_STEP = 20
 
@@ -101,7 +104,12 @@ class Workflow(base.Workflow):
         await self._cycle.start()
 
     async def run(self) -> None:
-        await self._teacher.run()
+        await asyncio.gather(*map(keep_running, (self._teacher.run, self._prune)))
+
+    async def _prune(self) -> None:
+        while True:
+            await self._station.log.prune_if_due(self._station.part.name)
+            await asyncio.sleep(PRUNE_CHECK_S)
 
     def health(self) -> dict[str, Any]:
         teacher, bin = self._teacher, self._station.bin
@@ -124,9 +132,8 @@ class Workflow(base.Workflow):
         return [self._cycle.topic.name]
 
     async def training_data(self, folder: Path) -> list[Path]:
-        if lessons := await self._station.log.lessons(self._station.part.name, TRAINED_ATTEMPTS):
-            await self.cell.offload(_write_tiles, lessons, folder)
-        return [folder] if lessons else []
+        tiles = self._station.log.tiles(self._station.part.name)
+        return [folder] if await self.cell.offload(write_examples, tiles, TRAINED_ATTEMPTS, folder) else []
 
     @command("viewer")
     async def parts(self, request: Empty) -> Parts:
@@ -212,7 +219,3 @@ class Workflow(base.Workflow):
         if self._teacher.failing:
             return "failing", "Check the cup and the air: more picks failed in a row than chance explains."
         return None
-
-
-def _write_tiles(lessons: list[Row], folder: Path) -> None:
-    as_attempts(lessons).write(folder)
