@@ -1,6 +1,7 @@
 """The HTTP routes, apart from the pages."""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import cache
 from typing import Any, get_origin
@@ -111,6 +112,8 @@ class Api:
         if request.method != "POST" and command.access != "viewer":
             raise HTTPException(405, f"{path} changes something, so it takes POST", {"allow": "POST"})
         arguments = _from_query(request, command.request) | await _from_body(request)
+        if command.access != "viewer":
+            _check_deadline(request)
         return command_reply(request.scope, await self._cell.commands.execute(path, arguments, caller))
 
 
@@ -130,6 +133,16 @@ def _with_errors(endpoint: Endpoint) -> Endpoint:
 
 async def _http_error(request: Request, error: Exception) -> Response:
     return error_reply(request.scope, error)
+
+
+def _check_deadline(request: Request) -> None:
+    """A command whose sender has given up must not take effect later, when the daemon or the network recovers."""
+    try:
+        deadline_s = float(request.headers.get("cellsense-deadline", "inf"))
+    except ValueError:
+        raise InputError("cellsense-deadline: expected seconds on the clock of the status's t_s") from None
+    if time.monotonic() > deadline_s:
+        raise Refused("this command reached the cell too late, and was not carried out")
 
 
 async def _limited(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
