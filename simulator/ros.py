@@ -1,4 +1,4 @@
-"""A stand-in for a rosbridge server, on loopback."""
+"""A stand-in for a rosbridge server, on loopback. Like the real one, it rejects a request without a word."""
 
 import asyncio
 from collections import defaultdict, deque
@@ -20,6 +20,7 @@ class MockRosbridge:
         self.advertised: dict[str, str] = {}  # each topic's message type
         self.received: deque[tuple[str, RosMessage]] = deque(maxlen=10_000)
         self._subscribers: defaultdict[str, set[ServerConnection]] = defaultdict(set)
+        self._published: set[str] = set()  # by other nodes, which `publish` stands for
         self._subscription = asyncio.Condition()
 
     @classmethod
@@ -35,6 +36,7 @@ class MockRosbridge:
         return f"ws://127.0.0.1:{self.port}"
 
     def publish(self, topic: str, message: RosMessage) -> None:
+        self._published.add(topic)
         if subscribers := self._subscribers[topic]:
             broadcast(subscribers, orjson.dumps({"op": "publish", "topic": topic, "msg": message}).decode())
 
@@ -43,22 +45,32 @@ class MockRosbridge:
             await self._subscription.wait_for(lambda: len(self._subscribers[topic]) >= clients)
 
     async def _talk(self, client: ServerConnection) -> None:
+        own_topics: set[str] = set()
         with suppress(ConnectionClosed):
             async for text in client:
-                await self._handle(client, orjson.loads(text))
+                await self._handle(client, own_topics, orjson.loads(text))
         for subscribers in self._subscribers.values():
             subscribers.discard(client)
 
-    async def _handle(self, client: ServerConnection, packet: RosMessage) -> None:
+    async def _handle(self, client: ServerConnection, own_topics: set[str], packet: RosMessage) -> None:
         match packet:
-            case {"op": "subscribe", "topic": topic}:
+            case {"op": "subscribe", "topic": topic} if self._accepts(topic, packet.get("type")):
                 self._subscribers[topic].add(client)
                 async with self._subscription:
                     self._subscription.notify_all()
-            case {"op": "advertise", "topic": topic, "type": message_type}:
+            case {"op": "unsubscribe", "topic": topic}:
+                self._subscribers[topic].discard(client)
+            case {"op": "advertise", "topic": topic, "type": message_type} if self._accepts(topic, message_type):
                 self.advertised[topic] = message_type
-            case {"op": "publish", "topic": topic, "msg": message} if topic in self.advertised:
+                own_topics.add(topic)
+            case {"op": "publish", "topic": topic, "msg": message} if topic in own_topics:
                 self.received.append((topic, message))
                 self.publish(topic, message)
-            case _:
-                await client.send(orjson.dumps({"op": "status", "level": "error", "msg": f"refused {packet}"}).decode())
+            case {"op": "publish", "topic": "/never_advertised"}:
+                await client.send(orjson.dumps({"op": "status", "level": "error", "msg": "refused"}).decode())
+
+    def _accepts(self, topic: str, message_type: str | None) -> bool:
+        """A type may be left out only for a topic that exists, and must match that of an advertised one."""
+        if message_type is None:
+            return topic in self.advertised or topic in self._published
+        return self.advertised.get(topic, message_type) == message_type

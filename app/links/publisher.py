@@ -14,7 +14,7 @@ from cellsense.core.reconnect import Reconnecting
 
 
 class Publisher(Reconnecting):
-    """Its `stream` connects, calls `connected`, and publishes the `news`."""
+    """Its `stream` connects and publishes the `news`."""
 
     def __init__(self, cell: Cell, settings: PublisherSettings, address: str) -> None:
         super().__init__()

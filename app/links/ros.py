@@ -1,6 +1,7 @@
 """Results as standard ROS messages, through rosbridge. Lengths are in metres."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -11,8 +12,8 @@ from cellsense.app.hub import Topic
 from cellsense.app.links.codes import INTENTS
 from cellsense.app.links.publisher import Publisher
 from cellsense.app.links.settings import RosSettings
-from cellsense.core.errors import InputError
-from cellsense.drivers.ros.bridge import Rosbridge, RosMessage
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.ros.bridge import DEADLINE_S, Rosbridge, RosMessage
 from cellsense.inference.pipeline import Fields
 
 
@@ -79,6 +80,40 @@ OUTPUTS = {
 }
 
 
+class ReadBack:
+    """Publishes, and checks that each topic comes back once. Silence is the only sign that rosbridge rejects one."""
+
+    MAX_UNHEARD = 3  # the first messages may be lost while ROS links the subscriber
+
+    def __init__(self, ros: Rosbridge) -> None:
+        self._ros = ros
+        self._heard: set[str] = set()
+        self._unheard_s: dict[str, list[float]] = {}  # when each message was sent
+
+    @property
+    def complete(self) -> bool:
+        return bool(self._heard) and not self._unheard_s
+
+    async def listen(self) -> None:
+        while True:
+            path, _ = await self._ros.receive()
+            self._heard.add(path)
+            self._unheard_s.pop(path, None)
+            await self._ros.unsubscribe(path)
+
+    async def publish(self, path: str, message_type: str, message: RosMessage) -> None:
+        if path not in self._heard:
+            sent_s = self._unheard_s.setdefault(path, [])
+            if len(sent_s) >= self.MAX_UNHEARD and time.monotonic() - sent_s[0] > DEADLINE_S:
+                raise DeviceError(f"rosbridge does not pass {path} on as {message_type}; its own log says why")
+            sent_s.append(time.monotonic())
+        await self._ros.publish(path, message)
+
+    def skip(self, path: str) -> None:
+        """A topic that has nothing to carry now is not waited for."""
+        self._unheard_s.pop(path, None)
+
+
 class RosLink(Publisher):
     name = "ros"
 
@@ -99,23 +134,28 @@ class RosLink(Publisher):
             for topic in self.topics:
                 for name, output in self._outputs(topic).items():
                     await ros.advertise(self._path(topic, name), output.type)
-            self.connected()
-            listening = asyncio.create_task(ros.receive())  # nothing is subscribed, so it ends only in an error
+                    await ros.subscribe(self._path(topic, name), output.type)
+            read_back = ReadBack(ros)
+            listening = asyncio.create_task(read_back.listen())
             try:
                 while not listening.done():
                     for topic in self.news():
-                        await self._publish(ros, topic)
+                        await self._publish(read_back, topic)
                     await asyncio.sleep(1 / self._settings.rate_hz)
+                    if self.state != "connected" and (read_back.complete or not self.topics):
+                        self._note_success("connected")
                 listening.result()
             finally:
                 listening.cancel()
                 await asyncio.gather(listening, return_exceptions=True)
 
-    async def _publish(self, ros: Rosbridge, topic: Topic) -> None:
+    async def _publish(self, read_back: ReadBack, topic: Topic) -> None:
         result = topic.latest
         for name, output in self._outputs(topic).items():
             if output is STATUS or result["status"] == "ok":
-                await ros.publish(self._path(topic, name), output.message(result))
+                await read_back.publish(self._path(topic, name), output.type, output.message(result))
+            else:
+                read_back.skip(self._path(topic, name))
 
     def _outputs(self, topic: Topic) -> dict[str, Output]:
         return {"status": STATUS} | OUTPUTS.get(self.cell.runners[topic.name].cls.kind, {})

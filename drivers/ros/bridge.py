@@ -1,6 +1,10 @@
-"""A client for rosbridge, which carries ROS 1 and ROS 2 topics as JSON over a WebSocket."""
+"""A client for rosbridge, which carries ROS 1 and ROS 2 topics as JSON over a WebSocket.
+
+rosbridge reports no errors to its clients. A subscription or a message that it rejects shows only as silence.
+"""
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Annotated, Any
@@ -25,6 +29,7 @@ class Rosbridge:
 
     def __init__(self, socket: ClientConnection) -> None:
         self._socket = socket
+        self._subscribed: set[str] = set()
 
     @classmethod
     @asynccontextmanager
@@ -42,8 +47,14 @@ class Rosbridge:
         except (OSError, WebSocketException) as error:
             raise DeviceError(f"rosbridge at {url}: {str(error) or 'no answer'}") from None
 
-    async def subscribe(self, topic: str) -> None:
-        await self._send({"op": "subscribe", "topic": topic})
+    async def subscribe(self, topic: str, message_type: str | None = None) -> None:
+        """Without the type, rosbridge drops a subscription to a topic that nobody has advertised yet."""
+        self._subscribed.add(topic)
+        await self._send({"op": "subscribe", "topic": topic, "type": message_type})
+
+    async def unsubscribe(self, topic: str) -> None:
+        self._subscribed.discard(topic)
+        await self._send({"op": "unsubscribe", "topic": topic})
 
     async def advertise(self, topic: str, message_type: str) -> None:
         await self._send({"op": "advertise", "topic": topic, "type": message_type})
@@ -52,7 +63,7 @@ class Rosbridge:
         await self._send({"op": "publish", "topic": topic, "msg": message})
 
     async def receive(self) -> tuple[str, RosMessage]:
-        """The next topic and message. A client that only publishes awaits this too, to hear of errors."""
+        """The next topic and message."""
         while True:
             text = await self._socket.recv(decode=False)
             try:
@@ -64,6 +75,25 @@ class Rosbridge:
                     return topic, message
                 case {"op": "status", "level": "error", "msg": cause}:
                     raise DeviceError(f"rosbridge reports: {str(cause)[:200]}")
+
+    async def messages(self, silence_s: float = DEADLINE_S) -> AsyncIterator[tuple[str, RosMessage]]:
+        """Begins once every subscribed topic has been heard. Raises `DeviceError` when any of them falls silent."""
+        unheard = set(self._subscribed)
+        deadlines_s = dict.fromkeys(unheard, time.monotonic() + DEADLINE_S)  # ROS takes a moment to link a subscriber
+        while True:
+            quietest = min(deadlines_s, key=deadlines_s.__getitem__)
+            try:
+                async with asyncio.timeout(deadlines_s[quietest] - time.monotonic()):
+                    topic, message = await self.receive()
+            except TimeoutError:
+                topic, waited_s = quietest, DEADLINE_S if quietest in unheard else silence_s
+                raise DeviceError(
+                    f"rosbridge sent nothing on {quietest} for {waited_s:g} s; is it published?"
+                ) from None
+            deadlines_s[topic] = time.monotonic() + silence_s
+            unheard.discard(topic)
+            if not unheard:
+                yield topic, message
 
     async def receive_within(self, timeout_s: float, expected: str) -> tuple[str, RosMessage]:
         try:

@@ -10,6 +10,8 @@ from cellsense.core.errors import DeviceError
 from cellsense.drivers.samples import TactileFrame
 
 ELECTRODE_COUNTS = (19, 24)
+HAND_TYPES = ("biotac_sensors/BioTacHand", "sr_robot_msgs/BiotacAll")
+POSE_TYPE = "geometry_msgs/PoseStamped"
 Word = Annotated[int, Field(ge=-(1 << 15), lt=1 << 16)]
 
 
@@ -52,7 +54,7 @@ class Finger(RosModel):
     electrodes: list[Word] = either("electrode_data", "electrodes")
     tac: Word | None = either("tac_data", "tac", default=None)
     tdc: Word | None = either("tdc_data", "tdc", default=None)
-    pac_data: list[Word] = []
+    pac: list[Word] = either("pac_data", "pac", default=[])
     pac0: Word | None = None
     pac1: Word | None = None
     bt_serial: str = Field("", max_length=64)
@@ -66,7 +68,7 @@ class Finger(RosModel):
         return electrodes
 
     def frame(self, t_s: float, stamp_s: float | None) -> TactileFrame:
-        pac = self.pac_data or [value for value in (self.pac0, self.pac1) if value is not None]
+        pac = self.pac or [value for value in (self.pac0, self.pac1) if value is not None]
         serial = self.bt_serial.strip("\0 ") or None
         return TactileFrame(t_s, self.pdc, self.electrodes, pac, self.tac, self.tdc, stamp_s, serial)
 

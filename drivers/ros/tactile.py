@@ -6,8 +6,8 @@ from pydantic import Field
 
 from cellsense.core.errors import DeviceError
 from cellsense.drivers.base import DeviceSettings, Driver
-from cellsense.drivers.ros.bridge import DEADLINE_S, BridgeUrl, Rosbridge, RosTopic
-from cellsense.drivers.ros.messages import Hand, parse
+from cellsense.drivers.ros.bridge import BridgeUrl, Rosbridge, RosTopic
+from cellsense.drivers.ros.messages import HAND_TYPES, Hand, parse
 from cellsense.drivers.samples import TactileFrame
 
 SILENCE_S = 0.8
@@ -29,11 +29,10 @@ class RosTactileDriver(Driver[RosTactileSettings]):
     async def stream(self) -> None:
         topic, position = self.settings.topic, self.settings.finger
         async with Rosbridge.connect(self.settings.url) as ros:
-            await ros.subscribe(topic)
-            patience_s = DEADLINE_S  # ROS takes a moment to link a new subscriber
-            while True:
-                _, message = await ros.receive_within(patience_s, topic)
-                arrived_s, patience_s = time.monotonic(), SILENCE_S
+            for message_type in HAND_TYPES:  # rosbridge keeps the one that fits the topic
+                await ros.subscribe(topic, message_type)
+            async for _, message in ros.messages(SILENCE_S):
+                arrived_s = time.monotonic()
                 hand = parse(Hand, message, topic)
                 fingers = hand.fingers
                 if position not in fingers:

@@ -186,6 +186,7 @@ def test_ros_gets_standard_messages_once_the_bridge_is_up_and_again_after_its_re
             first = cell.result("cursor")["seq"]
             with in_background(MockRosbridge.serve(ROS)) as ros:
                 wait_for(lambda: len(dict(list(ros.received))) == 15)
+                wait_for(lambda: cell.status()["links"]["ros"]["state"] == "connected")
             results = map(find, range(first, cell.result("cursor")["seq"] + 1))
             positions_mm = [result["position_mm"] for result in results if result["status"] == "ok"]
         newest = dict(ros.received)
@@ -195,3 +196,10 @@ def test_ros_gets_standard_messages_once_the_bridge_is_up_and_again_after_its_re
         point = newest["/cellsense/cursor/position"]["point"]
         assert pytest.approx([point["x"] * 1000, point["y"] * 1000]) in positions_mm
         assert len(newest["/cellsense/points/pixels"]["data"]) == 8 * 4
+
+
+def test_a_topic_that_rosbridge_rejects_is_a_fault(cell):
+    with in_background(MockRosbridge.serve(ROS)) as ros:
+        ros.advertised["/cellsense/cursor/status"] = "std_msgs/Int32"  # another node's
+        wait_for(lambda: "/cellsense/cursor/status" in (cell.status()["links"]["ros"]["last_error"] or ""))
+        assert cell.status()["links"]["ros"]["state"] == "fault"
