@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,7 +13,13 @@ from numpy.typing import NDArray
 
 from cellsense.core.errors import InputError
 
-MAX_BYTES = 512 << 20
+MB = 1 << 20
+MAX_BYTES = 512 * MB
+MAX_LINES = 15_000_000
+MAX_ROW_CHARACTERS = 100_000
+MAX_COLUMNS = 2000
+MAX_RATE_HZ = 5000
+LONG_LINE = re.compile(rf"^.{{{MAX_ROW_CHARACTERS + 1}}}", re.MULTILINE)
 SEPARATOR_HINT = re.compile(r'\A"?sep=."?(?=\n)')  # a first line that only Excel reads
 LINE = re.compile(r".*\n|.+")
 BETWEEN_CELLS = "\0"
@@ -23,13 +30,30 @@ GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 def read_text(path: Path) -> str:
     """A user's text file, which must be UTF-8."""
     try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB")
-        return path.read_text(encoding="utf-8-sig")
+        if path.stat().st_size <= MAX_BYTES:
+            with path.open(encoding="utf-8-sig") as file:  # in pieces, because a pipe does not say how long it is
+                pieces = list(islice(iter(partial(file.read, MB), ""), MAX_BYTES // MB))
+                if not file.read(1):
+                    return "".join(pieces)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    raise InputError(f"{path} is larger than the limit of {MAX_BYTES // MB} MB")
+
+
+def read_rows_text(path: Path) -> str:
+    """The same, for a file that is parsed line by line. Its lines are limited in number and length."""
+    text = read_text(path)
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines")
+    if found := LONG_LINE.search(text):
+        raise row_too_long(path, text.count("\n", 0, found.start()) + 1)
+    return text
+
+
+def row_too_long(path: Path, line: int) -> InputError:
+    return InputError(f"{path}, row {line}: longer than the limit of {MAX_ROW_CHARACTERS:,} characters")
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,7 +66,11 @@ class Table:
 
     @classmethod
     def read(cls, path: Path) -> "Table":
-        text = SEPARATOR_HINT.sub("", read_text(path), count=1)
+        return cls.parse(path, read_rows_text(path))
+
+    @classmethod
+    def parse(cls, path: Path, text: str) -> "Table":
+        text = SEPARATOR_HINT.sub("", text, count=1)
         if BETWEEN_CELLS in text:
             raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
         first_line = next((line[0] for line in LINE.finditer(text) if line[0].strip()), "")
@@ -74,15 +102,28 @@ class Table:
     def counts(self, columns: Sequence[str], low: int, high: int) -> NDArray[np.int64]:
         """Whole numbers within a sensor's range, which also catches `2.602` written for 2602."""
         values = self.numbers(columns)
-        for row, at in np.argwhere((values != np.round(values)) | (values < low) | (values > high))[:1]:
+        if (wrong := (values != np.round(values)) | (values < low) | (values > high)).any():
+            row, at = np.argwhere(wrong)[0]
             raise self.error(row, f"{columns[at]} is {values[row, at]:g}; expected a whole number in {low}..{high}")
         return values.astype(np.int64)
 
-    def times(self, column: str = "t_s") -> NDArray[np.float64]:
+    def times(self, column: str = "t_s", max_step_back_s: float = 0.0) -> NDArray[np.float64]:
         times = self._column(column, blanks=False)
-        for row in np.flatnonzero(np.diff(times) < 0)[:1]:
+        if (back := np.diff(times) < -max_step_back_s).any():
+            row = int(back.argmax())
             raise self.error(row + 1, f"{column} goes back from {times[row]:g} to {times[row + 1]:g}")
         return times
+
+    def require_rate(self, times: NDArray[np.float64], min_rate_hz: float) -> None:
+        """Refuse times that cannot be seconds."""
+        if len(times) <= 10:
+            return
+        if (step_s := np.median(np.diff(times))) > 1.01 / min_rate_hz:
+            expected = f"expected seconds, not milliseconds, and at least {min_rate_hz:g} rows a second"
+            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}")
+        if (step_s := np.ptp(times) / (len(times) - 1)) < 1 / MAX_RATE_HZ:
+            expected = f"expected seconds, and at most {MAX_RATE_HZ} rows a second"
+            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}")
 
     def _joined(self, column: str) -> str:
         if column not in self.header:
@@ -113,17 +154,30 @@ class Table:
 
 def _rows(path: Path, text: str, delimiter: str, lines: list[int]) -> Iterator[list[str]]:
     """The header, then the rows that are not blank. Each one's place in the file is added to `lines`."""
-    reader = csv.reader((line[0] for line in LINE.finditer(text)), delimiter=delimiter, skipinitialspace=True)
+    row_start = row_end = 0  # in `text`; with quotes, a row may span many lines
+
+    def limited_lines() -> Iterator[str]:
+        nonlocal row_end
+        for line in LINE.finditer(text):
+            row_end = line.end()
+            if row_end - row_start > MAX_ROW_CHARACTERS + 1:
+                raise row_too_long(path, reader.line_num)
+            yield line[0]
+
+    reader = csv.reader(limited_lines(), delimiter=delimiter, skipinitialspace=True)
     named = width = 0
     try:
         for row in reader:
-            if any(map(str.strip, row)):
+            row_start = row_end
+            if "".join(row).strip():
                 if not named:
                     named, width = max(i + 1 for i, name in enumerate(row) if name.strip()), len(row)
-                if len(row) != named and (len(row) < named or any(map(str.strip, row[width:]))):
+                if named > MAX_COLUMNS:
+                    raise InputError(f"{path} has {named} columns; the limit is {MAX_COLUMNS}")
+                if len(row) != named and (len(row) < named or "".join(row[width:]).strip()):
                     raise InputError(f"{path}, row {reader.line_num}: {len(row)} values under {named} column names")
                 lines.append(reader.line_num)
-                yield row
+                yield row[:named]
     except csv.Error as error:
         raise InputError(f"{path}, row {reader.line_num}: {error}") from None
 

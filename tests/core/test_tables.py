@@ -73,3 +73,28 @@ def test_any_text_gives_finite_numbers_or_a_message_that_names_the_file(tmp_path
     except InputError as error:
         outcome = "data.csv" in str(error)
     assert outcome
+
+
+@pytest.mark.parametrize(
+    ("cell", "times", "message"),
+    [
+        (",", 20_000_000, "row 2: longer than the limit of 100,000 characters"),
+        ('"\n",', 5_000_000, "longer than the limit of 100,000 characters"),
+        ("\n", 20_000_000, "more than the limit of 15,000,000 lines"),
+    ],
+    ids=["one line", "one quoted row", "lines"],
+)
+def test_a_file_past_a_limit_is_refused_before_it_is_split_into_cells(tmp_path, cell, times, message):
+    size = (tmp_path / "huge.csv").write_text("t_s,pdc\n" + cell * times)
+    tracemalloc.start()
+    with pytest.raises(InputError, match=message):
+        Table.read(tmp_path / "huge.csv")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 3 * size
+
+
+def test_named_columns_are_limited_but_a_spreadsheets_empty_ones_are_not(tmp_path):
+    assert read(tmp_path, CLEAN.replace("\n", "," * 16_382 + "\n")) == [[0.5, 2400], [1.25, 2500]]
+    with pytest.raises(InputError, match="has 2002 columns; the limit is 2000"):
+        read(tmp_path, CLEAN.replace("\n", ",1" * 2000 + "\n"))
