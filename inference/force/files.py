@@ -4,18 +4,21 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import dropwhile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.drivers.ros.messages import ELECTRODE_COUNTS, Hand, parse
 from cellsense.drivers.samples import TactileFrame
 from cellsense.drivers.syntouch.protocol import TextParser
+from cellsense.inference.force.finger import DEAD_COUNTS, NOT_RAW, looks_tared
 from cellsense.inference.force.rest import FULL_SCALE
-from cellsense.inference.tables import Table, read_text
+from cellsense.inference.tables import MAX_ROW_CHARACTERS, Table, read_rows_text, row_too_long
 
+MIN_RATE_HZ = 2
 DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
 HAND_TYPES = ("biotac_sensors/msg/BioTacHand", "sr_robot_msgs/msg/BiotacAll")
 TEXT_LINE = re.compile(r"^[ \t]*[\d.]+(?:[ \t]+\d+){5,}[ \t]*$", re.MULTILINE)
@@ -40,12 +43,12 @@ def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
         frames = _read_bag(path)
     elif path.is_fifo():
         frames = _read_pipe(path)
-    elif LOG_ENTRY.search(text := read_text(path), endpos=4096):
+    elif LOG_ENTRY.search(text := read_rows_text(path), endpos=4096):
         frames = _read_log(path, text)
     elif TEXT_LINE.search(text, endpos=4096) and "pdc" not in text[:4096].lower():
         frames = _read_text(path, text.splitlines(keepends=True))
     else:
-        frames = _read_table(Table.read(path), labels)
+        frames = _read_table(Table.parse(path, text), labels)
     frame = None
     for frame in frames:
         if labels and not isinstance(frame, LabelledFrame):
@@ -59,16 +62,21 @@ def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
 
 def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
     count = 24 if any(table.has(f"e{number}") for number in range(20, 25)) else 19
-    counts = table.counts(["pdc", *(f"e{number + 1}" for number in range(count))], 0, FULL_SCALE).tolist()
-    times = table.times().tolist()
+    columns = ["pdc", *(f"e{number + 1}" for number in range(count))]
+    _require_raw_counts(table, table.numbers(columns))
+    counts = table.counts(columns, 0, FULL_SCALE).tolist()
+    table.require_rate(seconds := table.times(), MIN_RATE_HZ)
+    times = seconds.tolist()
     if not labels:
         return (TactileFrame(t_s, row[0], row[1:]) for t_s, row in zip(times, counts, strict=True))
     directions = table.numbers(DIRECTION_COLUMNS, blanks=True)
     lengths = np.linalg.norm(directions, axis=1)
-    for row in np.flatnonzero((abs(lengths - 1) > 0.05) & (lengths > 0))[:1]:
+    if (wrong := (abs(lengths - 1) > 0.05) & (lengths > 0)).any():
+        row = int(wrong.argmax())
         raise table.error(row, f"dir_x, dir_y, dir_z has length {lengths[row]:.3g}; expected a unit vector")
     contact = table.numbers(["contact"], blanks=True)[:, 0] if table.has("contact") else np.full(len(table), np.nan)
-    for row in np.flatnonzero(~np.isin(contact, (0, 1)) & np.isfinite(contact))[:1]:
+    if (wrong := ~np.isin(contact, (0, 1)) & np.isfinite(contact)).any():
+        row = int(wrong.argmax())
         raise table.error(row, f"contact is {contact[row]:g}; expected 0, 1 or nothing")
     known = [direction if length > 0 else None for direction, length in zip(directions.tolist(), lengths, strict=True)]
     touched = [None if np.isnan(value) else bool(value) for value in contact]
@@ -76,6 +84,14 @@ def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
         LabelledFrame(t_s, row[0], row[1:], direction=direction, contact=touch)
         for t_s, row, direction, touch in zip(times, counts, known, touched, strict=True)
     )
+
+
+def _require_raw_counts(table: Table, values: NDArray[np.float64]) -> None:
+    pressure = values[:, 0]
+    if looks_tared(np.median(values, axis=0)):
+        raise InputError(f"{table.path}: {NOT_RAW}")
+    if np.ptp(pressure) > 0 and pressure.min() <= DEAD_COUNTS and np.median(pressure) < FULL_SCALE / 8:
+        raise InputError(f"{table.path}: pdc is near zero, as if tared or in kPa; raw counts are needed")
 
 
 def _read_log(path: Path, text: str) -> Iterator[TactileFrame]:
@@ -108,13 +124,18 @@ def _log_frame(t_s: float, body: str) -> LabelledFrame:
 
 
 def _read_pipe(path: Path) -> Iterator[TactileFrame]:
-    with path.open(encoding="utf-8-sig", errors="replace") as lines:
-        yield from _read_text(path, lines)
+    with path.open(encoding="utf-8-sig", errors="replace") as pipe:
+        yield from _read_text(path, iter(partial(pipe.readline, MAX_ROW_CHARACTERS + 2), ""))
 
 
 def _read_text(path: Path, lines: Iterable[str]) -> Iterator[TactileFrame]:
-    parser, several = TextParser(), False
-    for row, line in dropwhile(lambda numbered: not TEXT_LINE.match(numbered[1]), enumerate(lines, 1)):  # banners
+    parser, several, past_banner = TextParser(), False, False
+    for row, line in enumerate(lines, 1):
+        if len(line) > MAX_ROW_CHARACTERS + 1:
+            raise row_too_long(path, row)
+        past_banner = past_banner or bool(TEXT_LINE.match(line))
+        if not past_banner:
+            continue
         several = several or len(line.split()) > 6
         try:
             yield from _numbered(parser.feed(line), several)

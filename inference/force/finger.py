@@ -1,7 +1,8 @@
 """What is known of a finger from its frames alone: whether it works, where it rests, and whether it is touched."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
+from statistics import median
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from cellsense.inference.force.rest import BLOCK_S, FULL_SCALE, ZERO_BLOCKS, Lev
 TOUCH_COUNTS = 18.0  # 0.66 kPa: ten times the noise, and above the creep that follows a press
 DEAD_COUNTS, SATURATED_COUNTS = 10, FULL_SCALE - 10
 GAP_S = 5.0  # after a longer silence or fault the zero may no longer hold
+TARE_GAP_S = 0.25  # after a longer silence, the finger may no longer be as free as it was at the tare
+TARED_COUNTS = 200  # a raw electrode reads a thousand or more
 MOVED_COUNTS = 12  # within a block; noise stays below it
 STUCK_BLOCKS = 12  # of an electrode holding one value while most others move
 PRESSED_COUNTS = 80  # more than drift adds to the pressure
@@ -23,6 +26,9 @@ Problem = tuple[str, str]  # a status and its detail
 ZEROING = "finding the rest level; keep the finger free"
 UNSTEADY = "the finger seems to be touched; release it"
 PRESSED = "the finger seems to be pressed; release it, or send tare if it is free"
+NOT_RAW = (
+    "most electrodes read near zero, as if the rest level were subtracted or the values scaled; raw counts are needed"
+)
 
 
 class Fingerprint(BaseModel, allow_inf_nan=False):
@@ -79,7 +85,9 @@ class Finger:
         if not -GAP_S < frame.t_s - self._t_s < GAP_S or frame.serial != self.serial or len(counts) != len(self._held):
             self._restart(frame, counts)
         if min(counts) <= DEAD_COUNTS or max(counts) >= SATURATED_COUNTS:
-            return "fault", _name_broken(counts)
+            return "fault", NOT_RAW if looks_tared(counts) else _name_broken(counts)
+        if frame.t_s - self._t_s > TARE_GAP_S:
+            self._trusting = False
         self._t_s = frame.t_s
         if not self._block:
             self._block_start_s = frame.t_s
@@ -122,7 +130,10 @@ class Finger:
     def _try_zero(self) -> None:
         level = self.rest.steady()
         if level is None:
-            self._waiting = ZEROING if len(self.rest.recent) < ZERO_BLOCKS else UNSTEADY
+            if len(self.rest.recent) < ZERO_BLOCKS:
+                self._waiting = ZEROING
+            else:  # a tare vouches for this moment, and not for a grip that steadies later
+                self._waiting, self._trusting = UNSTEADY, False
         elif not self._trusting and any(
             self._known.explains_as_touch(level, rest) for rest in (self.last_rest, self._known.rest)
         ):
@@ -142,6 +153,10 @@ class Finger:
         if self._stuck and not stuck:  # its rest level was as stuck as it was
             self.rest.forget()
         self._stuck = "; ".join(f"{_name(at)} is stuck at {self._held[at]}" for at in stuck) or None
+
+
+def looks_tared(counts: Iterable[float]) -> bool:
+    return median(counts) < TARED_COUNTS
 
 
 def _name(channel: int) -> str:

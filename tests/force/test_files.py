@@ -53,6 +53,33 @@ def test_a_mistake_in_a_csv_is_located(read, old, new, message):
         read(f"{HEADER}\n{ROW}\n".replace(old, new), labels=True)
 
 
+COUNTS = np.array([[frame.t_s, frame.pdc, *frame.electrodes] for frame in FRAMES[:500]])
+REST = np.array([0, *COUNTS[0, 1:]])
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        (COUNTS - REST, "raw counts are needed"),
+        (abs(COUNTS - REST), "raw counts are needed"),
+        (COUNTS / [1, *[4095] * 20], "raw counts are needed"),
+        (COUNTS - REST * (np.arange(21) == 1), "pdc is near zero, as if tared or in kPa"),
+        (COUNTS * [1000, *[1] * 20], "rises by 10 a row; expected seconds, not milliseconds"),
+        (COUNTS * [0, *[1] * 20], "rises by 0 a row; expected seconds"),
+    ],
+    ids=["tared", "tared, unsigned", "normalised", "only pdc tared", "milliseconds", "no times"],
+)
+def test_a_csv_in_other_units_gets_one_refusal(read, values, message):
+    rows = [HEADER.removesuffix(",dir_x,dir_y,dir_z"), *(",".join(map(str, row)) for row in values)]
+    with pytest.raises(InputError, match=message):
+        read("\n".join(rows))
+
+
+def test_an_endless_line_in_a_pipe_is_refused():
+    done = cellsense("infer", "force", "/dev/stdin", input="1 " * 200_000, check=False)
+    assert "row 1: longer than the limit" in done.stderr
+
+
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_ros_log_is_read_past_its_other_entries_and_a_cut_off_end(read, newline):
     frames = read(LOG.replace("\n", newline))

@@ -117,11 +117,23 @@ def test_after_a_long_fault_the_zero_is_taken_again():
     assert results[-1]["contact"] is False
 
 
-def test_a_tare_that_never_finished_does_not_vouch_for_the_finger_after_a_long_silence():
+@pytest.mark.parametrize("resumed_s", [2, 60])
+def test_a_tare_does_not_vouch_for_the_finger_after_a_silence(resumed_s):
     force = pipeline()
     run(signal([0, 1], [0, 0]), force)
     force.tare(Empty())
-    assert "release it" in run(signal([0, 2], [300, 300], start_s=60), force)[-1]["detail"]
+    assert "release it" in run(signal([0, 2], [300, 300], start_s=resumed_s), force)[-1]["detail"]
+
+
+def test_a_tare_does_not_vouch_for_a_grip_that_steadies_later():
+    force = pipeline()
+    run(signal([0, 1], [0, 0]), force)
+    force.tare(Empty())
+    assert "release it" in run(signal([0, 1, 3], [0, 300, 300], start_s=1), force)[-1]["detail"]
+
+
+def test_live_frames_with_their_rest_level_subtracted_get_one_cause():
+    assert "raw counts are needed" in run(signal([0, 1], [0, 0], rest=np.ones(20)))[-1]["detail"]
 
 
 def test_a_rehearsal_changes_nothing_even_if_the_finger_has_changed_meanwhile():
