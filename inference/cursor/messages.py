@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from cellsense.core.commands import Message
+from cellsense.core.commands import HeldControl, Message
 from cellsense.inference.cursor.files import MAX_MM
 from cellsense.inference.cursor.fixes import Verdict
 from cellsense.inference.pipeline import PipelineSettings
@@ -73,8 +73,7 @@ class FixReply(Message):
     uncertainty_mm: float
 
 
-class Clutch(Message):
-    held: bool
+class Clutch(HeldControl):
     """While held, the hand moves and the pointer stays."""
 
 

@@ -6,8 +6,11 @@ from math import degrees, sqrt
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pydantic import TypeAdapter
+
 from cellsense.core.commands import Done, Empty, Refused, command
 from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.consistency import Consistency
 from cellsense.inference.cursor.files import MAX_MM, read_imu
 from cellsense.inference.cursor.fixes import Fixes
 from cellsense.inference.cursor.inertia import MAX_GAP_S, is_oriented
@@ -32,6 +35,7 @@ if TYPE_CHECKING:
 
 SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
 MARKS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
+CONSISTENCY = TypeAdapter(Consistency)
 
 
 class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
@@ -45,6 +49,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     def __init__(self, model: Model, settings: CursorSettings) -> None:
         super().__init__(model, settings)
         (width_px, height_px), (width_mm, height_mm) = settings.screen_px, settings.area_mm
+        self.consistency = Consistency()
         self.tracker = Tracker(model)
         self.fixes = Fixes(self.tracker)
         self.pointer = Pointer(width_px, height_px, max(width_px / width_mm, height_px / height_mm))
@@ -68,6 +73,9 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     def process(self, sample: ImuSample) -> Fields:
         tracker, fixes, pointer = self.tracker, self.fixes, self.pointer
         if is_oriented(sample):
+            self.consistency.add(sample)
+            if fault := self.consistency.fault:
+                return {"status": "fault", "detail": fault}
             if not tracker.integrator.follows(sample):
                 tracker.restart()
                 fixes.restart()
@@ -164,6 +172,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
 
     def snapshot(self) -> Fields:
         return {
+            "consistency": CONSISTENCY.dump_python(self.consistency),
             "tracker": self.tracker.snapshot(),
             "fixes": self.fixes.snapshot(),
             "camera": self.camera.model_dump(mode="json"),
@@ -173,6 +182,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         }
 
     def restore(self, snapshot: Fields) -> None:
+        self.consistency = CONSISTENCY.validate_python(snapshot["consistency"])
         self.tracker.restore(snapshot["tracker"])
         self.fixes.restore(snapshot["fixes"])
         self.use_camera(CameraMapping.model_validate(snapshot["camera"]))

@@ -58,7 +58,4 @@ def test_any_file_is_refused_or_gives_finite_positions(tmp_path_factory, pipelin
     file.write_text("\n".join([f"{HEADER},fix_x_mm,fix_y_mm", *lines]))
     with suppress(InputError):
         for result in map(pipeline.process, CursorPipeline.read(file)):
-            assert (
-                result["status"] == "calibrating"
-                or np.isfinite([*result["position_mm"], result["uncertainty_mm"]]).all()
-            )
+            assert result["status"] != "ok" or np.isfinite([*result["position_mm"], result["uncertainty_mm"]]).all()
