@@ -53,6 +53,8 @@ class Job(Message):
     name: str
     current: str
     """The model that was live when the job began."""
+    part: str | None = None
+    """The part that was in the bin then, if the pipeline has parts. The model is meant for it."""
     started_s: float
     state: Literal["running", "done", "failed", "cancelled"] = "running"
     stage: str = "preparing"
@@ -118,6 +120,7 @@ class Jobs:
         ]
         number = self._jobs[-1].id + 1 if self._jobs else 1
         job = Job(id=number, pipeline=runner.name, name=request.name, current=runner.model.name, started_s=time.time())
+        job.part = self._cell.models.user(runner.name).part
         self._jobs.append(job)
         self._task = asyncio.create_task(self._run(job, request, data))
         await self._store(job)
@@ -186,6 +189,7 @@ class Jobs:
         card.command = shlex.join(["cellsense", "train", kind, *sources, "--out", job.name, *request.switches()])
         card.save(out)
         await self._cell.models.add(kind, job.name, out)
+        await self._cell.models.user(job.pipeline).note_trained(job.name, job.part)
 
     async def _store(self, job: Job) -> None:
         await self._cell.state.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", [job.id, job.model_dump_json()])

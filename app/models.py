@@ -3,10 +3,12 @@
 import asyncio
 import shutil
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from cellsense.app.files import move_durably
+from cellsense.app.model_users import ModelUser
 from cellsense.app.names import fits_a_folder
 from cellsense.core.commands import Message, NotFound, Refused
 from cellsense.core.errors import InputError
@@ -18,6 +20,7 @@ from cellsense.inference.registry import pipeline_class
 
 if TYPE_CHECKING:
     from cellsense.app.cell import Cell
+    from cellsense.app.runners.base import Runner
 
 CHECK_TIMEOUT_S = 60.0
 KEPT_HISTORY = 20
@@ -28,6 +31,14 @@ class ListedModel(Message):
     origin: Literal["shipped", "added"]
     card: Card | None
     """Null if it cannot be read."""
+    revision: str
+    """Tells this model from an earlier one of the same name."""
+    trained_for: str | None
+    """The part that a job trained it for."""
+    needed_by: list[str]
+    """What cannot work without it, in words."""
+    belongings: list[str]
+    """What is removed with it, in words."""
 
 
 class ModelList(Message):
@@ -35,6 +46,8 @@ class ModelList(Message):
     active: str
     previous: str | None
     """What `rollback` goes back to."""
+    part: str | None
+    """The part that `active` and `previous` belong to, if the pipeline has parts."""
     models: list[ListedModel]
 
 
@@ -42,7 +55,8 @@ class Models:
     def __init__(self, cell: "Cell") -> None:
         self._cell = cell
         self._library = cell.state.folder / "models"
-        self._changing = asyncio.Lock()
+        self.users: dict[str, ModelUser] = {}  # by pipeline
+        self.lock = asyncio.Lock()  # held for every change to the library or to a history
         self._configured_models: dict[tuple[str, str], Model] = {}
 
     async def starting_model(self, pipeline: str, settings: PipelineSettings) -> Model:
@@ -55,9 +69,11 @@ class Models:
         except (InputError, NotFound):  # the pipeline reports the fault, and the operator can roll back
             return Model(self._library / settings.kind / name, name, Card(pipeline=settings.kind))
 
+    def user(self, pipeline: str) -> ModelUser:
+        return self.users.get(pipeline) or ModelUser()
+
     def require_new(self, kind: str, name: str) -> None:
-        runners = (runner for runner in self._cell.runners.values() if runner.cls.kind == kind)
-        if any(name in self._folders(runner.settings) for runner in runners):
+        if any(name in self._folders(runner.settings) for runner in self._runners(kind)):
             raise Refused(f"there is already a {kind} model named {name!r}; choose another name")
 
     async def add(self, kind: str, name: str, folder: Path) -> None:
@@ -67,45 +83,49 @@ class Models:
         draft = self._cell.state.scratch()
         try:
             await asyncio.to_thread(shutil.copytree, folder, draft, dirs_exist_ok=True)
-            async with self._changing:
+            async with self.lock:
                 self.require_new(kind, name)
+                await self._drop_from_histories(kind, name)
                 (self._library / kind).mkdir(parents=True, exist_ok=True)
                 await asyncio.to_thread(move_durably, draft, self._library / kind / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
+        self._cell.hub.announce("models")
 
     async def activate(self, pipeline: str, name: str) -> None:
-        async with self._changing:
-            history = await self._history(pipeline)
-            await self._go_live(pipeline, history if history[-1] == name else [*history, name])
-
-    async def rollback(self, pipeline: str) -> None:
-        async with self._changing:
-            if len(history := await self._history(pipeline)) < 2:
-                raise Refused(f"{pipeline} has no earlier model to go back to")
-            await self._go_live(pipeline, history[:-1])
+        async with self.lock:
+            await self.put_live(pipeline, [*await self.history(pipeline), name])
 
     async def remove(self, kind: str, name: str) -> None:
-        async with self._changing:
+        """Delete an added model, with what the workflows keep for it."""
+        async with self.lock:
             if not (folder := self._library / kind / name).exists():
                 raise NotFound(f"no {kind} model named {name!r} was added; shipped ones cannot be removed")
-            for runner in self._cell.runners.values():
+            for runner in self._runners(kind):
                 if runner.model.folder == folder:
                     raise Refused(f"{name} is live on {runner.name}; activate another model first")
+                if needs := await self.user(runner.name).needs(name):
+                    raise Refused(f"{name} is needed by {', '.join(needs)}; choose another model there first")
+            for runner in self._runners(kind):
+                await self.user(runner.name).forget(name)
+                self._cell.hub.announce(f"pipelines/{runner.name}")
             gone = folder.replace(self._cell.state.scratch())
             await asyncio.to_thread(shutil.rmtree, gone)
+        self._cell.hub.announce("models")
 
     async def listing(self, pipeline: str) -> ModelList:
-        settings, history = self._cell.runner(pipeline).settings, await self._history(pipeline)
-        models = []
-        for name, folder in self._folders(settings).items():
-            try:
-                card = Model.load(folder, settings.kind).card
-            except InputError:
-                card = None
-            origin: Literal["shipped", "added"] = "added" if folder.is_relative_to(self._library) else "shipped"
-            models.append(ListedModel(name=name, origin=origin, card=card))
-        return ModelList(active=history[-1], previous=history[-2] if history[1:] else None, models=models)
+        history, folders = await self.history(pipeline), self._folders(self._cell.runner(pipeline).settings)
+        return ModelList(
+            active=history[-1],
+            previous=history[-2] if len(history) > 1 else None,
+            part=self.user(pipeline).part,
+            models=[await self._describe(pipeline, name, folder) for name, folder in folders.items()],
+        )
+
+    async def history(self, pipeline: str) -> list[str]:
+        """The models that were live, oldest first, ending with the live one."""
+        stored = await self._cell.state.get(f"models/{pipeline}", [])
+        return self._tidy(pipeline, [*stored, self._cell.runner(pipeline).model.name])
 
     def find(self, pipeline: str, name: str) -> Model:
         return self._load(self._cell.runner(pipeline).settings, name)
@@ -118,28 +138,55 @@ class Models:
         except TimeoutError:
             raise InputError(f"{model.name} gave no answer within {CHECK_TIMEOUT_S:g} s") from None
 
-    async def _go_live(self, pipeline: str, history: list[str]) -> None:
+    async def put_live(self, pipeline: str, history: list[str]) -> None:
+        """Run the last model of this history, and keep the others to roll back to. Call this holding `lock`."""
         runner, model = self._cell.runner(pipeline), self.find(pipeline, history[-1])
-        await self.check(pipeline, model)
         old, swapped = runner.model, []
         try:
-            for each in (runner, *runner.companions.values()):
-                await each.swap(model)
-                swapped.append(each)
-            await self._cell.state.put(f"models/{pipeline}", history[-KEPT_HISTORY:])
+            if model.name != old.name or runner.fault:
+                await self.check(pipeline, model)
+                for each in (runner, *runner.companions.values()):
+                    await each.swap(model)
+                    swapped.append(each)
+            await self._cell.state.put(f"models/{pipeline}", self._tidy(pipeline, history)[-KEPT_HISTORY:])
         except Exception:
             for each in swapped:
                 await each.swap(old)
             raise
+        self._cell.hub.announce("models")
 
-    async def _history(self, pipeline: str) -> list[str]:
-        """The live model last. Those that have been removed since are left out."""
-        runner = self._cell.runner(pipeline)
-        known, history = self._folders(runner.settings), list[str]()
-        for name in await self._cell.state.get(f"models/{pipeline}", []):
-            if name in known and history[-1:] != [name]:
-                history.append(name)
-        return history if history[-1:] == [runner.model.name] else [*history, runner.model.name]
+    def _tidy(self, pipeline: str, history: list[str]) -> list[str]:
+        """Without repeats in a row, and without earlier models that have been removed."""
+        known = self._folders(self._cell.runner(pipeline).settings)
+        return [name for name, _ in groupby([*(name for name in history[:-1] if name in known), history[-1]])]
+
+    async def _drop_from_histories(self, kind: str, name: str) -> None:
+        """A new model must not take the place of a removed one that had its name."""
+        for runner in self._runners(kind):
+            key = f"models/{runner.name}"
+            if name in (stored := await self._cell.state.get(key, [])):
+                await self._cell.state.put(key, [other for other in stored if other != name])
+
+    async def _describe(self, pipeline: str, name: str, folder: Path) -> ListedModel:
+        kind = self._cell.runner(pipeline).cls.kind
+        users = [self.user(runner.name) for runner in self._runners(kind)]
+        try:
+            card = Model.load(folder, kind).card
+        except InputError:
+            card = None
+        return ListedModel(
+            name=name,
+            origin="added" if folder.is_relative_to(self._library) else "shipped",
+            card=card,
+            revision=str(folder.stat().st_ctime_ns) if folder.exists() else "",
+            trained_for=self.user(pipeline).trained_for(name),
+            needed_by=[words for user in users for words in await user.needs(name)],
+            belongings=[words for user in users for words in await user.belongings(name)],
+        )
+
+    def _runners(self, kind: str) -> list["Runner"]:
+        """Pipelines of one kind share the library."""
+        return [runner for runner in self._cell.runners.values() if runner.cls.kind == kind]
 
     def _configured(self, settings: PipelineSettings) -> Model:
         """A user's folder is copied, so that training into it again changes neither a worker nor a recording."""

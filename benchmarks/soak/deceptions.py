@@ -48,7 +48,9 @@ async def reach_in(cell, random):
 
 async def two_callers(cell, random):
     async def ask():
-        reply = await cell.post("pipelines/pick/next", request_id=random.randrange(10**6, 10**9)) or {"status": "refused"}
+        reply = await cell.post("pipelines/pick/next", request_id=random.randrange(10**6, 10**9)) or {
+            "status": "refused"
+        }
         cell.object_to(cell.truth.judge_pick(reply))
         return reply
 

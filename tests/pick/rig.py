@@ -4,6 +4,8 @@ from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
 from cellsense.app.hub import Hub
+from cellsense.app.models import Models
+from cellsense.app.settings import Settings
 from cellsense.app.state import State
 from cellsense.app.workflows.pick.workflow import Workflow
 from cellsense.core.commands import commands_of
@@ -19,10 +21,14 @@ class Rig:
     name, running, fault = "pick", True, None
 
     def __init__(self, state, scene, settings):
-        self.cell = self.commands = self.models = self
+        self.cell = self.commands = self
         self.state, self.scene, self.hub, self.served = state, scene, Hub(), {}
         self.devices = {"camera": SimpleNamespace(details={"source": "simulated"})}
-        self.settings = PickSettings(device="camera", part_px=60, **settings)
+        self.settings = PickSettings(**{"device": "camera", "kind": "pick", "part_px": 60} | settings)
+        self.cls, self.runners, self.companions = PickPipeline, {"pick": self}, {}
+        self.models = Models(
+            SimpleNamespace(**vars(self) | {"settings": Settings()}, runner=self.runners.get, offload=self.offload)
+        )
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
 
     async def restart(self):
@@ -48,8 +54,9 @@ class Rig:
     def serve(self, prefix, owner):
         self.served |= {name: (getattr(owner, name), c.request) for name, c in commands_of(type(owner)).items()}
 
-    def find(self, pipeline, name):
-        return Model.find(name, "pick")
+    async def swap(self, model):
+        snapshot, self.model, self.pipeline = self.pipeline.snapshot(), model, PickPipeline(model, self.settings)
+        self.pipeline.restore(snapshot)
 
     async def offload(self, function, *arguments):
         return function(*arguments)

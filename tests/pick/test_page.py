@@ -71,6 +71,7 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, tmp_pat
         await page.locator("#pick-done").get_by_role("link", name="Parts").click()
         await page.locator("select[name=model]").select_option("simulated")
         await page.get_by_label("Name", exact=True).first.fill("<img src=x> pin")
+        await page.get_by_label("Length, mm").fill("42")
         await page.get_by_label("New to the model").uncheck()
         await press("Save part")
         await page.locator("#pick-parts").get_by_role("button", name="Use").click()

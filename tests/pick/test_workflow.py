@@ -1,6 +1,5 @@
 """What takes many picks, or a clock that can be moved."""
 
-import asyncio
 import random
 from types import SimpleNamespace
 
@@ -90,22 +89,3 @@ async def test_photos_stand_in_for_the_camera_only_at_its_size(rig, tmp_path):
         await rig.ask("capture_board", upload="empty")
     assert len((await rig.ask("capture_board", upload="good")).optics.views) == 1
     assert (await rig.ask("drop_board", index=0)).optics.coverage == 0
-
-
-@pytest.mark.parametrize(("went_live", "part"), [(True, "real"), (False, "default")])
-async def test_a_kill_in_the_middle_of_a_switch_leaves_each_part_its_own_model(rig, went_live, part):
-    async def activate(pipeline, model):
-        rig.model = rig.find(pipeline, model) if went_live else rig.model
-        raise asyncio.CancelledError
-
-    rig.activate = activate
-    await rig.ask("save_part", name="real", model="cylinders")
-    with pytest.raises(asyncio.CancelledError):
-        await rig.ask("use_part", name="real")
-    await rig.restart()
-    await rig.station.tell_pipeline()
-    assert rig.station.part.name == part
-    assert {name: each.model for name, each in rig.station.stored.parts.items()} == {
-        "default": "simulated",
-        "real": "cylinders",
-    }

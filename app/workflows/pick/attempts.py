@@ -33,6 +33,7 @@ RECENT = 200
 KEPT_UNDECIDED = 1000
 PRUNE_EVERY = 100  # attempts
 DELETED_AT_ONCE = 100  # a pick may have to wait for so many
+RENAMED_AT_ONCE = 200
 IMPROBABLE = 1e-4
 SUREST_PICK = 0.8  # failures come in clusters, so no pick counts as more certain than this
 RUN_OF_FAILURES, DRIFT, LATE_PICTURE = "run of failures", "drift", "late picture"
@@ -163,6 +164,13 @@ class AttemptLog:
 
     async def forget(self, part: str) -> None:
         await self._delete_oldest(part, "TRUE", kept=0)
+
+    async def rename(self, part: str, new_name: str) -> None:
+        """In batches, so that the robot's own writes get in between."""
+        some = f"SELECT id FROM pick_attempts WHERE pipeline = ? AND part = ? LIMIT {RENAMED_AT_ONCE}"
+        sql, values = f"UPDATE pick_attempts SET part = ? WHERE id IN ({some})", [new_name, self._pipeline, part]
+        while await self._state.transaction(lambda database: database.execute(sql, values).rowcount):
+            pass
 
     async def prune_if_due(self, part: str) -> None:
         """Counted apart, so that a robot that only ever asks neither fills the disk nor pushes out the examples."""

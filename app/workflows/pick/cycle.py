@@ -107,6 +107,7 @@ class Cycle:
         assert isinstance(found, str)
         self.obstacle = found
         status, detail = OBSTACLES[found]
+        detail = detail if bin else self._station.uncalibrated_because
         return NextReply(status=status, request_id=request_id, detail=detail)
 
     async def _look(self, way: Way) -> Aim | Obstacle:

@@ -2,28 +2,33 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
+from cellsense.app.models import KEPT_HISTORY
 from cellsense.app.names import FolderName
 from cellsense.app.workflows.pick.attempts import AttemptLog
-from cellsense.core.commands import Message
+from cellsense.core.commands import Message, NotFound
+from cellsense.core.errors import InputError
 from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.pipeline import Setup
-from cellsense.inference.pick.scorer import Head
+from cellsense.inference.pick.scorer import Head, Parameters
+from cellsense.inference.pick.tiles import TILE_PER_PART
 
 if TYPE_CHECKING:
     from cellsense.app.runners.frames import FrameRunner
 
 FIRST_PART = "default"
+# A wrong scale seals far less often than this, and so do random picks.
+PROVEN_SUCCESSES, PROVEN_RATE = 5, 0.6
 
 
 class PartFacts(Message):
     name: FolderName
     length_mm: Annotated[float, Field(ge=3, le=2000)] | None = None
-    """The part's longest side. It sets the scale at which the model looks; by default that of the model's pictures."""
+    """The part's longest side. It sets the scale at which the model looks, so the part is not picked without it."""
     height_mm: float = Field(0, ge=0, le=1000)
     """How high a part lies above the floor. It corrects aims until the robot reports contact heights."""
     new: bool = True
@@ -33,6 +38,28 @@ class PartFacts(Message):
 class Part(PartFacts):
     model: str
     head: Head | None = None
+    earlier_models: list[str] = []  # to roll back to; while the part is in the bin, the library keeps these
+    earlier_heads: dict[str, Head] = {}  # by model
+    trained_models: list[str] = []  # what jobs have trained for it
+    proven_length_mm: float | None = None  # the length that its picks succeeded with, if none was given
+    revision: int = 1
+
+    def with_model(self, model: str) -> "Part":
+        """A head fits one model only, so it is put aside until that model returns."""
+        if model == self.model:
+            return self
+        heads = self.earlier_heads | ({self.model: self.head} if self.head else {})
+        head, earlier = heads.pop(model, None), [*self.earlier_models, self.model][-KEPT_HISTORY:]
+        return self.model_copy(update={"model": model, "head": head, "earlier_heads": heads, "earlier_models": earlier})
+
+    def without_model(self, model: str) -> "Part":
+        return self.model_copy(
+            update={
+                "earlier_models": [name for name in self.earlier_models if name != model],
+                "earlier_heads": {name: head for name, head in self.earlier_heads.items() if name != model},
+                "trained_models": [name for name in self.trained_models if name != model],
+            }
+        )
 
 
 class Stored(BaseModel):
@@ -41,6 +68,8 @@ class Stored(BaseModel):
     aimed_after_id: int = 0  # attempts up to here were aimed by an earlier calibration
     part: str = FIRST_PART
     coming_part: str | None = None  # while its model is being put live
+    renaming: tuple[str, str] | None = None  # while attempts move from a part's old name to its new one
+    revision: int = 1  # the highest that a part has had
     parts: dict[str, Part]
 
 
@@ -60,19 +89,42 @@ class Station:
         if coming := self.stored.coming_part:  # the daemon was killed in the middle of a switch
             went_live = self.stored.parts[coming].model == self.runner.model.name
             await self._update(part=coming if went_live else self.stored.part, coming_part=None)
+        await self.move_attempts()
+        for part in self.parts:
+            if not self._has_size(part) and (length_mm := await self._proven_length_mm(part)):
+                async with self.changing() as edited:
+                    edited.parts[part.name] = part.model_copy(update={"proven_length_mm": length_mm})
 
     @property
     def camera(self) -> str:
         return str(self.cell.devices[self.runner.settings.device].details.get("source", ""))
 
     @property
-    def bin(self) -> Bin | None:
+    def calibration(self) -> Bin | None:
         """A calibration holds only for the camera that it was made with."""
         return self.stored.bin if self.stored.camera == self.camera else None
 
     @property
+    def bin(self) -> Bin | None:
+        """The bin to pick from. Without the part's size the model would look at the wrong scale, so there is none."""
+        return self.calibration if self._has_size(self.part) else None
+
+    @property
+    def uncalibrated_because(self) -> str:
+        """What to do while there is no `bin`."""
+        if self.calibration:
+            return f"Give the length of the part {self.part.name}: it sets the scale at which the model looks."
+        return "Calibrate: this camera has no calibration."
+
+    @property
     def part(self) -> Part:
         return self.stored.parts[self.stored.part]
+
+    @property
+    def parts(self) -> list[Part]:
+        """The current one has the live model, even if that was activated only a moment ago."""
+        current = self.part if self.stored.coming_part else self.part.with_model(self.runner.model.name)
+        return list((self.stored.parts | {current.name: current}).values())
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[Stored]:
@@ -83,29 +135,51 @@ class Station:
             yield draft
             await self._store(draft)
 
-    async def activate_model_of(self, part: Part) -> None:
-        """Call this while `changing`. Without the note, a kill would hand the new part's model to the old part."""
-        await self._update(coming_part=part.name)
+    @asynccontextmanager
+    async def switching(self, draft: Stored, part: str) -> AsyncIterator[None]:
+        """Put the part's model live in here, while `changing`. After a kill, the note says whose the live model is."""
+        await self._store(draft.model_copy(update={"coming_part": part}))
         try:
-            await self.cell.models.activate(self.runner.name, part.model)
+            yield
         except Exception:
             await self._update(coming_part=None)
             raise
+        draft.part = part
+
+    async def move_attempts(self) -> None:
+        """Finish the renaming of a part, if one is under way. Picking goes on meanwhile."""
+        if self.stored.renaming:
+            await self.log.rename(*self.stored.renaming)
+            async with self.changing() as stored:
+                stored.renaming = None
 
     async def tell_pipeline(self) -> None:
         """Call this holding `turn`."""
         await self._adopt_live_model()
         part = self.part
-        setup = Setup(bin=self.bin, part_length_mm=part.length_mm, part_height_mm=part.height_mm, head=part.head)
+        length_mm = part.length_mm or part.proven_length_mm
+        setup = Setup(bin=self.bin, part_length_mm=length_mm, part_height_mm=part.height_mm, head=part.head)
         if setup.model_dump() != self._told:
             await self.runner.call("configure", setup)
             self._told = setup.model_dump()
 
     async def _adopt_live_model(self) -> None:
         """A model that an operator has activated becomes the current part's."""
-        if (model := self.runner.model.name) != self.part.model:
-            part = self.part.model_copy(update={"model": model, "head": None})
-            await self._update(parts=self.stored.parts | {part.name: part})
+        if self.runner.model.name != self.part.model:
+            await self._update(parts=self.stored.parts | {self.part.name: self.part.with_model(self.runner.model.name)})
+
+    def _has_size(self, part: Part) -> bool:
+        return bool(part.length_mm or part.proven_length_mm or self.runner.settings.part_px)
+
+    async def _proven_length_mm(self, part: Part) -> float | None:
+        """A part that was stored without a length was picked at its model's own scale. If that worked, it stays."""
+        recent = await self.log.recent(part.name)
+        sealed = [row["result"] == "success" for row in recent if row["id"] > self.stored.aimed_after_id]
+        if (bin := self.calibration) and sum(sealed) >= max(PROVEN_SUCCESSES, PROVEN_RATE * len(sealed)):
+            with suppress(InputError, NotFound, ValidationError):  # a missing or damaged model proves nothing
+                card = self.cell.models.find(self.runner.name, part.model).card
+                return Parameters.model_validate(card.parameters).tile_px / TILE_PER_PART / bin.px_per_mm
+        return None
 
     async def _update(self, **changes: object) -> None:
         await self._store(self.stored.model_copy(update=changes))

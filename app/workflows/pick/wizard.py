@@ -148,7 +148,9 @@ class Wizard:
             place_mm = bin.mapping.to_mm(request.pixel, bin.floor_z_mm)[0]
             if not bin.wall_distances_mm(place_mm).min() >= bin.margin_mm:
                 raise InputError("the spot lies outside the bin's margin")
-            if (live := self._station.bin) and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
+            if (
+                live := self._station.calibration
+            ) and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
                 draft.bin = bin = bin.model_copy(update={"correction_mm": live.correction_mm})
             x_mm, y_mm = bin.within_margin(place_mm + bin.correction_mm).round(2).tolist()
             draft.hover = Hover(pixel=request.pixel, x_mm=x_mm, y_mm=y_mm, z_mm=bin.descent.z_start_mm)
@@ -193,7 +195,7 @@ class Wizard:
         return (await self._cell.frame(self._station.runner.settings.device)).image
 
     def _shown(self) -> Calibration:
-        draft, bin, live = self.draft, self.draft.bin, self._station.bin
+        draft, bin, live = self.draft, self.draft.bin, self._station.calibration
         same = live and bin and live.model_dump(exclude=DRIFTING) == bin.model_dump(exclude=DRIFTING)
         return Calibration(
             live=live is not None,

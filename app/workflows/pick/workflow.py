@@ -1,4 +1,4 @@
-"""The pick cell's workflow: it joins wizard, cycle and teacher, and holds the commands for parts and history."""
+"""The pick cell's workflow: it joins wizard, parts, cycle and teacher, and holds the commands for the history."""
 
 import asyncio
 from pathlib import Path
@@ -6,47 +6,26 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
-from cellsense.app.names import FolderName
 from cellsense.app.tasks import keep_running
 from cellsense.app.transfers import Download
 from cellsense.app.workflows import base
 from cellsense.app.workflows.pick.attempts import SCHEMA
 from cellsense.app.workflows.pick.cycle import OBSTACLES, Cycle
 from cellsense.app.workflows.pick.messages import Identifier, PickResult
-from cellsense.app.workflows.pick.station import Part, PartFacts, Station
+from cellsense.app.workflows.pick.parts import PartCommands
+from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher, write_examples
 from cellsense.app.workflows.pick.wizard import Wizard
-from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
+from cellsense.core.commands import Empty, Message, command
 
 if TYPE_CHECKING:
     from cellsense.app.cell import Cell
     from cellsense.app.runners.frames import FrameRunner
 
-MAX_PARTS = 200
 TRAINED_ATTEMPTS = 10_000
 PRUNE_CHECK_S = 5.0
 HISTORY_POINTS = 150
 MIN_HISTORY_STEP = 20
-
-
-class Named(Message):
-    name: FolderName
-
-
-class NewPart(PartFacts):
-    model: FolderName | None = None
-    """By default the part keeps its model; a part that is added takes the live one."""
-
-
-class ListedPart(PartFacts):
-    model: str
-    taught: bool
-    """Whether its own attempts have given it a head."""
-
-
-class Parts(Message):
-    current: str
-    parts: list[ListedPart]
 
 
 class Rate(Message):
@@ -94,7 +73,8 @@ class Workflow(base.Workflow):
         self._teacher = Teacher(self._station)
         self._wizard = Wizard(self._station, self._teacher)
         self._cycle = Cycle(self._station, self._wizard, self._teacher)
-        for helper in (self._wizard, self._teacher, self._cycle):
+        parts = cell.models.users[self.name] = PartCommands(self._station, self._teacher, cell.models)
+        for helper in (self._wizard, parts, self._teacher, self._cycle):
             cell.commands.serve(f"pipelines/{self.name}", helper)
 
     async def start(self) -> None:
@@ -112,7 +92,7 @@ class Workflow(base.Workflow):
             await asyncio.sleep(PRUNE_CHECK_S)
 
     def health(self) -> dict[str, Any]:
-        teacher, bin = self._teacher, self._station.bin
+        teacher, bin = self._teacher, self._station.calibration
         alert, banner = self._alert() or (None, None)
         return {
             "calibrated": bin is not None,
@@ -136,51 +116,6 @@ class Workflow(base.Workflow):
         return [folder] if await self.cell.offload(write_examples, tiles, TRAINED_ATTEMPTS, folder) else []
 
     @command("viewer")
-    async def parts(self, request: Empty) -> Parts:
-        """The parts that this cell knows, and which one is in the bin."""
-        stored = self._station.stored
-        listed = [
-            ListedPart(**part.model_dump(exclude={"head"}), taught=bool(part.head)) for part in stored.parts.values()
-        ]
-        return Parts(current=stored.part, parts=listed)
-
-    @command()
-    async def save_part(self, request: NewPart) -> Parts:
-        """Add a part, or change the given facts of one. It keeps its attempts and what it has learned."""
-        async with self._station.changing() as stored:
-            known = stored.parts.get(request.name) or Part(name=request.name, model=self.runner.model.name)
-            if len(stored.parts.keys() | {request.name}) > MAX_PARTS:
-                raise Refused(f"there are {MAX_PARTS} parts, which is the limit; remove one first")
-            model = self.cell.models.find(self.name, request.model or known.model).name
-            if request.name == stored.part and model != self.runner.model.name:
-                await self.cell.models.activate(self.name, model)
-            facts = request.model_dump(exclude_unset=True) | {"model": model}
-            stored.parts[request.name] = known.model_copy(
-                update=facts | ({} if model == known.model else {"head": None})
-            )
-        return await self.parts(Empty())
-
-    @command("controller")
-    async def use_part(self, request: Named) -> Parts:
-        """Switch to another part, with its model and what it has learned."""
-        async with self._station.changing() as stored:
-            if (part := self._part(request.name)).model != self.runner.model.name:
-                await self._station.activate_model_of(part)
-            stored.part = request.name
-        await self._teacher.start()
-        return await self.parts(Empty())
-
-    @command()
-    async def remove_part(self, request: Named) -> Done:
-        """Delete a part that is not in use, with all its attempts."""
-        async with self._station.changing() as stored:
-            if self._part(request.name).name == stored.part:
-                raise Refused(f"{request.name} is in use; switch to another part first")
-            await self._station.log.forget(request.name)
-            del stored.parts[request.name]
-        return Done()
-
-    @command("viewer")
     async def history(self, request: Empty) -> History:
         """The current part's success rate over time."""
         step = max(MIN_HISTORY_STEP, self._teacher.attempts // HISTORY_POINTS)
@@ -197,18 +132,13 @@ class Workflow(base.Workflow):
         """The picture around an attempt's aim."""
         return Download(await self._station.log.tile(request.pick_id), "image/jpeg")
 
-    def _part(self, name: str) -> Part:
-        if name not in (parts := self._station.stored.parts):
-            raise NotFound(f"there is no part {name!r}; expected one of {', '.join(parts)[:500]}")
-        return parts[name]
-
     def _alert(self) -> tuple[str, str] | None:
         """What the operator should do now. The arm hides the bin in every cycle: that counts once `next` gives up."""
         view, obstacle = (self.runner.topic.latest or {}).get("view"), self._cycle.obstacle
         if self._wizard.draft.hover:
             return "hover", "Confirm or cancel the hover check: until then the robot does not descend."
         if not self._station.bin:
-            return "uncalibrated", OBSTACLES["uncalibrated"][1]
+            return "uncalibrated", self._station.uncalibrated_because
         if view in ("moved", "resized"):
             return view, OBSTACLES[view][1]
         if obstacle and (obstacle in ("empty", "unreachable") or obstacle == view == "blocked"):
