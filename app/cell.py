@@ -5,9 +5,9 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
+from cellsense import __version__
 from cellsense.app.audit import Audit
 from cellsense.app.dispatch import Dispatcher
 from cellsense.app.hub import Hub
@@ -48,7 +48,7 @@ FRAME_WAIT_S = 1.0
 class Cell:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.version = version("cellsense")
+        self.version = __version__
         self.state = State(settings.state)
         self.hub = Hub()
         self.offload = Offload()

@@ -3,9 +3,11 @@
 import sys
 from collections.abc import Mapping
 from pkgutil import resolve_name
+from typing import Annotated
 
 import typer
 
+import cellsense
 from cellsense.app.extras import missing_training_extra
 from cellsense.core.commands import Refused
 from cellsense.core.errors import DeviceError, InputError
@@ -45,9 +47,23 @@ COMMANDS: Commands = {
 
 def main() -> None:
     try:
-        _application(SUMMARY, COMMANDS, sys.argv[1:])(prog_name="cellsense")
+        application = _application(SUMMARY, COMMANDS, sys.argv[1:])
+        application.callback(help=SUMMARY)(_options)
+        application(prog_name="cellsense")
     except (InputError, DeviceError, Refused, OSError) as error:
         sys.exit(f"Error: {error}")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cellsense {cellsense.__version__}")
+        raise typer.Exit
+
+
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
 
 
 def _application(summary: str, commands: Commands, arguments: list[str]) -> typer.Typer:

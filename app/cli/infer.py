@@ -1,7 +1,5 @@
 """`cellsense infer`."""
 
-from collections import Counter
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -9,12 +7,8 @@ import typer
 
 from cellsense.core.console import emit
 from cellsense.core.errors import InputError
-from cellsense.drivers.recording.reader import is_recording
-from cellsense.inference.model import Model
-from cellsense.inference.pipeline import Fields
-from cellsense.inference.registry import PIPELINES, pipeline_class
-from cellsense.inference.replay import replay
-from cellsense.inference.stage import Stage
+from cellsense.inference.infer import infer_file
+from cellsense.inference.registry import PIPELINES
 
 
 def infer(
@@ -29,35 +23,13 @@ def infer(
 
     A recording is replayed with its own settings, commands and models; --model replaces the models.
     """
-    cls = pipeline_class(pipeline)
     if tiles:
         if pipeline != "pick":
             raise InputError("--tiles is for the pick pipeline")
         from cellsense.app.cli.pick import infer_tiles
 
         return infer_tiles(source, model)
-    if is_recording(source):
-        results = replay(source, pipeline, name, Model.find(model, pipeline) if model else None)
-    else:
-        results = _results(source, Model.find(model or cls.default_model, pipeline), finger)
-    counts, live = Counter[int | None](), source.is_fifo()
-    for result in results:
-        counts[result.get("finger")] += 1
-        result["seq"] = counts[result.get("finger")]
+    live = source.is_fifo()
+    for result in infer_file(pipeline, source, model, name, finger):
         emit(result, flush=live)
-    if not counts:
-        raise InputError(f"{source} holds no samples for {pipeline}" + (f" from finger {finger}" if finger else ""))
     return None
-
-
-def _results(source: Path, model: Model, only_finger: int | None) -> Iterator[Fields]:
-    """Each finger of a hand has a zero of its own, and so a pipeline of its own."""
-    cls, stages = pipeline_class(model.card.pipeline), dict[int | None, Stage]()
-    for sample in cls.read(source):
-        finger = getattr(sample, "finger", None)
-        if only_finger in (None, finger or 1):
-            if finger not in stages:
-                stages[finger] = Stage(cls.kind, cls, cls.Settings())
-                stages[finger].load(model)
-            result = stages[finger].process(sample)
-            yield result | {"finger": finger} if finger else result
