@@ -8,6 +8,7 @@ from cellsense.drivers.samples import TactileFrame
 
 PAC, PDC, TAC, TDC, FIRST_ELECTRODE = 0, 1, 2, 3, 17
 LAYOUTS = {count: {PDC, TAC, TDC, *range(FIRST_ELECTRODE, FIRST_ELECTRODE + count)} for count in (19, 24)}
+LINES_PER_S = 4400
 MAX_LINES_A_FRAME = 256
 MAX_LINE_BYTES = 1024
 
@@ -15,12 +16,16 @@ Reading = tuple[int, int, bool]  # channel, value, parity failed
 
 
 class TextParser:
-    """Lines in, frames out, by sensor from 1. A frame that is incomplete or fails parity is dropped whole."""
+    """Lines in, frames out, by sensor from 1. A frame that is incomplete or fails parity is dropped whole.
+
+    By default the library writes 0 as every time. A frame without a time of its own is timed by counting lines.
+    """
 
     def __init__(self) -> None:
         self.dropped: Counter[int] = Counter()
         self._number = 0
         self._t_s = 0.0
+        self._line_count = 0
         self._lines: list[list[Reading]] = []
 
     def feed(self, line: str) -> dict[int, TactileFrame]:
@@ -30,7 +35,8 @@ class TextParser:
         t_s, number, readings = _split(line)
         frames = self.flush() if number != self._number or len(self._lines) >= MAX_LINES_A_FRAME else {}
         if not self._lines:
-            self._number, self._t_s = number, t_s
+            self._number, self._t_s = number, t_s or self._line_count / LINES_PER_S
+        self._line_count += 1
         self._lines.append(readings)
         return frames
 

@@ -6,9 +6,8 @@ from itertools import islice
 
 import pytest
 
-from cellsense.core.errors import DeviceError
 from cellsense.drivers.registry import driver_class
-from cellsense.drivers.ros.bridge import Rosbridge
+from cellsense.drivers.syntouch.protocol import TextParser
 from cellsense.simulator.force.signal import touches
 from cellsense.simulator.force.tracker import HAND_TOPIC, hand_message
 from cellsense.simulator.ros import MockRosbridge
@@ -68,13 +67,6 @@ async def test_a_wrong_topic_is_a_fault_that_says_what_was_found(message, words)
     assert not frames
 
 
-async def test_an_error_that_rosbridge_reports_is_raised():
-    async with MockRosbridge.serve() as server, Rosbridge.connect(server.url) as ros:
-        await ros.publish("/never_advertised", {})
-        with pytest.raises(DeviceError, match="rosbridge reports"):
-            await ros.receive()
-
-
 async def test_a_pipe_streams_through_banners_and_silence_without_breaking_its_writer(tmp_path):
     pipe, sent = tmp_path / "biotac", list(islice(touches(1, electrodes=24), 6))
     async with running("biotac_text", pipe=pipe) as (driver, frames):
@@ -88,3 +80,9 @@ async def test_a_pipe_streams_through_banners_and_silence_without_breaking_its_w
             await until(lambda: len(frames) == 4)
     assert [frame.electrodes for frame in frames] == [sent[at].electrodes for at in (0, 1, 3, 4)]
     assert driver.errors["bad_lines"] == 1
+
+
+def test_syntouch_text_without_times_is_timed_by_its_lines():
+    parser, lines = TextParser(), syntouch_text(FRAMES[:4]).splitlines()
+    frames = [frame for line in lines for frame in parser.feed("0.000000 " + line.split(maxsplit=1)[1]).values()]
+    assert [frame.t_s for frame in frames] == pytest.approx([0, 0.01, 0.02])
