@@ -1,7 +1,10 @@
 """What devices measure. Live, `t_s` is `time.monotonic()`, so a step of the wall clock changes nothing."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import MISSING, dataclass, fields
+from functools import cache
+from math import inf
+from numbers import Real
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,9 +12,66 @@ from numpy.typing import NDArray
 Image = NDArray[np.uint8]
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Signal:
+    """A quantity that a sample measures, with what is needed to tell whether it is frozen, stuck or saturated."""
+
+    name: str  # as messages call it
+    fields: tuple[str, ...]  # of the sample: each a number or a sequence of numbers
+    channel_names: Sequence[str] = ()
+    """Given where the channels move together, so that one that stands still among the others is stuck."""
+    noise: float = 0.0
+    """A channel whose level changes by less than this may still be at rest."""
+    moves_with: "Signal | None" = None
+    """For a signal that stands perfectly still at rest: it is frozen only if it stays so while this one moves."""
+    saturation: tuple[float, float] | None = None
+    """The smallest and largest magnitude that mean the end of the sensor's range."""
+
+    def read(self, sample: "Sample") -> list[float]:
+        numbers: list[float] = []
+        for name in self.fields:
+            value = getattr(sample, name)
+            if isinstance(value, list | tuple | range | np.ndarray):
+                numbers.extend(value)
+            elif isinstance(value, Real):
+                numbers.append(float(value))
+        return numbers
+
+    def channel_name(self, index: int) -> str:
+        return self.channel_names[index] if index < len(self.channel_names) else f"channel {index} of {self.name}"
+
+    def saturates(self, values: Sequence[float]) -> bool:
+        limits = self.saturation
+        return limits is not None and all(limits[0] <= abs(value) <= limits[1] for value in values)
+
+
+def _axes(name: str) -> list[str]:
+    return [f"{name}'s {axis} axis" for axis in "xyz"]
+
+
+ELECTRODES = Signal("the BioTac", ("electrodes",), [f"electrode E{number}" for number in range(1, 25)], noise=20)
+PRESSURE = Signal("the pressure sensor (PDC)", ("pdc",), moves_with=ELECTRODES)
+# A BNO055 measures up to 4 g, of which gravity can take 1 g, and up to 2000 degrees a second.
+ACCELERATION = Signal("the accelerometer", ("linear_m_s2",), _axes("the accelerometer"), saturation=(29, inf))
+TURN_RATE = Signal("the gyroscope", ("gyro_rad_s",), _axes("the gyroscope"), noise=0.2, saturation=(34, inf))
+ORIENTATION = Signal("the quaternion", ("quaternion",), moves_with=TURN_RATE)
+RAW_EMG = Signal("the EMG band", ("channels",), [f"emg{number}" for number in range(8)], saturation=(127, 128))
+EMG_ENVELOPE = Signal("the EMG band", ("channels",))  # a single channel may stay clipped through a strong grip
+
+
 @dataclass(slots=True)
 class Sample:
     t_s: float
+
+    def signals(self) -> Sequence[Signal]:
+        """What must keep changing while the sensor works. By default, all required fields together."""
+        return _default_signals(type(self))
+
+
+@cache
+def _default_signals(cls: type[Sample]) -> tuple[Signal]:
+    names = (field.name for field in fields(cls) if field.name != "t_s" and field.default is MISSING)
+    return (Signal("the signal", tuple(names)),)
 
 
 @dataclass(slots=True)
@@ -27,6 +87,9 @@ class TactileFrame(Sample):
     serial: str | None = None
     finger: int | None = None  # from 1, in files that hold several
 
+    def signals(self) -> Sequence[Signal]:
+        return ELECTRODES, PRESSURE
+
 
 @dataclass(slots=True)
 class ImuSample(Sample):
@@ -38,6 +101,9 @@ class ImuSample(Sample):
     calibration: Sequence[int] | None = None  # system, gyroscope, accelerometer, magnetometer; 0 to 3 each
     fix_mm: Sequence[float] | None = None  # a true position at this instant, from a file's fix columns
 
+    def signals(self) -> Sequence[Signal]:
+        return ACCELERATION, TURN_RATE, ORIENTATION
+
 
 @dataclass(slots=True)
 class EmgSample(Sample):
@@ -45,6 +111,9 @@ class EmgSample(Sample):
 
     channels: Sequence[int]
     envelope: bool = False
+
+    def signals(self) -> Sequence[Signal]:
+        return (EMG_ENVELOPE if self.envelope else RAW_EMG,)
 
 
 @dataclass(slots=True)

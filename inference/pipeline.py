@@ -78,6 +78,12 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
         """Work without effect that brings what the next sample needs back into the processor's caches."""
         return None
 
+    def discard_since(self, t_s: float) -> None:
+        """Undo what the samples after `t_s` have done: their signal has turned out to be frozen or saturated.
+
+        No more samples come until it is sound again.
+        """
+
     def observe(self, result: Fields) -> None:
         """Take note of another pipeline's result."""
 

@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from cellsense.core.commands import Refused
 from cellsense.drivers.samples import Frame, Sample
+from cellsense.inference.liveness import Liveness
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 PipelineClass = type[Pipeline[Any, Any]]
+
+LIVENESS = TypeAdapter(Liveness)
 
 
 def no_answer(cls: PipelineClass, topic: str, model: str, t_s: float, status: str, detail: str | None) -> Fields:
@@ -23,6 +26,7 @@ class Stage:
         self.cls = cls
         self.settings = settings
         self._pipeline: Pipeline[Any, Any] | None = None
+        self._liveness = Liveness()
 
     @property
     def pipeline(self) -> Pipeline[Any, Any]:
@@ -40,15 +44,16 @@ class Stage:
     def install(self, pipeline: Pipeline[Any, Any], state: Fields | None = None) -> Fields:
         if state:
             pipeline.restore(pipeline.snapshot() | state)
+            self._liveness = LIVENESS.validate_python(state.get("liveness", {}))
         elif self._pipeline:
             pipeline.restore(self._pipeline.snapshot())
         self._pipeline = pipeline
-        return pipeline.snapshot()
+        return self.snapshot()
 
     def process(self, sample: Sample) -> Fields:
         """`seq` is left for whoever publishes the result."""
         pipeline = self.pipeline
-        fields = pipeline.process(sample)
+        fields = self._check_signal(sample) or pipeline.process(sample)
         if fields["status"] == "ok":
             result = {"topic": self.topic, "seq": 0, "t_s": sample.t_s, "model": pipeline.model.name, **fields}
         else:
@@ -57,6 +62,20 @@ class Stage:
             result |= {"file": sample.file} if sample.file else {"frame": sample.index}
         return result
 
+    def _check_signal(self, sample: Sample) -> Fields | None:
+        """A fault in place of the pipeline's answer, while the signal is frozen or saturated."""
+        if self.cls.heavy:  # it gets only some of its device's samples
+            return None
+        liveness = self._liveness
+        was_sound = not liveness.problem
+        liveness.add(sample)
+        if not liveness.problem:
+            return None
+        if was_sound:
+            self.pipeline.discard_since(liveness.sound_until_s)
+        self.pipeline.repeating = False
+        return {"status": "fault", "detail": liveness.problem}
+
     def call(self, command: str, request: BaseModel) -> Any:
         return getattr(self.pipeline, command)(request)
 
@@ -64,4 +83,4 @@ class Stage:
         self.pipeline.observe(result)
 
     def snapshot(self) -> Fields:
-        return self.pipeline.snapshot()
+        return self.pipeline.snapshot() | {"liveness": LIVENESS.dump_python(self._liveness)}
