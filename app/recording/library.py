@@ -90,6 +90,7 @@ class Recordings:
         except (OSError, InputError, Refused) as error:
             log.warning("a recording that was cut off stays as it is, and CellSense still reads it: %s", error)
         self._repaired.set()
+        self._cell.hub.announce("recordings")
 
     def finished(self, name: str) -> Path:
         folder = self._folder / name

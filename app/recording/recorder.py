@@ -145,6 +145,7 @@ class Recorder:
             progress = self._progress
             if progress.part_bytes > part_bytes and progress.total_bytes - rotated.total_bytes > part_bytes:
                 self._add("", None)
+                self._cell.hub.announce("recordings")  # a new part, for which the quota may remove an old one
                 states, rotated = await self._record_states(runners), progress
         self._let_go()
         states.cancel()
