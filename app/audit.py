@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from cellsense.app.state import State
 from cellsense.core.commands import Message, command
+from cellsense.core.encoding import to_json
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +17,7 @@ KEPT_REQUEST_CHARACTERS = 500
 SCHEMA = "CREATE TABLE IF NOT EXISTS audit (id INTEGER PRIMARY KEY, at_s REAL, who TEXT, command TEXT, request TEXT)"
 
 
-class Page(Message):
+class ChangesQuery(Message):
     before: int = Field(2**53, ge=0, le=2**53)
     """Only changes with a lower id."""
     limit: int = Field(100, ge=1, le=1000)
@@ -35,6 +36,14 @@ class Changes(Message):
     changes: list[Change]
 
 
+def _as_logged(request: BaseModel, reply: object) -> str:
+    """Where only the reply names the thing, as for a recording named by its date, the log takes the name from there."""
+    fields = request.model_dump(mode="json", exclude_unset=True)
+    if not fields.get("name") and (name := getattr(reply, "name", None)):
+        fields["name"] = name
+    return to_json(fields).decode()[:KEPT_REQUEST_CHARACTERS]
+
+
 class Audit:
     def __init__(self, state: State) -> None:
         self._state = state
@@ -43,7 +52,7 @@ class Audit:
         await self._state.create(SCHEMA)
 
     async def note(self, who: str, path: str, request: BaseModel, reply: object = None) -> None:
-        row = time.time(), who, path, request.model_dump_json(exclude_unset=True)[:KEPT_REQUEST_CHARACTERS]
+        row = time.time(), who, path, _as_logged(request, reply)
 
         def append(database: sqlite3.Connection) -> None:
             newest = database.execute("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
@@ -55,8 +64,10 @@ class Audit:
             log.error("%s sent %s, which could not be logged: %s", who, path, error)
 
     @command("viewer")
-    async def list(self, request: Page) -> Changes:
+    async def list(self, request: ChangesQuery) -> Changes:
         """Who changed what, newest first."""
         sql = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
-        rows = await self._state.query(sql, [request.before, request.limit])
+        rows = await self._state.read(
+            lambda database: database.execute(sql, [request.before, request.limit]).fetchall()
+        )
         return Changes(changes=[Change(**row) for row in rows])

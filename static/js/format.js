@@ -2,6 +2,7 @@
 
 const DASH = "–";
 const BYTE_UNITS = ["B", "kB", "MB", "GB", "TB"];
+const DATE_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
 export function fixed(value, digits = 0, unit = "") {
   if (value == null) return DASH;
@@ -34,7 +35,7 @@ export function duration(seconds) {
 }
 
 export function dateTime(unixSeconds) {
-  return new Date(unixSeconds * 1000).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+  return DATE_TIME.format(unixSeconds * 1000);
 }
 
 export function capitalised(text) {
