@@ -1,5 +1,6 @@
 """The dashboard's pages. Each is a template, and a script that fills it from the API."""
 
+import shlex
 from typing import Any
 
 from fastapi import FastAPI
@@ -9,6 +10,8 @@ from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
 from cellsense.app.cell import Cell
+from cellsense.app.settings import is_loopback
+from cellsense.app.web.replies import error_reply, wants_page
 from cellsense.app.workflows.base import Workflow
 from cellsense.core.encoding import to_json
 from cellsense.inference.assets import STATIC, TEMPLATES
@@ -37,7 +40,6 @@ PAGES = {
     "/plant": "plant",
     "/changes": "changes",
     "/docs": "docs",
-    "/signin": "signin",
 }
 
 
@@ -45,8 +47,10 @@ def add_pages(app: FastAPI, cell: Cell) -> None:
     pages = Pages(cell)
     for path in PAGES:
         app.add_route(path, pages.plain)
+    app.add_route("/signin", pages.signin)
     app.add_route("/pipelines/{name}", pages.pipeline)
     app.add_route("/favicon.ico", lambda request: FileResponse(STATIC / "icon.svg"))
+    app.add_exception_handler(404, pages.missing)
     app.mount("/static", Revalidated(directory=STATIC))
 
 
@@ -68,9 +72,15 @@ class Pages:
     async def plain(self, request: Request) -> Response:
         return self._render(request, PAGES[request.scope["path"]])
 
+    async def signin(self, request: Request) -> Response:
+        """Only a visitor at the cell's own PC is told where the state folder is."""
+        local = is_loopback(request.scope["client"][0].removeprefix("::ffff:"))
+        command = shlex.join(["cellsense", "token", "--state", str(self._cell.state.folder.resolve())])
+        return self._render(request, "signin", token_command=command if local else None)
+
     async def pipeline(self, request: Request) -> Response:
         if not (runner := self._cell.runners.get(request.path_params["name"])):
-            return self._render(request, "missing", 404)
+            return self._render(request, "missing", 404, what="pipeline")
         stores_data = type(self._cell.workflows[runner.name]).training_data is not Workflow.training_data
         context = {
             "name": runner.name,
@@ -79,6 +89,11 @@ class Pages:
             "stores_data": stores_data,
         }
         return self._render(request, "pipeline", 200, **context)
+
+    async def missing(self, request: Request, error: Exception) -> Response:
+        if wants_page(request.scope) and request.scope["caller"]:
+            return self._render(request, "missing", 404, what="page")
+        return error_reply(request.scope, error)
 
     def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
         cell, caller = self._cell, request.scope["caller"]

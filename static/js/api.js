@@ -72,7 +72,12 @@ export async function upload(file) {
 export async function download(path, query = {}) {
   const response = await request(url(path, query), { slow: true });
   const name = response.headers.get("content-disposition")?.split("''")[1] ?? "";
-  const href = URL.createObjectURL(await response.blob());
-  Object.assign(document.createElement("a"), { href, download: decodeURIComponent(name) }).click();
+  save(await response.blob(), decodeURIComponent(name));
+}
+
+/** Hand a blob to the browser as a download. */
+export function save(blob, name) {
+  const href = URL.createObjectURL(blob);
+  Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

@@ -15,7 +15,12 @@ const PAGES = {
 addEventListener("unhandledrejection", (event) => showError(event.reason));
 ignoreDoubleTaps();
 mountHeader();
-await document.fonts.load("1rem Inter"); // text on a canvas does not wait for its font
-const script = PAGES[document.body.dataset.page];
-if (script) await (await import(script)).mount(document.querySelector("main"));
-document.body.dataset.ready = "";
+await Promise.allSettled([document.fonts.load("1rem Inter")]); // text on a canvas does not wait for its font
+try {
+  const script = PAGES[document.body.dataset.page];
+  if (script) await (await import(script)).mount(document.querySelector("main"));
+  document.body.dataset.ready = "";
+} catch (error) {
+  document.body.dataset.broken = "";
+  throw error;
+}

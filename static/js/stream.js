@@ -79,9 +79,17 @@ export function hold(path) {
   return () => holder.close();
 }
 
-/** Call `listener(connected)` whenever the connection is made or lost. */
+/** Call `listener(connected)` whenever the connection is made or lost. Gives the function that ends this. */
 export function onConnection(listener) {
   connectionListeners.add(listener);
+  return () => connectionListeners.delete(listener);
+}
+
+/** Like `onStatus`, and once more when the connection is lost: `listener(status, offline)`. */
+export function onStatusOrLoss(listener) {
+  const call = () => listener(status, connected === false);
+  const endings = [onStatus(call), onConnection((now) => now || call())];
+  return () => endings.forEach((end) => end());
 }
 
 function carryWantedTopics() {

@@ -128,6 +128,7 @@ const STATES = {
   stopped: ["Paused", ""],
   fault: ["Fault", "bad"],
   offline: ["Offline", "bad"],
+  unloaded: ["Not shown", "bad"],
 };
 
 /** The words and the tone for the state of a device or a pipeline. */

@@ -1,6 +1,7 @@
 """Chromium for any test. The fixtures are async, so tests that use them are too."""
 
 import shutil
+from contextlib import asynccontextmanager
 
 import pytest
 from playwright.async_api import async_playwright, expect
@@ -33,22 +34,45 @@ async def visit(page, url):
     return page
 
 
-@pytest.fixture
-async def page():
+async def click(scope, label):
+    await scope.get_by_role("button", name=label).click()
+
+
+@asynccontextmanager
+async def watched_page(browser):
     """The test fails if a script throws, breaks the content security policy, or asks another host for anything."""
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
     problems = []
 
     def check_request(request):
         if not request.url.startswith(("http://127.0.0.1:", "data:", "blob:")):
             problems.append(f"a request for {request.url}")
 
-    async with async_playwright() as playwright, await launch(playwright) as browser:
-        page = await browser.new_page(viewport=LAPTOP)
-        page.set_default_timeout(PATIENCE_S * 1000)
-        page.on("pageerror", lambda error: problems.append(error.stack))
-        page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        page.on("request", check_request)
-        yield page
+    context = await browser.new_context(viewport=LAPTOP)
+    context.set_default_timeout(PATIENCE_S * 1000)
+    page = await context.new_page()
+    page.on("pageerror", lambda error: problems.append(error.stack))
+    page.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
+    page.on("request", check_request)
+    yield page
     assert not problems
+
+
+@pytest.fixture
+async def chromium():
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    async with async_playwright() as playwright, await launch(playwright) as browser:
+        yield browser
+
+
+@pytest.fixture
+async def page(chromium):
+    async with watched_page(chromium) as page:
+        yield page
+
+
+@pytest.fixture
+async def other_page(chromium):
+    """A second user's browser, which shares no cookies or storage with `page`."""
+    async with watched_page(chromium) as page:
+        yield page

@@ -1,7 +1,10 @@
+import shlex
+
 from playwright.async_api import expect
 
 from cellsense.app.tokens import Tokens
 from tests.browser.fixtures import visit
+from tests.harness import cellsense
 
 MARKUP = "<img src=x onerror=alert(1)> & co"
 
@@ -17,6 +20,8 @@ async def test_a_viewer_watches_and_an_operator_is_logged_by_name(page, start_ce
 
     await page.goto(f"{cell.url}/pipelines/force#train")
     await expect(page.locator("#cell-name")).to_have_text(MARKUP)
+    _, *suggested = shlex.split(await page.locator(".hint code").inner_text())
+    assert any(token.secret in cellsense(*suggested).stdout for token in tokens.all().values())
     await sign_in(page, "wröng ☃")
     await expect(page.get_by_role("alert")).to_have_text("That is not one of this cell's tokens")
     await sign_in(page, tokens.issue("visitor", "viewer").secret)
@@ -38,18 +43,25 @@ async def test_a_viewer_watches_and_an_operator_is_logged_by_name(page, start_ce
         await expect(page).to_have_url(f"{cell.url}/")
     await page.get_by_role("button", name="Pause").click()
     await visit(page, f"{cell.url}/changes")
-    await expect(page.get_by_role("row").nth(1)).to_contain_text("annapipelines/force/stop")
+    await expect(page.get_by_role("row").nth(1)).to_contain_text("annaPaused force")
 
     for _ in range(50):
         await page.request.post(f"{cell.url}/api/v1/pipelines/force/start")
-    await expect(page.get_by_text("pipelines/force/start")).to_have_count(50)
+    await expect(page.get_by_text("Resumed force")).to_have_count(50)
     await page.get_by_role("button", name="Older").click()
-    await expect(page.locator("tbody tr")).to_contain_text(["pipelines/force/stop"])
+    await expect(page.locator("tbody tr")).to_contain_text(["Paused force"])
 
     missing = await page.goto(f"{cell.url}/pipelines/nothing")
     assert missing.status == 404
     assert "frame-ancestors 'none'" in missing.headers["content-security-policy"]
+    assert (await page.goto(f"{cell.url}/nope")).status == 404
+    await expect(page.locator("main")).to_contain_text("This cell has no such page")
+    assert "error" in await (await page.request.get(f"{cell.url}/nope")).json()
+
+    other_tab = await visit(await page.context.new_page(), cell.url)
     await page.get_by_role("button", name="Sign out").click()
-    await expect(page.get_by_label("Token")).to_be_visible()
+    await other_tab.reload()
+    for tab in (page, other_tab):
+        await expect(tab.get_by_label("Token")).to_be_visible()
     assert (await page.request.get(f"{cell.url}/api/v1/status")).status == 401
     assert secret not in cell.log

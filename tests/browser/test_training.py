@@ -14,7 +14,7 @@ from cellsense.drivers.recording.reader import is_recording
 from cellsense.simulator.force.signal import touches
 from cellsense.simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, tracked
 from cellsense.simulator.ros import MockRosbridge
-from tests.browser.fixtures import visit
+from tests.browser.fixtures import click, visit
 from tests.force.rig import until
 from tests.harness import in_background
 
@@ -36,10 +36,6 @@ async def collected(cell, topic):
         collecting = asyncio.create_task(collect(socket))
         yield messages
     await collecting
-
-
-async def click(page, label):
-    await page.get_by_role("button", name=label).click()
 
 
 async def saved(page, control):

@@ -2,11 +2,10 @@
 import { command } from "../api.js";
 import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { fixed } from "../format.js";
-import { onStatus } from "../stream.js";
+import { follow, onConnection, onStatus, onStatusOrLoss } from "../stream.js";
 import { badge } from "../ui.js";
 import { isGone, tile } from "./tile.js";
 
-const REFRESH_MS = 1000;
 const ORDER = ["offline", "silent", "attention", "ok", "unknown"];
 const LINK_NAMES = { modbus: "Modbus TCP", socket: "Cobot socket", mqtt: "MQTT", ros: "ROS" };
 const LINK_STATES = {
@@ -14,16 +13,17 @@ const LINK_STATES = {
   connected: ["Connected", "good"],
   connecting: ["Connecting", "warn"],
   fault: ["Out of reach", "bad"],
+  unknown: ["Unknown", ""],
 };
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export function mount(main) {
-  const showLinks = whenChanged((links) => fill(main.querySelector("#plant-links"), linkTable(links)));
-  onStatus((status) => showLinks(status.links ?? {}));
-  if (main.querySelector("#plant-cells")) follow((name) => main.querySelector(`#plant-${name}`));
+  const showLinks = whenChanged((links, offline) => fill(main.querySelector("#plant-links"), linkTable(links, offline)));
+  onStatusOrLoss((cell, offline) => showLinks(cell.links ?? {}, offline));
+  if (main.querySelector("#plant-cells")) mountCells((name) => main.querySelector(`#plant-${name}`));
 }
 
-async function follow(part) {
+function mountCells(part) {
   const tiles = new Map();
   let plant = { cells: [] };
   const showTotals = whenChanged((totals) => fill(part("totals"), totals.map(stat)));
@@ -46,17 +46,18 @@ async function follow(part) {
   }
 
   part("search").oninput = show;
-  for (;;) {
-    try {
-      plant = await command("plant/cells");
-      setText(part("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
-    } catch (error) {
-      plant = { ...plant, connected: false, cells: plant.cells.map((cell) => ({ ...cell, health: "unknown" })) };
-      setText(part("notice"), error.message);
-    }
+  const reload = follow("plant", async () => {
+    plant = await command("plant/cells");
+    setText(part("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
     show();
-    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
-  }
+  });
+  const reloadOnNews = whenChanged(reload);
+  onStatus(({ links }) => reloadOnNews(links.mqtt));
+  onConnection((connected) => {
+    if (connected) return;
+    plant = { ...plant, connected: false, cells: plant.cells.map((cell) => ({ ...cell, health: "unknown" })) };
+    show();
+  });
 }
 
 function totals({ cells, connected }) {
@@ -75,10 +76,10 @@ function stat([label, value, tone]) {
   return h(".stat", h(`strong.${value ? tone : ""}`, value?.toLocaleString() ?? fixed(null)), h("span", label));
 }
 
-function linkTable(links) {
+function linkTable(links, offline) {
   const rows = Object.entries(links).map(([name, link]) => [
     LINK_NAMES[name],
-    badge(...LINK_STATES[link.state]),
+    badge(...LINK_STATES[offline ? "unknown" : link.state]),
     link.address,
     link.clients ? [...new Set(link.clients)].join(", ") || "None" : "",
     fixed(link.requests ?? link.sent),

@@ -83,5 +83,5 @@ function trial({ method, path, description = "" }, example) {
     fill(answer, h(`strong.${response.ok ? "good" : "bad"}`, response.status), "\n", shown).hidden = false;
   };
   const warning = !reads && h("span.warn", "This acts on the live cell.");
-  return [h(".row", body, button("Send", send, { viewer: reads }), warning), answer];
+  return [h(".row", body, button("Send", send, { viewer: reads, repeats: false }), warning), answer];
 }

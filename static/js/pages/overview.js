@@ -1,9 +1,9 @@
 // The cell at a glance: every device's health, and a live panel for each pipeline.
 import { fill, h, setText } from "../dom.js";
 import { fixed } from "../format.js";
-import { deviceFacts, errorCounts } from "../shell/health.js";
+import { deviceFacts, deviceHealth, errorCounts } from "../shell/health.js";
 import { mountPanel } from "../shell/panel.js";
-import { onStatus, status } from "../stream.js";
+import { onStatusOrLoss, status } from "../stream.js";
 import { button, describeState, openDialog } from "../ui.js";
 
 export async function mount(main) {
@@ -17,7 +17,8 @@ export async function mount(main) {
 function deviceCard(name) {
   const [rate, note] = [h("span.rate"), h("span.note")];
   const card = h("button", { "data-device": name, onclick: () => showDetails(name) }, h("strong", name), rate, note);
-  onStatus(({ devices: { [name]: device } }) => {
+  onStatusOrLoss((cell, offline) => {
+    const device = deviceHealth(cell, name, offline);
     const [words, tone] = describeState(device.state);
     card.className = `device ${tone}`;
     card.dataset.state = device.state;
@@ -34,8 +35,6 @@ function showDetails(name) {
   const details = h("div");
   const close = button("Close", () => dialog.close(), { viewer: true });
   const dialog = openDialog(h("h2", name), details, h(".row.end", close));
-  dialog.addEventListener(
-    "close",
-    onStatus((cell) => fill(details, deviceFacts(cell.devices[name]))),
-  );
+  const stopShowing = onStatusOrLoss((cell, offline) => fill(details, deviceFacts(deviceHealth(cell, name, offline))));
+  dialog.addEventListener("close", stopShowing);
 }

@@ -1,10 +1,11 @@
 // One pipeline: its live panel, beside tabs for its own workflow, for training and for its models.
 import { fill, h } from "../dom.js";
 import { pipelineHandle } from "../shell/handle.js";
-import { deviceFacts, pipelineFacts } from "../shell/health.js";
+import { deviceFacts, deviceHealth, pipelineFacts } from "../shell/health.js";
 import { mountModels } from "../shell/models.js";
 import { mountPanel } from "../shell/panel.js";
 import { mountTraining } from "../shell/training.js";
+import { onStatusOrLoss } from "../stream.js";
 
 export async function mount(main) {
   const frame = main.querySelector("#pipeline");
@@ -13,9 +14,9 @@ export async function mount(main) {
   const onTab = mountTabs(frame);
   const workflow = import(`../${pipeline.kind}/page.js`);
   const page = { ...pipeline, root, onTab };
-  pipeline.onHealth((health, device) => {
-    fill(frame.querySelector("#health-pipeline"), pipelineFacts(health));
-    fill(frame.querySelector("#health-device"), deviceFacts(device));
+  onStatusOrLoss((cell, offline) => {
+    fill(frame.querySelector("#health-pipeline"), pipelineFacts(cell.pipelines[pipeline.name]));
+    fill(frame.querySelector("#health-device"), deviceFacts(deviceHealth(cell, pipeline.device, offline)));
   });
   mountTraining(page);
   mountModels(page);

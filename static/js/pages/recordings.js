@@ -3,21 +3,30 @@ import { command, download, url } from "../api.js";
 import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { bytes, dateTime } from "../format.js";
 import { mountRecorder } from "../shell/record.js";
-import { onStatus } from "../stream.js";
+import { follow, onStatus, status } from "../stream.js";
 import { badge, button, confirmed } from "../ui.js";
-
-const RECOUNT_EVERY_S = 3;
 
 export function mount(main) {
   const part = (id) => main.querySelector(`#${id}`);
+  const exporters = new Map(); // kept, so that a chosen topic outlasts a change to the list
+  let listing = null;
 
-  async function refresh() {
-    const { recordings, used_bytes, quota_bytes } = await command("recordings/list");
-    setText(part("used"), bytes(used_bytes));
-    setText(part("free"), bytes(Math.max(quota_bytes - used_bytes, 0)));
+  async function load() {
+    listing = await command("recordings/list");
+    showTable(listing.recordings.map((each) => (each.active ? { name: each.name, active: true } : each)));
+    showQuota();
+  }
+
+  /** The recording in progress grows unannounced, so its size comes from the status. */
+  function showQuota() {
+    if (!listing) return;
+    const { recordings, quota_bytes } = listing;
+    const size = (each) => (each.active && each.name === status.recording.name ? status.recording : each).bytes;
+    const used = recordings.reduce((sum, each) => sum + size(each), 0);
+    setText(part("used"), bytes(used));
+    setText(part("free"), bytes(Math.max(quota_bytes - used, 0)));
     setText(part("count"), recordings.length);
-    part("quota").value = used_bytes / quota_bytes;
-    showTable(recordings.map((recording) => (recording.active ? { name: recording.name, active: true } : recording)));
+    part("quota").value = used / quota_bytes;
   }
 
   const showTable = whenChanged((recordings) => {
@@ -25,15 +34,17 @@ export function mount(main) {
     fill(part("recordings"), table(headings, recordings.map(row), "There are no recordings yet."));
   });
 
-  function row({ name, active, modified_s, pipelines, parts, tables, ...recording }) {
+  function row({ name, active, modified_s, pipelines, parts, tables, cut_short, ...recording }) {
     if (active) return [h("strong.name", name), badge("Recording", "bad"), "", "", "", "", ""];
     const remove = async () => {
-      if (!(await confirmed(`Remove the recording ${name}? This cannot be undone.`))) return;
-      await command("recordings/remove", { name });
-      await refresh();
+      const about = `${bytes(recording.bytes)} from ${dateTime(modified_s)}`;
+      const question = `Remove the recording ${name} (${about})? Models trained on it stay. This cannot be undone.`;
+      if (await confirmed(question)) await command("recordings/remove", { name });
     };
+    const key = JSON.stringify([name, tables]);
+    if (!exporters.has(key)) exporters.set(key, tables.length > 0 && exporter(name, tables));
     return [
-      h("strong.name", name),
+      [h("strong.name", name), cut_short && h("p.warn", `Cut short: ${cut_short}.`)],
       dateTime(modified_s),
       Object.keys(pipelines).join(", "),
       bytes(recording.bytes),
@@ -41,14 +52,14 @@ export function mount(main) {
         ".row",
         parts.map((_, index) => partLink(name, index, parts.length)),
       ),
-      tables.length > 0 && exporter(name, tables),
+      exporters.get(key),
       button("Remove", remove, { look: "quiet.small.danger" }),
     ];
   }
 
-  mountRecorder(main, chosenTopics, refresh);
-  const recount = whenChanged(refresh);
-  onStatus(({ recording }) => recording.name && recount(Math.floor(recording.seconds / RECOUNT_EVERY_S)));
+  mountRecorder(main, chosenTopics);
+  follow("recordings", load);
+  onStatus(showQuota);
 }
 
 function chosenTopics({ topics }) {
@@ -68,5 +79,5 @@ function exporter(name, topics) {
     topics.map((topic) => h("option", topic)),
   );
   const save = () => download("recordings/export", { name, topic: choice.value });
-  return h(".export", choice, button("Export", save, { look: "quiet.small", viewer: true }));
+  return h(".export", choice, button("Export", save, { look: "quiet.small", viewer: true, repeats: false }));
 }

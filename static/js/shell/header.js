@@ -10,7 +10,9 @@ const byId = (id) => document.getElementById(id);
 export function mountHeader() {
   const offline = h(".alert", { hidden: true }, "No connection to the cell. What you see is old. Reconnecting…");
   const errors = h("div");
-  fill(byId("alerts"), offline, errors);
+  const storage = h("div");
+  const showStorage = whenChanged((error) => fill(storage, error && h(".alert", capitalised(error))));
+  fill(byId("alerts"), offline, storage, errors);
 
   onConnection((connected) => {
     offline.hidden = connected;
@@ -26,15 +28,16 @@ export function mountHeader() {
       localStorage.setItem(key, id);
       showErrors(errorsOf(status));
     };
-    return h(".alert", h("span", text), button("Dismiss", dismiss, { look: "small", viewer: true }));
+    return h(".alert", h("span", text), button("Dismiss", dismiss, { look: "small", viewer: true, repeats: false }));
   };
   onStatus((cell) => {
     if (!cell.recording.error) localStorage.removeItem("dismissed recording");
     showErrors(errorsOf(cell));
+    showStorage(cell.storage.error); // it cannot be dismissed: it goes when the disk takes writes again
     showActivity(cell);
   });
 
-  if (byId("sign-out")) action(byId("sign-out"), signOut, { viewer: true });
+  if (byId("sign-out")) action(byId("sign-out"), signOut, { viewer: true, repeats: false });
 }
 
 function errorsOf({ recording, job }) {

@@ -8,6 +8,11 @@ export function errorCounts(device) {
   return counts.map(([kind, count]) => `${inWords(kind).toLowerCase()}: ${count}`).join(", ");
 }
 
+/** Offline, nothing is known of a device's state or rate. */
+export function deviceHealth(cell, name, offline) {
+  return offline ? { ...cell.devices[name], state: "offline", rate_hz: null } : cell.devices[name];
+}
+
 export function deviceFacts(device) {
   const details = Object.entries(device.details).map(([key, value]) => [inWords(key), inOneLine(value)]);
   return facts({

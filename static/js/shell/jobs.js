@@ -1,25 +1,26 @@
 // A pipeline's training jobs: progress and losses, then the new model beside the current one.
 import { command } from "../api.js";
 import { fill, h, setText, table, whenChanged } from "../dom.js";
-import { capitalised, dateTime, inWords, rounded } from "../format.js";
+import { capitalised, dateTime } from "../format.js";
 import { plot } from "../plot.js";
-import { onStatus, status } from "../stream.js";
+import { follow, onStatus } from "../stream.js";
 import { badge, button } from "../ui.js";
+import { comparison } from "./comparison.js";
 
 const TONES = { running: "info", done: "good", failed: "bad", cancelled: "" };
-// A score whose name is in neither list gets no verdict.
-const LOWER_IS_BETTER = /(^|_)(deg|mm|px|loss|error|crps|brier)(_|$)/;
-const HIGHER_IS_BETTER = /(^|_)(auc|r2|accuracy|best|success|seen|flagged|plausible)(_|$)/;
 
 /** Gives the function that looks for news at once. `showAdvice` is told why no job can start, or null. */
 export function mountJobs(page, showAdvice) {
   const part = (name) => page.root.querySelector(`#train-${name}`);
   const showLosses = plot(part("losses"), { series: [{ label: "Loss" }], x: false, y: "Loss" });
   let jobs = [];
+  let models = null;
   let chosen = null;
 
-  async function refresh() {
-    const listed = await command("jobs/list", { pipeline: page.name });
+  async function load() {
+    const list = (subject) => command(`${subject}/list`, { pipeline: page.name });
+    const [listed, { active, models: kept }] = await Promise.all([list("jobs"), list("models")]);
+    models = { active, names: kept.map((model) => model.name) };
     if (listed.jobs[0]?.id !== jobs[0]?.id) chosen = null;
     jobs = listed.jobs;
     showAdvice(listed.unavailable);
@@ -30,38 +31,39 @@ export function mountJobs(page, showAdvice) {
     const job = jobs.find((each) => each.id === chosen) ?? jobs[0];
     part("job").hidden = !job;
     if (!job) return;
-    setText(part("title"), job.name);
+    setText(part("title"), titleOf(job));
     part("running").hidden = job.state !== "running";
     part("progress").value = job.step / (job.steps || 1);
     setText(part("stage"), capitalised(job.stage) + (job.steps ? `: step ${job.step} of ${job.steps}` : "…"));
     part("losses").hidden = !job.losses.length;
     showLosses([job.losses.map((_, index) => index + 1), job.losses]);
-    showOutcome(summary(job), status.pipelines[page.name].model);
+    showOutcome(summary(job), models);
     showEarlier(jobs.filter((other) => other !== job).map(summary));
   }
 
-  const showOutcome = whenChanged((job, live) => {
-    const cancel = () => command("jobs/cancel", { id: job.id }).then(refresh);
+  const showOutcome = whenChanged((job, models) => {
+    const cancel = () => command("jobs/cancel", { id: job.id }).then(reload);
     fill(
       part("state"),
       stateBadge(job),
       job.state === "running" && button("Cancel training", cancel, { look: "danger" }),
     );
-    fill(part("outcome"), job.error && h("p.notice.bad", job.error), job.state === "done" && choice(job, live));
+    const result = job.state === "done" && [comparison(job), decision(job, models)];
+    fill(part("outcome"), job.error && h("p.notice.bad", job.error), result);
     part("outcome").hidden = !part("outcome").hasChildNodes();
   });
 
-  function choice(job, live) {
+  function decision({ name, part }, { active, names }) {
+    if (!names.includes(name)) return h("p.notice.warn", "This model has since been removed.");
+    if (name === active) {
+      return h("p.notice.good", "This model is live. ", h("a", { href: "#models" }, "Models"), " can roll it back.");
+    }
     const activate = async () => {
-      await command("models/activate", { pipeline: page.name, name: job.name });
-      return `${job.name} is live.`;
+      await command("models/activate", { pipeline: page.name, name, part });
+      return `${name} is live.`;
     };
-    const keep = h("span.hint.grow", `Until then ${live} stays live.`);
-    const decision =
-      live === job.name
-        ? h("p.notice.good", "This model is live. ", h("a", { href: "#models" }, "Models"), " can roll it back.")
-        : h(".row", button("Activate the new model", activate, { look: "primary" }), keep);
-    return [comparison(job), decision];
+    const meanwhile = h("span.hint.grow.name", `Until then ${active} stays live.`);
+    return h(".row", button("Activate the new model", activate, { look: "primary" }), meanwhile);
   }
 
   const showEarlier = whenChanged((earlier) => {
@@ -71,7 +73,7 @@ export function mountJobs(page, showAdvice) {
       scrollTo({ top: 0 });
     };
     const rows = earlier.map((job) => [
-      h("span.name", job.name),
+      h("span.name", titleOf(job)),
       dateTime(job.started_s),
       stateBadge(job),
       button("Show", open(job), { look: "quiet.small", viewer: true }),
@@ -80,9 +82,14 @@ export function mountJobs(page, showAdvice) {
     fill(part("earlier").lastChild, table(["Model", "Started", "State", ">"], rows));
   });
 
-  const refreshOnNews = whenChanged(refresh);
-  onStatus((cell) => refreshOnNews(cell.job, cell.pipelines[page.name].model));
-  return refresh;
+  const reload = follow(["jobs", "models", `pipelines/${page.name}`], load);
+  const reloadOnProgress = whenChanged(reload); // the status has the step, but not the losses
+  onStatus(({ job }) => job?.state === "running" && job.pipeline === page.name && reloadOnProgress(job));
+  return reload;
+}
+
+function titleOf({ name, part }) {
+  return part ? `${name}, for ${part}` : name;
 }
 
 /** Without what changes at every step, so that buttons stay put. */
@@ -92,27 +99,4 @@ function summary({ stage, step, steps, losses, ...job }) {
 
 function stateBadge(job) {
   return badge(capitalised(job.state), TONES[job.state]);
-}
-
-function comparison({ scores, current_scores, current }) {
-  const rows = Object.entries(scores ?? {}).map(([key, score]) => [
-    inWords(key),
-    rounded(current_scores?.[key]),
-    h("strong", rounded(score)),
-    verdict(key, score, current_scores?.[key]),
-  ]);
-  const note = current_scores
-    ? `The new model and ${current} were scored on the same held-out data.`
-    : `${current} could not be scored on this data, so there is nothing to compare with.`;
-  return [
-    table(["Score", ">Current", ">New", ">"], rows, "There was too little data to hold any out."),
-    h("p.hint", note),
-  ];
-}
-
-function verdict(key, score, current) {
-  const sign = LOWER_IS_BETTER.test(key) ? -1 : HIGHER_IS_BETTER.test(key) ? 1 : 0;
-  if (!sign || score == null || current == null) return "";
-  if (rounded(score) === rounded(current)) return h("span.muted", "same");
-  return sign * (score - current) > 0 ? h("span.good", "better") : h("span.warn", "worse");
 }

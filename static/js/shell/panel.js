@@ -38,6 +38,12 @@ export async function mountPanel(parent, name) {
     drawReadout();
   });
 
+  const script = await import(`../${pipeline.kind}/panel.js`).catch(() => null);
+  if (!script) {
+    commands.append(button("Reload the page", () => location.reload(), { viewer: true })); // a browser tries only once
+    return showState("unloaded", "the script that draws this panel did not load");
+  }
+
   pipeline.onResult((result) => showState(result.status, result.detail));
   onConnection((connected) => connected || showState("offline", "this picture is old"));
   pipeline.onHealth((health) => {
@@ -45,8 +51,7 @@ export async function mountPanel(parent, name) {
     setText(pace, `${fixed(health.rate_hz, 0, "Hz")} · ${rounded(health.latency_ms)} ms`);
   });
 
-  const { mount } = await import(`../${pipeline.kind}/panel.js`);
-  await mount({
+  await script.mount({
     ...pipeline,
     stage,
     readout(text, small = "", tone = "") {

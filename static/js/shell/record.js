@@ -3,27 +3,45 @@ import { command } from "../api.js";
 import { setText, whenChanged } from "../dom.js";
 import { bytes, duration } from "../format.js";
 import { onStatus } from "../stream.js";
-import { action, toast } from "../ui.js";
+import { action, confirmed, toast } from "../ui.js";
 
-/** `topicsOf(values)` says what to record. `changed()` is called now, and when a recording starts or ends. */
-export function mountRecorder(root, topicsOf, changed) {
+const STARTED_HERE = "recording started here";
+
+export async function startRecording(values) {
+  const started = await command("recordings/start", values);
+  sessionStorage.setItem(STARTED_HERE, started.name);
+  return started;
+}
+
+/** For a button that does not show the name: someone else's recording ends only if the user agrees. Gives whether it did. */
+export async function stopRecording(name, topics) {
+  const question = `The recording ${name}, of ${topics.join(", ")}, was started elsewhere. Stop it?`;
+  if (name !== sessionStorage.getItem(STARTED_HERE) && !(await confirmed(question, "Stop it"))) return false;
+  await command("recordings/stop", { name });
+  return true;
+}
+
+/** The form of parts/record.html. `topicsOf(values)` says what to record. */
+export function mountRecorder(root, topicsOf) {
   const part = (name) => root.querySelector(`#record-${name}`);
+  let running = null;
   const showRunning = whenChanged((name) => {
+    running = name;
     part("form").hidden = name !== null;
     part("running").hidden = name === null;
     setText(part("name"), name ?? "");
-    changed();
   });
 
   action(part("form"), async (values) => {
-    const started = await command("recordings/start", { name: values.name.trim() || null, topics: topicsOf(values) });
+    const started = await startRecording({ name: values.name.trim() || null, topics: topicsOf(values) });
     part("form").elements.name.value = "";
     showRunning(started.name);
   });
   action(part("stop"), async () => {
-    await command("recordings/stop");
+    const name = running;
+    await command("recordings/stop", { name });
     showRunning(null);
-    return "The recording is on the disk.";
+    return `${name} is saved.`;
   });
   onStatus(({ recording: { name, topics, seconds, missed_frames, ...recording } }) => {
     const missed = missed_frames ? ` · ${missed_frames} pictures missed` : "";

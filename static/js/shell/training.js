@@ -2,6 +2,7 @@
 import { command, upload } from "../api.js";
 import { fill, h, prose, whenChanged } from "../dom.js";
 import { bytes, capitalised, dateTime } from "../format.js";
+import { follow } from "../stream.js";
 import { action, isOperator } from "../ui.js";
 import { mountJobs } from "./jobs.js";
 import { mountRecorder } from "./record.js";
@@ -13,12 +14,12 @@ export function mountTraining(page) {
     fill(form.querySelector(".notice"), advice && prose(capitalised(advice))),
   );
 
-  async function refreshRecordings() {
+  follow("recordings", async () => {
     const { recordings } = await command("recordings/list");
     showRecordings(recordings.filter((each) => !each.active && Object.values(each.pipelines).includes(page.kind)));
-  }
+  });
 
-  mountRecorder(page.root, () => [page.name], refreshRecordings);
+  mountRecorder(page.root, () => [page.name]);
   action(form, async ({ name, files, options, stored = false, recordings = [] }) => {
     if (!stored && !recordings.length && !files.length) throw new Error("Choose something to train on.");
     const job = { pipeline: page.name, name, stored, recordings, options: parseOptions(options), uploads: [] };
@@ -35,10 +36,11 @@ function recordingChoices(parent) {
   let first = true;
   return whenChanged((recordings) => {
     const ticks = new Map([...parent.querySelectorAll("input")].map((box) => [box.value, box.checked]));
-    const choice = ({ name, modified_s, ...recording }) => {
+    const choice = ({ name, modified_s, cut_short, ...recording }) => {
       const box = { type: "checkbox", name: "recordings", value: name, checked: ticks.get(name) ?? !first };
       const about = h("small.muted", `${dateTime(modified_s)} · ${bytes(recording.bytes)}`);
-      return h("label", h("input", { ...box, disabled: !isOperator }), h("span.name", name), about);
+      const cut = cut_short && h("small.warn", { title: capitalised(cut_short) }, "cut short");
+      return h("label", h("input", { ...box, disabled: !isOperator }), h("span.name", name), about, cut);
     };
     fill(parent, recordings.length ? recordings.map(choice) : h("p.hint", "There are no recordings yet."));
     first = false;
