@@ -6,20 +6,47 @@
      write Requests to registers 350 to 358, in one request.
    The cell's word_order must be "high_first", its default.
 
-   Hold Enable while the robot is out of the camera's view and ready for a part. While Move is on, take the robot
+   Hold Enable while the robot is out of the camera's view and ready for a part. While Picking is on, take the robot
    to X, Y at ZStart and descend no further than ZLimit; then set Result and ContactZ and pulse Finished.
    If ZLimit equals ZStart it is the calibration's hover check: do not descend, and report 3. *)
 
-TYPE Bits32 : UNION
-    AsWords : DWORD;
-    AsReal : REAL;
-END_UNION END_TYPE
-
+(* The standard has no way to read a REAL's bits, so these two work out IEEE 754 by arithmetic. *)
 FUNCTION RealFromWords : REAL
 VAR_INPUT High, Low : WORD; END_VAR
-VAR Bits : Bits32; END_VAR
-    Bits.AsWords := SHL(WORD_TO_DWORD(High), 16) OR WORD_TO_DWORD(Low);
-    RealFromWords := Bits.AsReal;
+VAR Exponent : INT; Fraction, Number : REAL; END_VAR
+    Exponent := WORD_TO_INT(SHR(High, 7) AND WORD#16#FF);
+    Fraction := UINT_TO_REAL(WORD_TO_UINT(High AND WORD#16#7F)) * 65536.0 + UINT_TO_REAL(WORD_TO_UINT(Low));
+    Number := (1.0 + Fraction / 8388608.0) * EXPT(REAL#2.0, INT_TO_REAL(Exponent - 127));
+    IF Exponent = 0 THEN
+        Number := 0.0;
+    END_IF;
+    IF WORD_TO_UINT(High) >= 32768 THEN
+        Number := -Number;
+    END_IF;
+    RealFromWords := Number;
+END_FUNCTION
+
+FUNCTION BitsOfReal : DWORD  (* 0 for a number too small or too large to be a height in mm *)
+VAR_INPUT Number : REAL; END_VAR
+VAR Exponent : UDINT; Magnitude : REAL; Bits : DWORD; END_VAR
+    Bits := DWORD#0;
+    Exponent := 127;
+    Magnitude := ABS(Number);
+    IF Magnitude > 0.000001 AND Magnitude < 1000000.0 THEN
+        WHILE Magnitude >= 2.0 DO
+            Magnitude := Magnitude / 2.0;
+            Exponent := Exponent + 1;
+        END_WHILE;
+        WHILE Magnitude < 1.0 DO
+            Magnitude := Magnitude * 2.0;
+            Exponent := Exponent - 1;
+        END_WHILE;
+        Bits := UDINT_TO_DWORD(Exponent * 8388608 + REAL_TO_UDINT((Magnitude - 1.0) * 8388608.0));
+        IF Number < 0.0 THEN
+            Bits := Bits OR DWORD#16#80000000;
+        END_IF;
+    END_IF;
+    BitsOfReal := Bits;
 END_FUNCTION
 
 FUNCTION Following : WORD  (* 1 to 32767 and round again: never 0, never the same *)
@@ -42,7 +69,7 @@ VAR_OUTPUT
     Requests : ARRAY[350..358] OF WORD;
     Online : BOOL;
     Status : UINT;  (* of the last reply: 8 is an empty bin *)
-    Move : BOOL;
+    Picking : BOOL;
     X, Y, ZStart, ZLimit : REAL;  (* mm *)
     Error : BOOL;  (* a pick outside the box, or a refused outcome; Reset clears it *)
 END_VAR
@@ -51,7 +78,7 @@ VAR
     LastBeat : WORD;
     HasBeaten : BOOL;
     Silence, Pause : TON;
-    Contact : Bits32;
+    ContactBits : DWORD;
 END_VAR
 VAR CONSTANT
     OUTCOME_PICK_ID : INT := 350;
@@ -97,23 +124,23 @@ CASE Phase OF
             Y := RealFromWords(Replies[NEXT_Y_MM], Replies[NEXT_Y_MM + 1]);
             ZStart := RealFromWords(Replies[NEXT_Z_START_MM], Replies[NEXT_Z_START_MM + 1]);
             ZLimit := RealFromWords(Replies[NEXT_Z_LIMIT_MM], Replies[NEXT_Z_LIMIT_MM + 1]);
-            Move := X >= BoxMin[0] AND X <= BoxMax[0] AND Y >= BoxMin[1] AND Y <= BoxMax[1]
+            Picking := X >= BoxMin[0] AND X <= BoxMax[0] AND Y >= BoxMin[1] AND Y <= BoxMax[1]
                 AND ZLimit >= BoxMin[2] AND ZLimit <= ZStart AND ZStart <= BoxMax[2];
-            Error := NOT Move;
+            Error := NOT Picking;
             Phase := 2;
         ELSE
             Phase := 4;
         END_IF;
     END_IF;
 
-2:  IF Finished OR NOT Move THEN
-        Contact.AsReal := ContactZ;
-        Requests[OUTCOME_RESULT] := UINT_TO_WORD(SEL(Move, 3, Result));
-        Requests[OUTCOME_CONTACT_Z_MM] := DWORD_TO_WORD(SHR(Contact.AsWords, 16));
-        Requests[OUTCOME_CONTACT_Z_MM + 1] := DWORD_TO_WORD(Contact.AsWords);
-        Requests[OUTCOME_HAS_CONTACT_Z_MM] := BOOL_TO_WORD(Requests[OUTCOME_RESULT] <> 3);
+2:  IF Finished OR NOT Picking THEN
+        ContactBits := BitsOfReal(ContactZ);
+        Requests[OUTCOME_RESULT] := UINT_TO_WORD(SEL(Picking, 3, Result));
+        Requests[OUTCOME_CONTACT_Z_MM] := DWORD_TO_WORD(SHR(ContactBits, 16));
+        Requests[OUTCOME_CONTACT_Z_MM + 1] := DWORD_TO_WORD(ContactBits);
+        Requests[OUTCOME_HAS_CONTACT_Z_MM] := BOOL_TO_WORD(Requests[OUTCOME_RESULT] <> 3 AND ABS(ContactZ) < 1000000.0);
         Requests[OUTCOME_TRIGGER] := Following(Requests[OUTCOME_TRIGGER]);
-        Move := FALSE;
+        Picking := FALSE;
         Phase := 3;
     END_IF;
 

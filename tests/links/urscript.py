@@ -40,9 +40,7 @@ class Robot:
         source = re.sub(r"(?m)^( *)(def .*)$", rf"\1\2\n\1  global {shared}", source.replace("global ", ""))
         names = {name: getattr(self, name) for name in vars(Robot) if not name.startswith("_")}
         try:
-            exec(
-                re.sub(r"(?m)halt$", "halt()", source) + "cellsense_pick()", names | {"p": Poses(), "floor": math.floor}
-            )
+            exec(re.sub(r"(?m)halt$", "halt()", source), names | {"p": Poses(), "floor": math.floor})
         except Halted:
             self.socket_close("cell")
 
