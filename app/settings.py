@@ -6,12 +6,12 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, SkipValidation, StringConstraints, ValidationError
+from pydantic import BaseModel, Field, FilePath, IPvAnyNetwork, SkipValidation, ValidationError
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsError
 
 from cellsense.app.links.settings import LinkSettings
 from cellsense.core.errors import InputError
-from cellsense.core.validation import explain
+from cellsense.core.validation import explain, text_like
 from cellsense.drivers.base import DeviceSettings
 from cellsense.drivers.registry import DRIVERS, driver_class
 from cellsense.inference.model import Runtime
@@ -19,7 +19,7 @@ from cellsense.inference.pipeline import PipelineSettings
 from cellsense.inference.registry import PIPELINES, pipeline_class
 from cellsense.inference.tables import read_text
 
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,39}$")]
+Name = Annotated[str, text_like(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "a letter, then up to 39 letters, digits, _ or -")]
 TableT = TypeVar("TableT", bound=BaseModel)
 
 DEMO_STATE = "cellsense-demo"

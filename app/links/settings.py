@@ -11,14 +11,16 @@ from pydantic import (
     IPvAnyAddress,
     IPvAnyNetwork,
     SecretStr,
-    StringConstraints,
     model_validator,
 )
 
+from cellsense.core.validation import text_like
 from cellsense.drivers.ros.bridge import BridgeUrl
 
 Port = Annotated[int, Field(ge=1, le=65535)]
-WebAddress = Annotated[str, StringConstraints(pattern=r"^https?://[^\s@]+$", max_length=200)]
+WebAddress = Annotated[str, Field(max_length=200), text_like(r"https?://[^\s@]+", "an http:// or https:// address")]
+MqttPrefix = Annotated[str, text_like(r"[\w-]+(/[\w-]+)*", "words joined by /, such as plant/cellsense")]
+RosNamespace = Annotated[str, text_like(r"(/[A-Za-z][A-Za-z0-9_]*)+", "a ROS namespace such as /cellsense")]
 WordOrder = Literal["high_first", "low_first"]
 
 
@@ -71,7 +73,7 @@ class MqttSettings(PublisherSettings):
     tls: bool = False
     tls_authority: FilePath | None = None
     """The certificate that signed the broker's, if the system does not know it."""
-    prefix: str = Field("cellsense", pattern=r"^[\w-]+(/[\w-]+)*$", max_length=100)
+    prefix: MqttPrefix = Field("cellsense", max_length=100)
     """Topics are PREFIX/CELL NAME/state and PREFIX/CELL NAME/results/TOPIC."""
     dashboard_url: WebAddress | None = None
     """Where the plant page sends someone who clicks on this cell."""
@@ -88,7 +90,7 @@ class MqttSettings(PublisherSettings):
 class RosSettings(PublisherSettings):
     url: BridgeUrl = "ws://127.0.0.1:9090"
     """Where rosbridge listens."""
-    namespace: str = Field("/cellsense", pattern=r"^(/[A-Za-z][A-Za-z0-9_]*)+$")
+    namespace: RosNamespace = "/cellsense"
     rate_hz: float = Field(50, gt=0, le=500)
     """How often the newest results are sent."""
 

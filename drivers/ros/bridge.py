@@ -10,17 +10,17 @@ from contextlib import asynccontextmanager
 from typing import Annotated, Any
 
 import orjson
-from pydantic import StringConstraints
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import WebSocketException
 
 from cellsense.core.errors import DeviceError
+from cellsense.core.validation import text_like
 
 DEADLINE_S = 2.0
 MAX_MESSAGE_BYTES = 1 << 20
 
-BridgeUrl = Annotated[str, StringConstraints(pattern=r"^wss?://[^\s@]+$")]
-RosTopic = Annotated[str, StringConstraints(pattern=r"^[A-Za-z/~][A-Za-z0-9_/]*$")]
+BridgeUrl = Annotated[str, text_like(r"wss?://[^\s@]+", "an address such as ws://127.0.0.1:9090")]
+RosTopic = Annotated[str, text_like(r"[A-Za-z/~][A-Za-z0-9_/]*", "a ROS topic such as /hand/pose")]
 RosMessage = dict[str, Any]
 
 

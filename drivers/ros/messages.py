@@ -7,6 +7,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
 
 from cellsense.core.errors import DeviceError
+from cellsense.core.validation import explain
 from cellsense.drivers.samples import TactileFrame
 
 ELECTRODE_COUNTS = (19, 24)
@@ -26,9 +27,7 @@ def parse(model: type[ModelT], message: Any, topic: str) -> ModelT:
     try:
         return model.model_validate(message)
     except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"]))
-        raise DeviceError(f"{topic}: {where}: {problem['msg']}; expected {model.__doc__}") from None
+        raise DeviceError(f"{topic}: {explain(error)}; expected {model.__doc__}") from None
 
 
 def either(*names: str, **options: Any) -> Any:

@@ -24,13 +24,13 @@ def load(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[http]\nport = 'eighty'", "http.port: Input should be a valid integer"),
+        ("[http]\nport = 'eighty'", "http.port: expected a whole number"),
         ("[http]\nprot = 80", "http.prot: unknown key; expected one of host, port"),
         ("nmae = 'x'", "nmae: unknown key; expected one of name"),
         ("_env_file = 'x'", "_env_file: unknown key"),
         ("name = ", "line 1"),
         ("[devices.finger]\ndriver = 'biotak'", "devices.finger.driver: found 'biotak'; expected one of biotac"),
-        ("[devices.finger]\ndriver = 'biotac'", "devices.finger.port: Field required"),
+        ("[devices.finger]\ndriver = 'biotac'", "devices.finger.port: this is required"),
         (
             FINGER + "[pipelines.force]\ndevice = 'thumb'",
             "pipelines.force.device: found 'thumb'; expected one of finger",
