@@ -13,10 +13,10 @@ from typing import Annotated
 from urllib.parse import quote
 
 import aiomqtt
+from aiomqtt import Client
 from pydantic import StringConstraints
 
 from cellsense.app.cell import Cell
-from cellsense.app.links.mqtt_client import Client
 from cellsense.app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
 from cellsense.app.links.publisher import Publisher
 from cellsense.app.links.settings import MqttSettings
@@ -67,6 +67,7 @@ class MqttLink(Publisher):
     @asynccontextmanager
     async def visit(self, will: aiomqtt.Will | None = None) -> AsyncIterator[Client]:
         settings = self._settings
+        await self._check_reachable()
         try:
             async with Client(
                 settings.host,
@@ -83,6 +84,15 @@ class MqttLink(Publisher):
                 yield client
         except aiomqtt.MqttError as error:
             raise DeviceError(f"the broker at {self.address}: {error}") from None
+
+    async def _check_reachable(self) -> None:
+        """aiomqtt connects in a thread that cannot be cancelled, so a hung broker would delay the daemon's exit."""
+        try:
+            async with asyncio.timeout(ANSWER_S):
+                _, writer = await asyncio.open_connection(self._settings.host, self._port, ssl=self._tls)
+        except OSError as error:
+            raise DeviceError(f"the broker at {self.address}: {str(error) or 'no answer'}") from None
+        writer.close()
 
     async def stream(self) -> None:
         state_topic = self._state_topic(self._key)
@@ -130,6 +140,7 @@ class MqttLink(Publisher):
             if (now_s := time.monotonic()) >= report_s:
                 report_s = now_s + REPORT_EVERY_S
                 await client.publish(self._state_topic(self._key), self._report(), qos=1, retain=True)
+                self.cell.hub.announce("plant")
             if now_s >= results_s:
                 results_s = now_s + 1 / self._settings.rate_hz
                 for topic in self.news():

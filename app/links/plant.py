@@ -66,6 +66,8 @@ def summary(status: dict[str, Any]) -> dict[str, Any]:
         if health["state"] != "ok" and health["device"] not in down
     ]
     problems += [picker["banner"] for picker in pickers if picker["banner"]]
+    if error := status["storage"]["error"]:
+        problems.insert(0, error)
     if error := status["recording"]["error"]:
         problems.append(f"recording: {error}")
     return {

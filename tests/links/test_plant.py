@@ -105,7 +105,9 @@ async def test_a_cell_signs_in_over_tls_notices_a_twin_and_ends_while_the_broker
     broker.process.send_signal(signal.SIGSTOP)
     wait_for(lambda: link(cell)["state"] == "fault")
     assert "hunter2" not in json.dumps(cell.status()) + cell.log
-    assert cell.stop() == 0 and "Traceback" not in cell.log
+    await asyncio.sleep(1.2)  # until it is trying to connect again
+    cell.process.terminate()
+    assert cell.process.wait(3) == 0 and "Traceback" not in cell.log  # a connection attempt lasts 5 s
 
 
 def report(**fields):
