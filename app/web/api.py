@@ -12,20 +12,20 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route, WebSocketRoute
 from starlette.types import ASGIApp
 
 from cellsense.app.cell import Cell
 from cellsense.app.dispatch import Forbidden, Unauthorised
+from cellsense.app.links.flat import flat_result
 from cellsense.app.names import fits_a_folder
 from cellsense.app.transfers import TooLarge
 from cellsense.app.web import pages
 from cellsense.app.web.guard import Guard, cookie_name
 from cellsense.app.web.metrics import metrics_reply
 from cellsense.app.web.openapi import describe_api
-from cellsense.app.web.replies import FRESH, command_reply, error_reply, json_reply
-from cellsense.app.web.results import Results
+from cellsense.app.web.replies import FRESH, JSON, command_reply, error_reply, json_reply, wants_text
 from cellsense.app.web.stream import Streams
 from cellsense.core.commands import Refused
 from cellsense.core.errors import InputError
@@ -40,6 +40,7 @@ def build_app(cell: Cell) -> ASGIApp:
     api, streams, http = Api(cell), Streams(cell), cell.settings.http
     cell.reports["clients"] = streams.health
     endpoints: list[tuple[str, list[str], Endpoint]] = [
+        ("/api/v1/results/{topic:path}", ["GET"], api.result),
         ("/healthz", ["GET"], api.healthz),
         ("/metrics", ["GET"], api.metrics),
         ("/openapi.json", ["GET"], api.openapi),
@@ -53,7 +54,7 @@ def build_app(cell: Cell) -> ASGIApp:
     router = FastAPI(routes=[WebSocketRoute("/api/v1/stream", streams.serve), *routes], openapi_url=None)
     router.add_exception_handler(HTTPException, _http_error)
     pages.add_pages(router, cell)
-    app = Guard(Results(router, cell), http, cell.tokens)
+    app = Guard(router, http, cell.tokens)
     if http.allowed_origins:
         return CORSMiddleware(app, http.allowed_origins, ["GET", "POST"], ["authorization", "content-type"])
     return app
@@ -75,6 +76,17 @@ class Api:
 
     async def status(self, request: Request) -> Response:
         return json_reply(self._cell.status())
+
+    async def result(self, request: Request) -> Response:
+        topic = self._cell.hub.find(request.path_params["topic"])
+        if request.scope["caller"].role == "controller" and topic.name.partition(".")[0] not in self._cell.runners:
+            raise Unauthorised(f"{topic.name} is not a result; other topics need a token")
+        topic.polled_s = time.monotonic()
+        if topic.latest is None:
+            raise Refused(f"{topic.name} has carried nothing yet")
+        if wants_text(request.scope):
+            return PlainTextResponse(flat_result(self._cell, topic), headers=FRESH)
+        return Response(b'%b,"age_ms":%.1f}' % (topic.json()[:-1], topic.age_ms()), 200, FRESH, JSON)
 
     async def frame(self, request: Request) -> Response:
         from cellsense.drivers.jpeg import to_jpeg
