@@ -90,6 +90,7 @@ class Handshakes:
             handshake.resume(await self._cell.state.get(self._key(handshake), 0))
 
     async def run(self) -> None:
+        self._cell.hub.topic(self.pipeline).listen(self._on_result)
         while True:
             await self.written.wait()
             self.written.clear()
@@ -111,6 +112,13 @@ class Handshakes:
             self._withdraw(fields["pick_id"])
         if handshake.changes == changes:
             handshake.settle(status, arguments | fields)
+
+    def _on_result(self, result: Fields) -> None:
+        """A PLC that reads a pick late must not find it `ok` after the camera has failed or an operator has paused."""
+        if result["status"] != "ok":
+            for handshake in self.all:
+                if handshake.mailbox.command == "next" and handshake.fields.get("status") == "ok":
+                    handshake.expire()
 
     def _withdraw(self, pick_id: int) -> None:
         """A controller that restarts must not find, and repeat, a pick that it has already made."""
