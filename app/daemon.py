@@ -3,31 +3,33 @@
 import asyncio
 import gc
 import logging
+import shlex
 import signal
 import socket
 import ssl
+import time
 from collections.abc import Awaitable
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 
 import uvicorn
 import uvloop
+from websockets.exceptions import InvalidState
 
 from cellsense.app.cell import Cell
 from cellsense.app.links.serve import serving_links
 from cellsense.app.settings import HttpSettings, Settings
-from cellsense.app.web.api import MAX_REQUEST_BYTES, build_app
-from cellsense.app.web.outbox import Outbox
+from cellsense.app.tasks import keep_running
+from cellsense.app.web.api import build_app
+from cellsense.app.web.connections import Connections
+from cellsense.app.web.requests import MAX_REQUEST_BYTES
+from cellsense.app.web.stream import PING_EVERY_S
 from cellsense.core.errors import InputError
 from cellsense.core.priority import run_promptly
 
 log = logging.getLogger(__name__)
 
 FINISH_REQUESTS_S = 0.3
-
-
-class Server(uvicorn.Server):
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # `run_until_signal` ends the whole cell, in order
+CHECK_UPLOADS_EVERY_S = 10.0
 
 
 def run_until_signal(work: Awaitable[None]) -> None:
@@ -50,20 +52,32 @@ async def serve(settings: Settings) -> None:
     if http.needs_token and not cell.tokens.all():
         cell.tokens.issue("operator", "operator")
     with listen(http) as listener:
-        server = Server(configure(cell))
+        server = uvicorn.Server(configure(cell))
         async with cell.running(), serving_links(cell):
             gc.collect()
             gc.freeze()  # what start-up built stays, and walking it again would stall the streams
-            sign_in = f"; sign in with `cellsense token --state {settings.state}`" if http.needs_token else ""
+            token_command = shlex.join(["cellsense", "token", "--state", str(settings.state)])
+            sign_in = f"; sign in with `{token_command}`" if http.needs_token else ""
             log.info("%s is at %s%s", settings.name, http.url, sign_in)
             if settings.url_file:
                 settings.url_file.write_text(http.url)
             serving = asyncio.create_task(server.serve([listener]))
+            tidying = asyncio.create_task(keep_running(lambda: remove_unused_uploads(cell)))
             try:
                 await asyncio.shield(serving)
             finally:
+                tidying.cancel()
                 server.should_exit = True
-                await serving
+                with suppress(InvalidState):  # uvicorn raises this if a WebSocket is in the middle of closing
+                    await serving
+
+
+async def remove_unused_uploads(cell: Cell) -> None:
+    while True:
+        await asyncio.sleep(CHECK_UPLOADS_EVERY_S)
+        job = cell.jobs.health()
+        if not (job and job["state"] == "running"):  # a job may read its uploads at any time
+            await cell.uploads.remove_unused(time.monotonic())
 
 
 def listen(http: HttpSettings) -> socket.socket:
@@ -76,11 +90,13 @@ def listen(http: HttpSettings) -> socket.socket:
 
 
 def configure(cell: Cell) -> uvicorn.Config:
-    http = cell.settings.http
-    config = uvicorn.Config(
-        build_app(cell),
-        http="httptools",
-        ws=Outbox,
+    connections = Connections(tls_context(cell.settings.http))
+    return uvicorn.Config(
+        connections.around(build_app(cell)),
+        http=connections.protocol,  # type: ignore[arg-type]
+        ws="websockets-sansio",
+        ws_ping_interval=PING_EVERY_S,
+        ws_ping_timeout=None,  # `Connections` has the deadline
         ws_max_size=MAX_REQUEST_BYTES,
         ws_per_message_deflate=False,
         lifespan="off",
@@ -91,11 +107,15 @@ def configure(cell: Cell) -> uvicorn.Config:
         server_header=False,
         timeout_keep_alive=75,  # a controller that polls slowly should not find its connection closed
         timeout_graceful_shutdown=FINISH_REQUESTS_S,  # type: ignore[arg-type]
-        ssl_certfile=http.tls_certificate,
-        ssl_keyfile=http.tls_key,
     )
+
+
+def tls_context(http: HttpSettings) -> ssl.SSLContext | None:
+    if not http.tls_certificate:
+        return None
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
     try:
-        config.load()
+        context.load_cert_chain(http.tls_certificate, http.tls_key)
     except ssl.SSLError as error:
         raise InputError(f"http.tls_certificate: expected a PEM certificate and its key; {error}") from None
-    return config
+    return context

@@ -1,31 +1,39 @@
 """Every command of a cell, by path. REST, the WebSocket and the links all come through here."""
 
-import errno
 import logging
-import sqlite3
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from cellsense.app.audit import Audit
+from cellsense.app.database import DamagedState, is_disk_failure
 from cellsense.app.hub import Hub
 from cellsense.app.tasks import to_the_end
 from cellsense.app.transfers import TooLarge
 from cellsense.core.commands import Caller, Command, Conflict, HeldControl, NotFound, Refused, calling_as, commands_of
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.core.validation import explain
+from cellsense.inference.assets import MODELS
 
 log = logging.getLogger(__name__)
 
+CONTROLLER_COMMANDS = ("next", "outcome")  # what an address in http.controllers may send without a token
+
 
 class Forbidden(Exception):
-    pass
+    """The caller may not do this."""
 
 
 class Unauthorised(Exception):
-    pass
+    """The request needs a valid token."""
+
+
+class Overloaded(Exception):
+    """The cell has no room for another client."""
 
 
 HTTP_CODES: dict[type[Exception], int] = {
@@ -35,22 +43,30 @@ HTTP_CODES: dict[type[Exception], int] = {
     Refused: 409,
     DeviceError: 409,
     TooLarge: 413,
+    DamagedState: 507,
     InputError: 422,
+    Overloaded: 503,
 }
 
 
-def describe(error: Exception) -> tuple[int, str]:
+def describe(error: Exception, state_folder: Path | None = None) -> tuple[int, str]:
     """An HTTP status code and a message for whatever a command raised."""
     for cls, code in HTTP_CODES.items():
         if isinstance(error, cls):
-            return code, str(error)
+            return code, without_server_paths(str(error), state_folder) if state_folder else str(error)
     if isinstance(error, TimeoutError):
         return 409, str(error) or "no answer came in time"
-    out_of_space = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-    if out_of_space or getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-        return 507, f"this was not stored, because the state folder's disk is full or failing: {error}"
+    if is_disk_failure(error):
+        cause = error.strerror if isinstance(error, OSError) else error
+        return 507, f"this was not stored, because the state folder's disk is full or failing: {cause}"
     log.error("a command failed", exc_info=error)
-    return 500, f"{type(error).__name__}: {error}"
+    return 500, f"CellSense failed unexpectedly ({type(error).__name__}); its log has the details"
+
+
+def without_server_paths(message: str, state_folder: Path) -> str:
+    """Callers know a file by its own name, and not by where the daemon keeps it."""
+    folders = "|".join(re.escape(str(folder)) for folder in (state_folder, MODELS))
+    return re.sub(rf"(?:{folders})/(?:\.scratch/[^/\s]+/)?", "", message)
 
 
 def error_body(error: Exception, message: str) -> dict[str, Any]:
@@ -116,6 +132,6 @@ class Dispatcher:
         if isinstance(request, HeldControl):
             self._holders[path] = self._holders.get(path, set()) | {caller.connection} if request.held else set()
         if served.command.logged:
-            await self._audit.note(caller.name, path, request)
+            await self._audit.note(caller.name, path, request, reply)
             self._hub.announce(path.rpartition("/")[0])
         return reply

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 import shutil
+import time
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,11 +13,11 @@ from cellsense.core.commands import NotFound
 
 KEPT_UPLOADS = 2000
 KEPT_UPLOAD_BYTES = 4 << 30
+KEPT_UNUSED_S = 600.0
 
 
 class TooLarge(Exception):
-    def __init__(self, limit_bytes: int) -> None:
-        super().__init__(f"the request is larger than the limit of {limit_bytes / (1 << 20):g} MB")
+    """A request is past a size limit. The message names the limit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,25 +31,26 @@ class Download:
 
 
 class Uploads:
-    """Holds files between their upload and the command that uses them. The oldest go first, and all at a restart."""
+    """Holds files between their upload and the command that uses them. Past the limits, the oldest go first."""
 
     def __init__(self, state: State) -> None:
         self._state = state
         self._files: dict[str, tuple[Path, int]] = {}
+        self._used_s = 0.0
 
     async def receive(self, name: str, chunks: AsyncIterator[bytes]) -> str:
         path = self._state.scratch() / name
         try:
             with path.open("wb") as file:
                 async for chunk in chunks:
+                    self._used_s = time.monotonic()
                     await asyncio.to_thread(file.write, chunk)
         except BaseException:
             shutil.rmtree(path.parent)
             raise
         while len(self._files) >= KEPT_UPLOADS or sum(size for _, size in self._files.values()) > KEPT_UPLOAD_BYTES:
-            oldest, _ = self._files.pop(next(iter(self._files)))
-            await asyncio.to_thread(shutil.rmtree, oldest.parent)
-        upload = secrets.token_hex(8)
+            await self._remove_oldest()
+        upload, self._used_s = secrets.token_hex(8), time.monotonic()
         self._files[upload] = path, path.stat().st_size
         return upload
 
@@ -56,4 +58,14 @@ class Uploads:
         """The file, under the name that it was uploaded with."""
         if upload not in self._files:
             raise NotFound(f"there is no upload {upload[:40]!r}; send the file to /api/v1/uploads again")
+        self._used_s = time.monotonic()
         return self._files[upload][0]
+
+    async def remove_unused(self, now_s: float) -> None:
+        """They go together, so that the first file of a large folder is still there when the last one arrives."""
+        while self._files and now_s - self._used_s > KEPT_UNUSED_S:
+            await self._remove_oldest()
+
+    async def _remove_oldest(self) -> None:
+        oldest, _ = self._files.pop(next(iter(self._files)))
+        await asyncio.to_thread(shutil.rmtree, oldest.parent)

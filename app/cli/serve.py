@@ -75,7 +75,7 @@ def _settings(config: Path, host: str | None, port: int | None, state: Path | No
     settings = load_settings(config)
     settings.http.host = host or settings.http.host
     settings.http.port = port or settings.http.port
-    settings.state = state or settings.state
+    settings.state = (state or settings.state).resolve()
     return settings
 
 

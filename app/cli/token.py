@@ -22,7 +22,10 @@ def token(
     state: StateFolder = None,
 ) -> None:
     """Print a token, making it first if it is new. A running daemon takes note at once."""
-    tokens = Tokens(state or _state_folder(config))
+    folder = state or _state_folder(config)
+    tokens = Tokens(folder)
+    if not state:
+        typer.echo(f"For the cell in {folder}; --state names another.", err=True)
     name = name or ("viewer" if viewer else "operator")
     known = tokens.all().get(name)
     if list_all:

@@ -15,7 +15,7 @@ async def call_command(cell: Cell, caller: Caller, pipeline: str, command: str, 
     try:
         reply = await cell.commands.execute(f"pipelines/{pipeline}/{command}", arguments, caller)
     except Exception as error:
-        code, message = describe(error)
+        code, message = describe(error, cell.settings.state)
         return error_status(code), {"detail": message}
     fields = reply.model_dump()
     return reply_status(fields), fields

@@ -40,6 +40,8 @@ class CobotSocket(Listener):
                 raise Hangup("this port does not speak HTTP")
             if words := line.decode("ascii", "replace").replace(",", " ").split():
                 await self.answer(client, await self._reply(self.caller(client), words, deadline_s))
+            else:
+                await asyncio.sleep(0)  # a flood of blank lines must not hold up the sensors
 
     async def _reply(self, caller: Caller, words: list[str], deadline_s: float) -> bytes:
         pipeline, _, verb = words[0].rpartition("/")

@@ -10,14 +10,16 @@ from ipaddress import ip_address
 from typing import Any, ClassVar
 
 from cellsense.app.cell import Cell
+from cellsense.app.crowding import RareWarnings, least_needed
 from cellsense.app.links.settings import ListenerSettings
 from cellsense.core.commands import Caller, Link
 from cellsense.core.errors import InputError
 
-log = logging.getLogger(__name__)
+warnings = RareWarnings(logging.getLogger(__name__))
 
 MAX_CLIENTS = 32
 MAX_REQUEST_BYTES = 256
+LAST_REPLY_S = 1.0  # `close` alone would wait for ever on a client that reads nothing
 
 
 class Hangup(Exception):
@@ -29,7 +31,8 @@ class Client:
     address: str
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
-    active_s: float = field(default_factory=time.monotonic)
+    heard_s: float = field(default_factory=time.monotonic)
+    in_use: bool = False  # whether it has ever sent a request
 
 
 class Listener(ABC):
@@ -74,7 +77,7 @@ class Listener(ABC):
 
     async def answer(self, client: Client, reply: bytes) -> None:
         client.writer.write(reply)
-        client.active_s = time.monotonic()
+        client.heard_s, client.in_use = time.monotonic(), True
         self.requests += 1
         await client.writer.drain()
         await asyncio.sleep(0)  # a client that sends requests without waiting must not hold up the sensors
@@ -96,26 +99,24 @@ class Listener(ABC):
         try:
             if allow and not any(ip_address(client.address) in network for network in allow):
                 raise Hangup(f"not in links.{self.name}.allow")
-            self._make_room()
+            self._make_room(client)
             self._clients.add(client)
             await self.talk(client)
         except Hangup as error:
-            self._note_refusal(f"{client.address} was refused: {error}")
+            self.refusals += 1
+            self.last_error = f"{client.address} was refused: {error}"
+            warnings.warn(f"{self.name}: a client was refused", self.last_error)
         except (OSError, asyncio.IncompleteReadError):
             pass
         finally:
             self._clients.discard(client)
             writer.close()
+            asyncio.get_running_loop().call_later(LAST_REPLY_S, writer.transport.abort)
 
-    def _make_room(self) -> None:
+    def _make_room(self, newcomer: Client) -> None:
         """A controller that loses power never closes its connection, and must get in when it comes back."""
         if len(self._clients) >= MAX_CLIENTS:
-            quietest = min(self._clients, key=lambda client: client.active_s)
-            self._clients.remove(quietest)
-            quietest.writer.transport.abort()
-
-    def _note_refusal(self, message: str) -> None:
-        if message != self.last_error:
-            log.warning("%s: %s", self.name, message)
-        self.refusals += 1
-        self.last_error = message
+            warnings.warn(f"{self.name}: the limit of {MAX_CLIENTS} connections is reached", f"from {newcomer.address}")
+            displaced = least_needed(self._clients)
+            self._clients.remove(displaced)
+            displaced.writer.transport.abort()

@@ -1,14 +1,12 @@
 """The HTTP routes, apart from the pages."""
 
 import asyncio
+import secrets
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
-from typing import Any, get_origin
 
-import orjson
 from fastapi import FastAPI
-from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import ClientDisconnect, Request
@@ -20,24 +18,24 @@ from cellsense.app.cell import Cell
 from cellsense.app.dispatch import Forbidden, Unauthorised
 from cellsense.app.links.flat import flat_result
 from cellsense.app.names import fits_a_folder
-from cellsense.app.transfers import TooLarge
 from cellsense.app.web import pages
-from cellsense.app.web.guard import Guard, cookie_name
+from cellsense.app.web.guard import Guard, cookie_name, sign_in_cookie
 from cellsense.app.web.metrics import metrics_reply
 from cellsense.app.web.openapi import describe_api
-from cellsense.app.web.replies import FRESH, JSON, command_reply, error_reply, json_reply, wants_text
+from cellsense.app.web.replies import JSON, NO_STORE, command_reply, error_reply, json_reply, wants_text
+from cellsense.app.web.requests import check_deadline, limited_body, read_arguments
 from cellsense.app.web.stream import Streams
 from cellsense.core.commands import Refused
-from cellsense.core.errors import InputError
 
-MAX_REQUEST_BYTES = 1 << 20
 SIGNED_IN_FOR_S = 365 * 24 * 3600  # a screen at the cell should not lock itself in the middle of a shift
+CORS_HEADERS = ["authorization", "content-type", "cellsense-deadline"]
 
 Endpoint = Callable[[Request], Awaitable[Response]]
 
 
 def build_app(cell: Cell) -> ASGIApp:
-    api, streams, http = Api(cell), Streams(cell), cell.settings.http
+    streams, http = Streams(cell), cell.settings.http
+    api = Api(cell, streams)
     cell.reports["clients"] = streams.health
     endpoints: list[tuple[str, list[str], Endpoint]] = [
         ("/api/v1/results/{topic:path}", ["GET"], api.result),
@@ -54,15 +52,16 @@ def build_app(cell: Cell) -> ASGIApp:
     router = FastAPI(routes=[WebSocketRoute("/api/v1/stream", streams.serve), *routes], openapi_url=None)
     router.add_exception_handler(HTTPException, _http_error)
     pages.add_pages(router, cell)
-    app = Guard(router, http, cell.tokens)
+    app = Guard(router, cell.settings, cell.tokens)
     if http.allowed_origins:
-        return CORSMiddleware(app, http.allowed_origins, ["GET", "POST"], ["authorization", "content-type"])
+        return CORSMiddleware(app, http.allowed_origins, ["GET", "POST"], CORS_HEADERS)
     return app
 
 
 class Api:
-    def __init__(self, cell: Cell) -> None:
+    def __init__(self, cell: Cell, streams: Streams) -> None:
         self._cell = cell
+        self._streams = streams
         self._description = cache(lambda: describe_api(cell))
 
     async def healthz(self, request: Request) -> Response:
@@ -85,26 +84,27 @@ class Api:
         if topic.latest is None:
             raise Refused(f"{topic.name} has carried nothing yet")
         if wants_text(request.scope):
-            return PlainTextResponse(flat_result(self._cell, topic), headers=FRESH)
-        return Response(b'%b,"age_ms":%.1f}' % (topic.json()[:-1], topic.age_ms()), 200, FRESH, JSON)
+            return PlainTextResponse(flat_result(self._cell, topic), headers=NO_STORE)
+        return Response(b'%b,"age_ms":%.1f}' % (topic.json()[:-1], topic.age_ms()), 200, NO_STORE, JSON)
 
     async def frame(self, request: Request) -> Response:
         from cellsense.drivers.jpeg import to_jpeg
 
         frame = await self._cell.frame(request.path_params["name"])
-        return Response(await asyncio.to_thread(to_jpeg, frame.image), headers=FRESH, media_type="image/jpeg")
+        return Response(await asyncio.to_thread(to_jpeg, frame.image), headers=NO_STORE, media_type="image/jpeg")
 
     async def upload(self, request: Request) -> Response:
         if not request.scope["caller"].may("operator"):
             raise Forbidden("an upload needs an operator's token")
         name = fits_a_folder(request.query_params.get("name", ""))
-        chunks = _limited(request, self._cell.settings.http.max_upload_mb << 20)
+        chunks = limited_body(request, self._cell.settings.http.max_upload_mb << 20)
         return json_reply({"upload": await self._cell.uploads.receive(name, chunks)})
 
     async def session(self, request: Request) -> Response:
         """Who the caller is. POST signs a browser in with its bearer token, and DELETE signs it out."""
         caller, http = request.scope["caller"], self._cell.settings.http
         if request.method == "DELETE":
+            self._streams.end_sign_in(sign_in_cookie(request.scope, http))
             reply = json_reply({"status": "ok"})
             reply.delete_cookie(cookie_name(http))
             return reply
@@ -112,9 +112,11 @@ class Api:
             raise Unauthorised("that is not one of this cell's tokens")
         reply = json_reply({"name": caller.name, "role": caller.role, "needs_token": http.needs_token})
         if request.method == "POST" and (token := self._cell.tokens.all().get(caller.name)):
+            self._streams.end_sign_in(sign_in_cookie(request.scope, http))
+            cookie = f"{token.secret}.{secrets.token_hex(8)}"  # the suffix tells apart browsers that share a token
             secure = request.url.scheme == "https"
             reply.set_cookie(
-                cookie_name(http), token.secret, SIGNED_IN_FOR_S, secure=secure, httponly=True, samesite="strict"
+                cookie_name(http), cookie, SIGNED_IN_FOR_S, secure=secure, httponly=True, samesite="strict"
             )
         return reply
 
@@ -123,9 +125,9 @@ class Api:
         command = self._cell.commands.find(path).command
         if request.method != "POST" and command.access != "viewer":
             raise HTTPException(405, f"{path} changes something, so it takes POST", {"allow": "POST"})
-        arguments = _from_query(request, command.request) | await _from_body(request)
+        arguments = await read_arguments(request, command.request)
         if command.access != "viewer":
-            _check_deadline(request)
+            check_deadline(request)
         return command_reply(request.scope, await self._cell.commands.execute(path, arguments, caller))
 
 
@@ -145,43 +147,3 @@ def _with_errors(endpoint: Endpoint) -> Endpoint:
 
 async def _http_error(request: Request, error: Exception) -> Response:
     return error_reply(request.scope, error)
-
-
-def _check_deadline(request: Request) -> None:
-    """A command whose sender has given up must not take effect later, when the daemon or the network recovers."""
-    try:
-        deadline_s = float(request.headers.get("cellsense-deadline", "inf"))
-    except ValueError:
-        raise InputError("cellsense-deadline: expected seconds on the clock of the status's t_s") from None
-    if time.monotonic() > deadline_s:
-        raise Refused("this command reached the cell too late, and was not carried out")
-
-
-async def _limited(request: Request, limit_bytes: int) -> AsyncIterator[bytes]:
-    if int(request.headers.get("content-length", 0)) > limit_bytes:
-        raise TooLarge(limit_bytes)
-    size = 0
-    async for chunk in request.stream():
-        if (size := size + len(chunk)) > limit_bytes:
-            raise TooLarge(limit_bytes)
-        yield chunk
-
-
-def _from_query(request: Request, model: type[BaseModel]) -> dict[str, Any]:
-    """A list is given by repeating its key."""
-    arguments: dict[str, Any] = {}
-    for key in request.query_params.keys() - ({"format"} - model.model_fields.keys()):
-        values, field = request.query_params.getlist(key), model.model_fields.get(key)
-        arguments[key] = values if len(values) > 1 or (field and get_origin(field.annotation) is list) else values[0]
-    return arguments
-
-
-async def _from_body(request: Request) -> dict[str, Any]:
-    body = b"".join([chunk async for chunk in _limited(request, MAX_REQUEST_BYTES)])
-    try:
-        arguments = orjson.loads(body.removeprefix(b"\xef\xbb\xbf").strip() or b"{}")
-    except orjson.JSONDecodeError as error:
-        raise InputError(f"the body is not JSON: {error}") from None
-    if not isinstance(arguments, dict):
-        raise InputError("the body is not a JSON object; expected {...}")
-    return arguments

@@ -9,35 +9,48 @@ from starlette.requests import cookie_parser
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from cellsense.app.dispatch import Forbidden, Unauthorised
-from cellsense.app.settings import HttpSettings, is_loopback
+from cellsense.app.dispatch import CONTROLLER_COMMANDS, Forbidden, Overloaded, Unauthorised
+from cellsense.app.settings import HttpSettings, Settings, is_loopback
 from cellsense.app.tokens import Tokens
+from cellsense.app.transfers import TooLarge
 from cellsense.app.web.replies import error_reply, wants_page
 from cellsense.core.commands import Caller, Link
+from cellsense.core.errors import InputError
 
 PUBLIC = ("/healthz", "/signin", "/api/v1/session", "/favicon.ico")
-RESULTS = "/api/v1/results/"
-FOR_CONTROLLERS = re.compile(rf"{RESULTS}.+|/api/v1/pipelines/[^/]+/(next|outcome)")
+FOR_CONTROLLERS = re.compile(f"/api/v1/(results/.+|pipelines/[^/]+/({'|'.join(CONTROLLER_COMMANDS)}))")
+MAX_QUERY_PARAMETERS = 500
 
 
 def cookie_name(settings: HttpSettings) -> str:
     return f"cellsense{settings.port}"  # browsers share cookies between the ports of one machine
 
 
+def sign_in_cookie(scope: Scope, settings: HttpSettings) -> str:
+    """`TOKEN.SUFFIX` from a browser that has signed in, and otherwise empty."""
+    cookies = dict(scope["headers"]).get(b"cookie", b"").decode("latin-1")
+    return cookie_parser(cookies).get(cookie_name(settings), "")
+
+
 class Guard:
     """Puts a `Caller` in the scope as `caller` (None on public pages), or refuses the request."""
 
-    def __init__(self, app: ASGIApp, settings: HttpSettings, tokens: Tokens) -> None:
+    def __init__(self, app: ASGIApp, settings: Settings, tokens: Tokens) -> None:
         self._app = app
-        self._settings = settings
+        self._settings = settings.http
+        self._state_folder = settings.state
         self._tokens = tokens
-        self._needs_token = settings.needs_token
+        self._needs_token = settings.http.needs_token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["guard"], scope["state_folder"] = self, self._state_folder
         try:
+            if scope["query_string"].count(b"&") >= MAX_QUERY_PARAMETERS:
+                raise TooLarge(f"the request is past the limit of {MAX_QUERY_PARAMETERS} query parameters")
             scope["caller"] = self.identify(scope)
-            scope["guard"] = self
-        except (Forbidden, Unauthorised) as error:
+            if scope["caller"]:
+                scope["connection"].admit(scope["type"])
+        except (Forbidden, Unauthorised, TooLarge, Overloaded, InputError) as error:
             return await self._refusal(scope, error)(scope, receive, send)
         return await self._app(scope, receive, send)
 
@@ -50,7 +63,7 @@ class Guard:
             raise Forbidden(f"the host {host[:80]!r} is not this machine; set http.require_token to allow other names")
         if origin and origin.partition("://")[2] != host and origin not in self._settings.allowed_origins:
             raise Forbidden(f"requests from {origin[:80]!r} are refused; see http.allowed_origins")
-        if (secret := self._secret(headers)) and (caller := self._tokens.caller(secret)):
+        if (secret := self._secret(scope, headers)) and (caller := self._tokens.caller(secret)):
             return Caller(caller.name, caller.role, link, address)
         if not self._needs_token:
             return Caller(address, "operator", link, address)
@@ -60,12 +73,10 @@ class Guard:
             return Caller(address, "controller", link, address)
         raise Unauthorised("expected `Authorization: Bearer TOKEN`, with a token that `cellsense token` shows")
 
-    def _secret(self, headers: dict[bytes, bytes]) -> bytes:
+    def _secret(self, scope: Scope, headers: dict[bytes, bytes]) -> bytes:
         if b"authorization" in headers:
             return headers[b"authorization"].partition(b" ")[2].strip()
-        if b"cookie" in headers:
-            return cookie_parser(headers[b"cookie"].decode("latin-1")).get(cookie_name(self._settings), "").encode()
-        return b""
+        return sign_in_cookie(scope, self._settings).partition(".")[0].encode()
 
     def _is_controller(self, address: str) -> bool:
         found = ip_address(address)

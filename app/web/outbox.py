@@ -1,59 +1,48 @@
-"""Sends to a WebSocket client without waking a task. A slow client loses its own oldest messages."""
+"""The messages that wait for one WebSocket client. A slow client loses its own oldest ones."""
 
 import asyncio
-import socket
 from collections import deque
+from contextlib import suppress
 
-from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
-from websockets.http11 import Request
+from starlette.websockets import WebSocket, WebSocketDisconnect
 
 MAX_WAITING_BYTES = 512 << 10
-KERNEL_BUFFER_BYTES = 64 << 10  # by default the kernel would hoard minutes of old results for a stalled client
 
 
-def _frame(text: bytes) -> bytes:
-    """A whole text frame. On a core gone cold between samples, the library's serialiser is a tenth of the latency."""
-    if len(text) < 126:
-        return b"\x81%c%b" % (len(text), text)
-    marker, width = (126, 2) if len(text) < 1 << 16 else (127, 8)
-    return b"\x81%c%b%b" % (marker, len(text).to_bytes(width), text)
-
-
-class Outbox(WebSocketsSansIOProtocol):
-    """uvicorn's WebSocket protocol, which the application finds in its scope as `outbox`."""
-
-    def handle_connect(self, event: Request) -> None:
+class Outbox:
+    def __init__(self, socket: WebSocket) -> None:
         self.dropped = 0
+        self._socket = socket
         self._waiting: deque[bytes] = deque()
         self._waiting_bytes = 0
-        super().handle_connect(event)
-        if not self.close_sent:
-            self.scope["state"]["outbox"] = self
-            self.transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, KERNEL_BUFFER_BYTES)
+        self._posted = asyncio.Event()
+        self._sending = False  # `post` finds this set only while the client is not keeping up
 
     def post(self, text: bytes) -> None:
-        if self.close_sent or self.transport.is_closing():
-            return
-        frame = _frame(text)
-        if self.writable.is_set():
-            self.transport.write(frame)
-            return
-        while self._waiting and self._waiting_bytes + len(frame) > MAX_WAITING_BYTES:
-            self._waiting_bytes -= len(self._waiting.popleft())
+        while self._sending and self._waiting and self._waiting_bytes + len(text) > MAX_WAITING_BYTES:
+            self._take_oldest()
             self.dropped += 1
-        self._waiting.append(frame)
-        self._waiting_bytes += len(frame)
+        self._waiting.append(text)
+        self._waiting_bytes += len(text)
+        self._posted.set()
 
-    def resume_writing(self) -> None:
-        super().resume_writing()
-        while self._waiting and self.writable.is_set() and not (self.close_sent or self.transport.is_closing()):
-            frame = self._waiting.popleft()
-            self._waiting_bytes -= len(frame)
-            self.transport.write(frame)
+    async def send_all(self) -> None:
+        """Runs until the client has gone."""
+        with suppress(WebSocketDisconnect, RuntimeError):
+            while await self._posted.wait():
+                self._sending = True
+                while self._waiting:
+                    await self._socket.send_text(self._take_oldest().decode())
+                self._sending = False
+                self._posted.clear()
+
+    def _take_oldest(self) -> bytes:
+        self._waiting_bytes -= len(self._waiting[0])
+        return self._waiting.popleft()
 
 
 class Batches:
-    """Posts messages as JSON arrays, one an interval. A browser pays by the message, whatever its size."""
+    """Posts messages as JSON arrays, one per interval. A browser's work grows with their number, not their size."""
 
     def __init__(self, outbox: Outbox, interval_s: float) -> None:
         self._outbox = outbox

@@ -1,14 +1,14 @@
 """Results, replies and errors as HTTP responses."""
 
+import asyncio
 import shutil
 from pathlib import Path
-from urllib.parse import parse_qs, quote
+from urllib.parse import quote
 
 from pydantic import BaseModel
-from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.responses import FileResponse, PlainTextResponse, Response
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
 from cellsense.app.dispatch import describe, error_body
 from cellsense.app.links.flat import flat_error, flat_reply
@@ -16,11 +16,11 @@ from cellsense.app.transfers import Download
 from cellsense.core.encoding import to_json
 
 JSON = "application/json"
-FRESH = {"cache-control": "no-store"}
+NO_STORE = {"cache-control": "no-store"}
 
 
 def wants_text(scope: Scope) -> bool:
-    return bool(scope["query_string"]) and parse_qs(scope["query_string"].decode("latin-1")).get("format") == ["text"]
+    return b"format=text" in scope["query_string"].split(b"&")
 
 
 def wants_page(scope: Scope) -> bool:
@@ -29,11 +29,14 @@ def wants_page(scope: Scope) -> bool:
 
 
 def json_reply(value: object, code: int = 200) -> Response:
-    return Response(to_json(value), code, FRESH, JSON)
+    return Response(to_json(value), code, NO_STORE, JSON)
 
 
 def error_reply(scope: Scope, error: Exception) -> Response:
-    code, message = (error.status_code, error.detail) if isinstance(error, HTTPException) else describe(error)
+    if isinstance(error, HTTPException):
+        code, message = error.status_code, error.detail
+    else:
+        code, message = describe(error, scope["state_folder"])
     if wants_text(scope):
         reply: Response = PlainTextResponse(flat_error(code, message), code)
     else:
@@ -47,17 +50,28 @@ def error_reply(scope: Scope, error: Exception) -> Response:
 
 def command_reply(scope: Scope, reply: BaseModel | Download) -> Response:
     if isinstance(reply, Download):
-        return _file_reply(reply)
+        return DownloadReply(reply)
     if wants_text(scope):
-        return PlainTextResponse(flat_reply(reply), headers=FRESH)
-    return Response(reply.model_dump_json(), headers=FRESH, media_type=JSON)
+        return PlainTextResponse(flat_reply(reply), headers=NO_STORE)
+    return Response(reply.model_dump_json(), headers=NO_STORE, media_type=JSON)
 
 
-def _file_reply(file: Download) -> Response:
-    headers = {"x-content-type-options": "nosniff", "cache-control": "no-cache"}
-    if file.name:
-        headers["content-disposition"] = f"attachment; filename*=utf-8''{quote(file.name, safe='')}"
-    tidy = BackgroundTask(shutil.rmtree, file.scratch) if file.scratch else None
-    if isinstance(file.content, Path):
-        return FileResponse(file.content, 200, headers, file.media_type, tidy)
-    return Response(file.content, 200, headers, file.media_type, tidy)
+class DownloadReply(Response):
+    """Sends a file, and removes its scratch folder however the sending ends."""
+
+    def __init__(self, file: Download) -> None:
+        super().__init__()
+        self._file = file
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        file, headers = self._file, {"x-content-type-options": "nosniff", "cache-control": "no-cache"}
+        if file.name:
+            headers["content-disposition"] = f"attachment; filename*=utf-8''{quote(file.name, safe='')}"
+        try:
+            if isinstance(file.content, Path):
+                await FileResponse(file.content, 200, headers, file.media_type)(scope, receive, send)
+            else:
+                await Response(file.content, 200, headers, file.media_type)(scope, receive, send)
+        finally:
+            if file.scratch:
+                await asyncio.to_thread(shutil.rmtree, file.scratch)

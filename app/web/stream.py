@@ -1,6 +1,7 @@
 """The WebSocket: results out, commands in."""
 
 import asyncio
+import time
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 from typing import Any
@@ -11,16 +12,21 @@ from starlette.websockets import WebSocket, WebSocketDisconnect
 from cellsense.app.cell import Cell
 from cellsense.app.dispatch import Unauthorised, describe, error_body
 from cellsense.app.transfers import Download
+from cellsense.app.web.connections import Connection
+from cellsense.app.web.guard import sign_in_cookie
 from cellsense.app.web.outbox import Batches, Outbox
 from cellsense.app.web.replies import error_reply
-from cellsense.core.commands import NotFound
+from cellsense.app.web.requests import parse_object
+from cellsense.core.commands import Caller, NotFound
 from cellsense.core.encoding import to_json
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
 
 MAX_COMMANDS_AT_ONCE = 8
 MAX_BATCH_MS = 1000
-RECHECK_TOKEN_S = 1.0
+PING_EVERY_S = 1.0
+HELD_THROUGH_SILENCE_S = 2.5  # with the time between checks, within 3 s
+WATCH_EVERY_S = 0.5
 POLICY_VIOLATION = 1008
 
 
@@ -33,12 +39,19 @@ class Call(BaseModel, extra="forbid"):
 class Streams:
     def __init__(self, cell: Cell) -> None:
         self._cell = cell
-        self._clients: set[Outbox] = set()
+        self._outboxes: dict[WebSocket, Outbox] = {}
+        self._signed_out: set[WebSocket] = set()
         self._dropped_by_past_clients = 0
 
     def health(self) -> dict[str, int]:
-        dropped = self._dropped_by_past_clients + sum(client.dropped for client in self._clients)
-        return {"connected": len(self._clients), "drops": dropped}
+        dropped = self._dropped_by_past_clients + sum(outbox.dropped for outbox in self._outboxes.values())
+        return {"connected": len(self._outboxes), "drops": dropped}
+
+    def end_sign_in(self, cookie: str) -> None:
+        """Close the WebSockets that one browser opened, in any tab, while it had this cookie."""
+        for socket in self._outboxes:
+            if cookie and sign_in_cookie(socket.scope, self._cell.settings.http) == cookie:
+                self._signed_out.add(socket)
 
     async def serve(self, socket: WebSocket) -> None:
         asked = socket.query_params.get("topics", ",".join(self._cell.runners))
@@ -48,50 +61,60 @@ class Streams:
         except (NotFound, InputError) as error:
             return await socket.send_denial_response(error_reply(socket.scope, error))
         await socket.accept()
-        outbox: Outbox = socket.state.outbox
-        caller = socket.scope["caller"] = replace(socket.scope["caller"], connection=outbox)
-        async with AsyncExitStack() as endings:
-            endings.push_async_callback(self._cell.commands.release_controls, caller)
-            self._clients.add(outbox)
-            endings.callback(self._forget, outbox)
+        caller = replace(socket.scope["caller"], connection=socket.scope["connection"])
+        outbox = self._outboxes[socket] = Outbox(socket)
+        async with AsyncExitStack() as cleanup:
+            cleanup.push_async_callback(self._cell.commands.release_controls, caller)
+            cleanup.callback(self._forget, socket)
             post = Batches(outbox, batch_ms / 1000).post if batch_ms else outbox.post
             for topic in topics:
-                endings.callback(topic.subscribe(post))
-                if topic.name == "status":  # it is slow to come round, and a page needs it first
-                    outbox.post(topic.json())
-            if self._cell.settings.http.needs_token:
-                endings.callback(asyncio.create_task(self._close_when_revoked(socket)).cancel)
-            return await self._take_commands(socket)
+                cleanup.callback(topic.subscribe(post))
+                if topic.name == "status":  # a page needs it first, and the next one may be a second away
+                    post(topic.json())
+            for work in (outbox.send_all(), self._watch(socket, caller)):
+                cleanup.callback(asyncio.create_task(work).cancel)
+            return await self._take_commands(socket, caller)
 
-    def _forget(self, outbox: Outbox) -> None:
-        self._clients.remove(outbox)
-        self._dropped_by_past_clients += outbox.dropped
+    def _forget(self, socket: WebSocket) -> None:
+        self._signed_out.discard(socket)
+        self._dropped_by_past_clients += self._outboxes.pop(socket).dropped
 
-    async def _close_when_revoked(self, socket: WebSocket) -> None:
+    async def _watch(self, socket: WebSocket, caller: Caller) -> None:
+        """Let go of a silent client's controls, and close the socket of one that is no longer signed in."""
+        connection: Connection = socket.scope["connection"]
+        while self._signed_in(socket):
+            if time.monotonic() - connection.heard_s > HELD_THROUGH_SILENCE_S:
+                await self._cell.commands.release_controls(caller)
+            await asyncio.sleep(WATCH_EVERY_S)
+        with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):
+            async with asyncio.timeout(WATCH_EVERY_S):
+                return await socket.close(POLICY_VIOLATION, "signed out, or the token is no longer valid")
+        return connection.abort()  # a client that reads nothing could otherwise go on sending commands
+
+    def _signed_in(self, socket: WebSocket) -> bool:
         with suppress(Unauthorised, InputError):
-            while socket.scope["guard"].identify(socket.scope):
-                await asyncio.sleep(RECHECK_TOKEN_S)
-        await socket.close(POLICY_VIOLATION, "the token is no longer valid")
+            return socket not in self._signed_out and bool(socket.scope["guard"].identify(socket.scope))
+        return False
 
-    async def _take_commands(self, socket: WebSocket) -> None:
+    async def _take_commands(self, socket: WebSocket, caller: Caller) -> None:
         slots = asyncio.Semaphore(MAX_COMMANDS_AT_ONCE)
         async with asyncio.TaskGroup() as answers:
             while (message := await socket.receive())["type"] == "websocket.receive":
                 await slots.acquire()
-                answer = answers.create_task(self._answer(socket, message.get("text") or message.get("bytes") or ""))
-                answer.add_done_callback(lambda _: slots.release())
+                text = message.get("bytes") or (message.get("text") or "").encode()
+                answers.create_task(self._answer(socket, caller, text)).add_done_callback(lambda _: slots.release())
 
-    async def _answer(self, socket: WebSocket, text: str | bytes) -> None:
+    async def _answer(self, socket: WebSocket, caller: Caller, text: bytes) -> None:
         answer: dict[str, Any] = {"id": None}
         try:
             call = _parse(text)
             answer["id"] = call.id
-            reply = await self._cell.commands.execute(call.command, call.request, socket.scope["caller"])
-            if isinstance(reply, Download):
+            if self._cell.commands.find(call.command).command.reply is Download:
                 raise InputError(f"{call.command} answers with a file; ask for it over HTTP")
+            reply = await self._cell.commands.execute(call.command, call.request, caller)
             answer["reply"] = reply.model_dump(mode="json")
         except Exception as error:
-            code, message = describe(error)
+            code, message = describe(error, self._cell.settings.state)
             answer |= {"code": code, **error_body(error, message)}
         with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone. Unlike results, replies never drop
             await socket.send_text(to_json(answer).decode())
@@ -103,9 +126,9 @@ def _batch_ms(text: str) -> int:
     return int(text)
 
 
-def _parse(text: str | bytes) -> Call:
+def _parse(text: bytes) -> Call:
     try:
-        call = Call.model_validate_json(text)
+        call = Call.model_validate(parse_object(text))
         to_json(call.id)
     except ValidationError as error:
         raise InputError(explain(error, model=Call)) from None

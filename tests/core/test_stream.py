@@ -7,19 +7,12 @@ from itertools import pairwise
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
-from websockets.frames import Frame, Opcode
 
-from cellsense.app.web.outbox import _frame
 from tests.harness import cellsense, receive, wait_for
 
 
 def gaps(messages):
     return [(a["seq"], b["seq"]) for a, b in pairwise(messages) if b["seq"] != a["seq"] + 1]
-
-
-@pytest.mark.parametrize("size", [0, 125, 126, 65535, 65536])
-def test_frames_are_what_the_websockets_library_would_send(size):
-    assert _frame(b"x" * size) == Frame(Opcode.TEXT, b"x" * size).serialize(mask=False)
 
 
 def test_the_socket_carries_results_and_samples_and_takes_commands(cell):
@@ -36,10 +29,11 @@ def test_the_socket_carries_results_and_samples_and_takes_commands(cell):
         assert receive(stream, 1)[0]["code"] == 404
         stream.send("not json")
         assert receive(stream, 1)[0]["code"] == 422
-    with cell.stream("force&batch_ms=100") as stream:
+    with cell.stream("status,force&batch_ms=100") as stream:
         batches = receive(stream, 5)
+    assert all(isinstance(batch, list) for batch in batches)
     assert max(map(len, batches)) > 1
-    assert not gaps([result for batch in batches for result in batch])
+    assert not gaps([result for batch in batches for result in batch if result["topic"] == "force"])
     with pytest.raises(InvalidStatus, match="404"):
         cell.stream("nothing")
 

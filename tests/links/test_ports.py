@@ -34,6 +34,9 @@ device = "left"
 [pipelines.index]
 kind = "force"
 device = "right"
+[pipelines.spare]
+kind = "force"
+device = "left"
 """
 LINKS = f"""
 [http]
@@ -42,7 +45,7 @@ controllers = ["127.0.0.1"]
 [links.modbus]
 port = {MODBUS}
 allow = ["127.0.0.1"]
-blocks = {{ thumb = 100, index = 2000 }}
+blocks = {{ thumb = 100, spare = 2000, index = 2100 }}
 [links.socket]
 port = {SOCKET}
 allow = ["127.0.0.1/32"]
@@ -59,6 +62,7 @@ def cell(tmp_path_factory):
         [token] = json.loads((cell.state / "tokens.json").read_text()).values()
         cell.http.headers["authorization"] = f"Bearer {token['secret']}"
         cell.finger = finger
+        cell.wait_for_result("spare")
         yield cell
     assert "Traceback" not in cell.log
 
@@ -94,7 +98,7 @@ def test_a_listed_controller_reads_and_picks_in_text_without_a_token(cell):
     status, _, _, *values = reply.text.split(",")
     assert (status, values) == ("3", ["0", "0.0000", "0.0000", "0.0000", "0.000\n"])
     assert plc(cell, "POST", "pipelines/index/next?format=text").status_code == 404  # let in; a finger has no `next`
-    assert cell.http.post("/api/v1/pipelines/index/tare?format=text").text == "1\n"
+    assert cell.http.post("/api/v1/pipelines/spare/tare?format=text").text == "1\n"
 
 
 @pytest.mark.parametrize(
@@ -117,9 +121,9 @@ def test_a_refusal_in_text_is_one_short_line_with_its_code_first(cell, method, p
 
 
 def test_any_other_reply_has_a_text_form_too(cell):
-    cell.call("pipelines/index/tare")
+    cell.call("pipelines/spare/tare")
     status, count, _, _, rest = cell.http.get("/api/v1/audit/list?format=text&limit=1").text.split(",", 4)
-    assert (status, count, rest) == ("1", "1", '"operator","pipelines/index/tare","{}"\n')
+    assert (status, count, rest) == ("1", "1", '"operator","pipelines/spare/tare","{}"\n')
 
 
 def test_the_heartbeat_moves_and_a_float_has_its_high_word_first(cell):
@@ -192,6 +196,7 @@ def test_a_silent_finger_turns_stale_and_its_values_to_zero(cell):
         assert ask(SOCKET, "get thumb")[::3] == [3, 0, 0]
     finally:
         cell.finger.silent = False
+    wait_for(lambda: cell.result("spare")["status"] != "stale")
 
 
 @pytest.mark.parametrize(
@@ -199,10 +204,10 @@ def test_a_silent_finger_turns_stale_and_its_values_to_zero(cell):
     [
         ("ping", [1]),
         ("\r\n  PING\r", [1]),
-        ("index/tare", [1]),
+        ("spare/tare", [1]),
         ("tare", [21]),  # which finger?
         ("toe/tare", [21]),
-        ("index/tare 1", [20]),
+        ("spare/tare 1", [20]),
         ("index/stop", [20]),
         ("get toe", [21]),
         ("get left", [21]),
@@ -225,10 +230,10 @@ def test_the_socket_answers_with_as_many_numbers_as_the_robot_expects(cell, line
 def test_a_line_without_its_newline_is_refused_and_never_carried_out(cell):
     before = tares(cell)
     with dial(SOCKET) as connection:
-        connection.sendall(b"index/tare")
+        connection.sendall(b"spare/tare")
         assert connection.recv(100) == b"(20)\n"
     with dial(SOCKET) as connection:
-        assert talk(connection, b"index/tare") == b""
+        assert talk(connection, b"spare/tare") == b""
     assert tares(cell) == before
     assert "socket_send_line" in cell.status()["links"]["socket"]["last_error"]
 
@@ -236,7 +241,7 @@ def test_a_line_without_its_newline_is_refused_and_never_carried_out(cell):
 def test_a_web_page_cannot_post_commands_to_the_socket(cell):
     before = tares(cell)
     with dial(SOCKET) as connection:
-        assert talk(connection, b"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\nindex/tare\n") == b""
+        assert talk(connection, b"POST / HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\nspare/tare\n") == b""
     assert tares(cell) == before
 
 

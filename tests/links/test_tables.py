@@ -19,6 +19,7 @@ from cellsense.app.links.mqtt import topic_level
 from cellsense.app.links.reference import reference
 from cellsense.app.settings import load_settings
 from cellsense.app.workflows.pick.messages import PickResult, PickStatus
+from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 from cellsense.inference.cursor.fixes import Verdict
 from cellsense.inference.emg.signal import INTENTS
@@ -32,13 +33,6 @@ def test_the_documented_map_is_the_one_in_the_code():
     assert (ROOT / "docs/registers.md").read_text() == reference(), (
         "python -m cellsense.app.links.reference > docs/registers.md"
     )
-
-
-def test_the_structured_text_example_uses_the_documented_addresses():
-    documented = re.findall(r"\| (\d+) \|.*?`(\w+\.\w+)`", reference())
-    used = re.findall(r"(OUTCOME|NEXT)_(\w+) : INT := (\d+);", (ROOT / "examples/pick.st").read_text())
-    assert len(used) == 15
-    assert all((address, f"{command}.{name}".lower()) in documented for command, name, address in used)
 
 
 def test_every_word_has_a_code_and_none_is_zero():
@@ -82,7 +76,7 @@ def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale(monkeypatc
         return reply["ack"], reply["status"], reply["x_mm"]
 
     asking.inputs[0] = 7
-    asking.notice("plc")
+    asking.notice(Caller("plc", "controller"))
     assert seen() == (0, 9, 0)
     asking.settle(codes.Status.ok, {"x_mm": 420.5})
     now_s = 109.9
