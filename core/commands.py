@@ -97,8 +97,8 @@ class Command:
 def command(access: Access = "operator", *, logged: bool = True) -> Callable[[MethodT], MethodT]:
     """Mark `method(self, request: SomeMessage) -> Reply` as a command.
 
-    `viewer` commands only read. `controller` commands are open to the Modbus and cobot links as well as to
-    operators. `internal` ones are how a workflow steers its pipeline: recorded and replayed, but not served.
+    `viewer` commands only read. `controller` commands are open to operators, and to any link that has a verb
+    for them. `internal` ones are how a workflow steers its pipeline: recorded and replayed, but not served.
     Commands that come many times a second are not `logged`, or they would bury the log of who changed what.
     """
 

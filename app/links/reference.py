@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from cellsense.app.dispatch import CONTROLLER_COMMANDS
 from cellsense.app.links.codes import MEANINGS
 from cellsense.app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Values
 from cellsense.app.links.modbus.registers import FIRST_BLOCKS, MAX_ITEMS, PLANS, SYSTEM_RECORD, Record
@@ -29,6 +30,9 @@ def _paragraphs() -> Iterator[str]:
     yield "## Status codes"
     codes = [(status.value, f"`{status.name}`", meaning) for status, meaning in MEANINGS.items()]
     yield _table(("Code", "Name", "Meaning"), [(0, "", "Nothing has answered. It never means ok."), *codes])
+    yield from ("## What a controller may send", "It may read every result. Any other command needs a token.")
+    links = {"REST, from an address in `http.controllers`": CONTROLLER_COMMANDS, "Cobot socket and Modbus": CALLS}
+    yield _table(("Link", "Commands"), [(link, ", ".join(f"`{n}`" for n in names)) for link, names in links.items()])
     yield from ("## Order of values", ABOUT_FIELDS)
     results = [
         (f"`{kind}`", _names(HEADER + layout.values), _names(layout.item), len(HEADER + layout.values + layout.item))

@@ -1,14 +1,19 @@
 """The OpenAPI description, made from the cell's own commands and topics."""
 
+import re
+from collections import Counter
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, create_model
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from cellsense.app.cell import Cell
+from cellsense.app.dispatch import CONTROLLER_COMMANDS
+from cellsense.app.links.layouts import CALLS
 from cellsense.app.schemas import PlainArrays, result_model
 from cellsense.app.transfers import Download
-from cellsense.core.commands import Command
+from cellsense.app.web.status import CellStatus
+from cellsense.core.commands import Command, Done
 from cellsense.drivers.samples import FrameNotice
 
 Json = dict[str, Any]
@@ -23,13 +28,26 @@ BYTES = {"type": "string", "format": "binary"}
 
 class Problem(BaseModel):
     error: str
+    current: Json | None = None
+
+
+class Uploaded(BaseModel):
+    upload: str
+
+
+class Session(BaseModel):
+    name: str
+    role: str
+    needs_token: bool
 
 
 def describe_api(cell: Cell) -> Json:
     commands = {path: served.command for path, served in cell.commands.table.items()}
-    results = {runner.name: result_model(runner.cls) for runner in cell.all_runners()}
+    with_age = {cls: _with_age(result_model(cls)) for cls in {runner.cls for runner in cell.all_runners()}}
+    results = {runner.name: with_age[runner.cls] for runner in cell.all_runners()}
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(each.request, "validation") for each in commands.values()]
-    replies = [Problem, *results.values(), *(each.reply for each in commands.values() if each.reply is not Download)]
+    replies = [Problem, Done, Uploaded, Session, CellStatus, *results.values()]
+    replies += [each.reply for each in commands.values() if each.reply is not Download]
     models += [(reply, "serialization") for reply in replies]
     references, definitions = models_json_schema(
         models, ref_template="#/components/schemas/{model}", schema_generator=PlainArrays
@@ -43,40 +61,71 @@ def describe_api(cell: Cell) -> Json:
         }
         return {"tags": [tag], "summary": summary, "responses": responses}
 
+    def json_operation(tag: str, summary: str, reply: type[BaseModel]) -> Json:
+        return operation(tag, summary, references[reply, "serialization"])
+
     def command_operation(path: str, command: Command) -> Json:
         tag, (summary, _, more) = path.rpartition("/")[0], command.doc.partition("\n\n")
         if command.reply is Download:
-            described = operation(tag, summary, BYTES, "*/*")
+            described = operation(tag, summary, BYTES, "application/octet-stream")
         else:
-            described = operation(tag, summary, references[command.reply, "serialization"])
+            described = json_operation(tag, summary, command.reply)
         body = {"content": {"application/json": {"schema": references[command.request, "validation"]}}}
-        return described | {"description": f"{more}\n\nAccess: {command.access}.".strip(), "requestBody": body}
+        return described | {"description": f"{more}\n\n{_access(command)}".strip(), "requestBody": body}
 
-    upload = operation("files", "Send a file for a later command to use.", {"type": "object"}) | {
+    upload = json_operation("files", "Send a file for a later command to use.", Uploaded) | {
         "parameters": [{"name": "name", "in": "query", "required": True, "schema": {"type": "string"}}],
         "requestBody": {"content": {"application/octet-stream": {"schema": BYTES}}},
     }
     paths = {
-        "/healthz": {"get": operation("cell", "Liveness.", {"type": "object"})},
+        "/healthz": {"get": json_operation("cell", "Liveness.", Done)},
         "/metrics": {"get": operation("cell", "Prometheus metrics.", {"type": "string"}, "text/plain")},
-        "/api/v1/status": {"get": operation("cell", "Every device and pipeline.", {"type": "object"})},
+        "/api/v1/status": {"get": json_operation("cell", "Every device and pipeline.", CellStatus)},
+        "/api/v1/session": {"get": json_operation("cell", "Who the caller is.", Session)},
         "/api/v1/uploads": {"post": upload},
     }
     for name, model in results.items():
         summary = f"The newest {name} result, with its `age_ms`."
-        paths[f"/api/v1/results/{name}"] = {"get": operation("results", summary, references[model, "serialization"])}
+        paths[f"/api/v1/results/{name}"] = {"get": json_operation("results", summary, model)}
     for name, device in cell.devices.items():
         if device.sample_type is FrameNotice:
             picture = operation("cameras", "The newest picture.", BYTES, "image/jpeg")
             paths[f"/api/v1/cameras/{name}/frame.jpg"] = {"get": picture}
     paths |= {f"/api/v1/{path}": {"post": command_operation(path, each)} for path, each in sorted(commands.items())}
+    for path, methods in paths.items():
+        for described in methods.values():
+            described["operationId"] = re.sub(r"[/.]", "_", path.removeprefix("/api/v1").lstrip("/"))
     return {
         "openapi": "3.1.0",
         "info": {"title": "CellSense", "version": cell.version, "description": INTRODUCTION},
         "paths": paths,
         "components": {
-            "schemas": definitions["$defs"],
+            "schemas": _with_unique_titles(definitions["$defs"]),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
         "security": [{"token": []}] if cell.settings.http.needs_token else [],
     }
+
+
+def _with_age(result: type[BaseModel]) -> type[BaseModel]:
+    return create_model(result.__name__, __base__=result, age_ms=(float, ...))
+
+
+def _access(command: Command) -> str:
+    sentences = [f"Access: {'viewer' if command.access == 'viewer' else 'operator'}."]
+    if command.name in CONTROLLER_COMMANDS:
+        sentences.append("An address in `http.controllers` needs no token.")
+    if command.name in CALLS:
+        sentences.append("The cobot socket and Modbus take it too.")
+    return " ".join(sentences)
+
+
+def _with_unique_titles(schemas: Json) -> Json:
+    """Client generators name a class after each title, and drop the routes of one whose name is taken."""
+    uses = Counter(schema.get("title") for schema in schemas.values())
+    for key, schema in schemas.items():
+        if uses[schema.get("title")] > 1:
+            schema["title"] = key.removeprefix("cellsense__")
+        for field in schema.get("properties", {}).values():
+            field.pop("title", None)
+    return schemas

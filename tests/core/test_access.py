@@ -7,7 +7,8 @@ import httpx
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
 
-from tests.harness import Daemon, cellsense, receive
+from cellsense.app.web.status import CellStatus
+from tests.harness import Daemon, cellsense, receive, wait_for
 
 
 def bearer(cell, *arguments):
@@ -66,8 +67,14 @@ def test_with_a_certificate_it_speaks_https_and_wss(tmp_path, force_toml):
     cell = Daemon.run(tmp_path, force_toml + "[http]\ntls_certificate = 'cell.pem'\ntls_key = 'key.pem'")
     cell.url = cell.url.replace("http", "https")
     cell.http = httpx.Client(base_url=cell.url, verify=trust, trust_env=False)
-    with cell, cell.stream("force", ssl=trust) as stream:
+    with cell, cell.stream("force", ssl=trust, max_queue=None) as stream:
         assert receive(stream, 1)[0]["topic"] == "force"
+        silent = [socket.create_connection(("127.0.0.1", cell.port), 30) for _ in range(300)]
+        assert silent[0].recv(1) == b""  # those that never begin their handshake count against the limit too
+        assert httpx.get(f"{cell.url}/healthz", verify=trust).is_success
+        for connection in silent:
+            connection.close()
+    assert "Traceback" not in cell.log
 
 
 @pytest.mark.parametrize("path", ["uploads?name=big.zip", "pipelines/force/tare"])
@@ -89,3 +96,26 @@ def test_onnx_runtime_starts_no_telemetry(tmp_path):
     )
     cellsense("infer", "force", tmp_path / "rest.csv", env={"HOME": str(tmp_path)})
     assert [path.name for path in tmp_path.iterdir()] == ["rest.csv"]  # it would keep a device id here
+
+
+def test_the_api_description_suits_client_generators(demo):
+    description = demo.http.get("/openapi.json").json()
+    titles = [schema["title"] for schema in description["components"]["schemas"].values()]
+    operations = [each for methods in description["paths"].values() for each in methods.values()]
+    assert len(set(titles)) == len(titles) and len({each["operationId"] for each in operations}) == len(operations)
+    assert "CellStatus" in str(description["paths"]["/api/v1/status"])
+    CellStatus.model_validate(demo.status())
+    described = {each["operationId"] for each in operations if "needs no token" in each.get("description", "")}
+    assert described == {"pipelines_pick_next", "pipelines_pick_outcome"}
+
+
+@pytest.mark.parametrize("ending", ["closed", "silent"])
+def test_the_clutch_ends_with_the_websocket_that_holds_it(demo, ending):
+    demo.wait_for_result("cursor")
+    with demo.stream("cursor", max_queue=1, close_timeout=0) as stream:
+        stream.send(json.dumps({"command": "pipelines/cursor/clutch", "request": {"held": True}}))
+        while not receive(stream, 1)[0].get("clutched"):
+            pass
+        if ending == "closed":
+            stream.close_socket()
+        wait_for(lambda: demo.result("cursor")["clutched"] is False, 20)  # with its queue full, it answers no ping
