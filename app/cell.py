@@ -94,7 +94,9 @@ class Cell:
         try:
             return await asyncio.wait_for(arrived, FRAME_WAIT_S)
         except TimeoutError:
-            raise TimeoutError(f"{camera} sends no pictures") from None
+            device = self.devices[camera]
+            cause = f": {device.last_error}" if device.state == "fault" else ""
+            raise TimeoutError(f"{camera} sends no pictures{cause}") from None
         finally:
             end()
 

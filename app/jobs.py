@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import orjson
-from pydantic import Field, StrictBool, StringConstraints
+from pydantic import Field, StrictBool
 
 from cellsense.app.dispatch import describe
 from cellsense.app.extras import missing_training_extra
@@ -18,6 +18,7 @@ from cellsense.app.names import FolderName
 from cellsense.core.commands import Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.core.process import kill, spawn
+from cellsense.core.validation import text_like
 from cellsense.inference.archives import unpack
 from cellsense.inference.model import Model
 
@@ -28,7 +29,7 @@ SCHEMA = "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, job TEXT)"
 LISTED_JOBS = 20
 KEPT_LOSSES = 400
 
-Option = Annotated[str, StringConstraints(pattern=r"^[a-z][a-z_-]{0,39}$")]
+Option = Annotated[str, text_like(r"^[a-z][a-z_-]{0,39}$", "an option's name, such as steps")]
 
 
 class NewJob(Message):
@@ -146,7 +147,7 @@ class Jobs:
         except asyncio.CancelledError:
             job.state = "cancelled"
         except Exception as error:
-            job.state, job.error = "failed", describe(error)[1]
+            job.state, job.error = "failed", describe(error, self._cell.settings.state)[1]
         with suppress(Exception):  # on a full disk, the job is still shown until the next start
             await self._store(job)
         self._cell.hub.announce("jobs")

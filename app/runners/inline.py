@@ -12,8 +12,6 @@ from cellsense.inference.pipeline import Fields
 
 T = TypeVar("T")
 
-REHEARSE_AFTER_S = 0.008  # shortly before the next sample at 100 Hz
-
 
 class InlineRunner(Runner):
     """For models that take microseconds, which is less than a hop to a thread."""
@@ -36,8 +34,6 @@ class InlineRunner(Runner):
             except Exception as error:
                 result = self._failure(sample.t_s, error)
             self._publish(result, self._fed_s)
-            if result["status"] == "ok" and (rehearse := self._stage.pipeline.rehearsal()):
-                asyncio.get_running_loop().call_later(REHEARSE_AFTER_S, rehearse)
 
     def observe(self, result: Fields) -> None:
         self._journal("observe", result=result)

@@ -31,7 +31,8 @@ def test_everything_acknowledged_is_there_after_a_kill(cell, model_zip):
 
     def send_commands():
         while True:
-            logged.append(cell.call("pipelines/force/tare"))
+            if cell.post("pipelines/force/tare").is_success:
+                logged.append("tare")
             time.sleep(0.01)
 
     def until_killed(work):
@@ -39,6 +40,7 @@ def test_everything_acknowledged_is_there_after_a_kill(cell, model_zip):
             work()
 
     for seed in range(3):
+        cell.wait_for_result("force")
         writers = [threading.Thread(target=until_killed, args=[work]) for work in (change_models, send_commands)]
         for writer in writers:
             writer.start()
