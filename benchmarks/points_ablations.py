@@ -38,7 +38,7 @@ def split(folder, scratch):
 
 def measure(run, data, test, options, out):
     started = time.process_time()
-    with contextlib.redirect_stdout(io.StringIO()):
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO())):
         train(data, out, **{"steps": STEPS} | options)
     cpu_s, model, truth = round(time.process_time() - started), Model.load(out, "points"), Dataset.read([test], 640)
     scores = Comparison.of(Locator.open(model), truth.names, truth.trusted).scores()
