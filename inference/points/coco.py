@@ -19,7 +19,7 @@ from cellsense.drivers.samples import Image
 from cellsense.inference.model import DataCredit
 from cellsense.inference.pictures import size_of
 from cellsense.inference.points.maps import Flags, Floats
-from cellsense.inference.tables import read_text
+from cellsense.inference.tables import MAX_BYTES, read_text
 
 ANNOTATIONS = "annotations.json"
 MAX_POINTS = 64
@@ -46,9 +46,11 @@ class Label:
     keypoints: Floats | None  # x, y and COCO's flag for each point; None for a picture that waits for its labels
     by_model: bool = False
 
-    def check_size(self, image: Image) -> None:
+    def sized(self, image: Image) -> "Label":
+        """With the size of its picture, which a COCO file may leave out but must not contradict."""
         if self.width and self.height and (self.height, self.width) != image.shape[:2]:
             raise InputError(f"{self.file} is {size_of(image)}, but was labelled at {self.width} x {self.height}")
+        return replace(self, width=image.shape[1], height=image.shape[0])
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +67,7 @@ def as_keypoints(points: Floats, visible: Flags) -> Floats:
 
 def from_keypoints(keypoints: Floats) -> tuple[Floats, Flags]:
     """Positions, NaN where there is none, and which points are visible."""
-    return np.where(keypoints[:, 2:] == UNLABELLED, np.nan, keypoints[:, :2]), keypoints[:, 2] == VISIBLE
+    return np.where(keypoints[..., 2:] == UNLABELLED, np.nan, keypoints[..., :2]), keypoints[..., 2] == VISIBLE
 
 
 class _Category(BaseModel, coerce_numbers_to_str=True):
@@ -102,6 +104,15 @@ class _Document(BaseModel):
     categories: list[_Category]
     images: list[_Picture]
     annotations: list[_Annotation] = []
+
+
+def is_coco(path: Path) -> bool:
+    """Whether a file is meant as COCO keypoints, even a broken one. Folders hold other JSON too, such as a camera's."""
+    if path.suffix.lower() != ".json":
+        return False
+    with path.open("rb") as file:
+        text = file.read(MAX_BYTES).replace(b"\0", b"")  # so that one in UTF-16 is refused by name, and not passed over
+    return b'"keypoints"' in text and any(key in text for key in (b'"images"', b'"annotations"', b'"categories"'))
 
 
 def read_coco(path: Path) -> Labels:

@@ -9,22 +9,23 @@ import pytest
 from playwright.async_api import expect
 
 from cellsense.app.state import State
-from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame
+from cellsense.app.workflows.points.store import MARKS, SCHEMA, Store, StoredFrame, marks_named
 from cellsense.inference.archives import pack
 from cellsense.simulator.emulators.camera import CameraEmulator
 from cellsense.simulator.points.scene import NAMES, ArmScene
 from tests.browser.fixtures import visit
 from tests.harness import in_background, wait_for
+from tests.points.desk import CELL, call, on_screen, refusal, saved, states
 
 SCENE = ArmScene(3)
 T_S = next(t_s for t_s in range(100) if SCENE.truth(t_s).visible.all())
-CELL = """
-[devices.camera]
-driver = "camera"
-source = "{}"
-timeout_s = 20
-[pipelines.points]
-device = "camera"
+RELEASED_SCHEMA = """
+CREATE TABLE point_frames (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, pipeline TEXT, file TEXT, source TEXT, width INTEGER, height INTEGER,
+    thumbnail BLOB, stage TEXT, points BLOB, suggested BLOB DEFAULT '{}', doubt REAL, suggested_by TEXT,
+    UNIQUE (pipeline, file)
+);
+CREATE TABLE point_names (pipeline TEXT PRIMARY KEY, names BLOB)
 """
 
 
@@ -35,20 +36,6 @@ def cell(start_cell):
         daemon = start_cell(CELL.format(camera.url))
         daemon.wait_for_result("points")
         yield daemon
-
-
-def call(cell, command, **request):
-    return cell.call(f"pipelines/points/{command}", **request)
-
-
-def refusal(cell, command, **request):
-    response = cell.post(f"pipelines/points/{command}", **request)
-    assert response.is_client_error, response.text
-    return response.json()["error"]
-
-
-def states(cell):
-    return [frame["state"] for frame in call(cell, "frames")["frames"]]
 
 
 def write_video(path, pictures):
@@ -103,6 +90,7 @@ def test_labels_are_imported_kept_through_a_kill_exported_and_trained_on(cell, a
     cell.call("jobs/start", pipeline="points", name="mine", stored=True, options={"steps": 10})
     job = wait_for(lambda: (job := cell.call("jobs/list")["jobs"][0])["state"] != "running" and job, 150)
     assert job["state"] == "done", job["error"]
+    assert job["scores"]["held_out_frames"] == job["current_scores"]["held_out_frames"] == 1
     assert job["current_scores"]["mean_px"] < 2 < job["scores"]["mean_px"]
     assert cell.status()["pipelines"]["points"]["workflow"] == {"simulated_model": True}
     cell.call("models/activate", pipeline="points", name="mine")
@@ -122,19 +110,29 @@ async def test_imported_labels_replace_a_models_but_not_a_persons_and_the_reply_
     state.close()
 
 
+async def test_labels_that_the_first_release_stored_open_whole(tmp_path):
+    points = b'{"tip":{"x":1.5,"y":2.0,"visible":true},"heel":{"x":null,"y":null,"visible":false}}'
+    stages, names = ["done", "draft", "model-labelled"], ["tip", "heel"]
+    state = State(tmp_path)
+    await state.create(RELEASED_SCHEMA)
+    await state.execute("INSERT INTO point_names VALUES ('points', ?)", [b'["tip","heel"]'])
+    for stage in stages:
+        row = "NULL, 'points', ?, 'a.jpg', 8, 6, x'00', ?, ?, '{}', NULL, NULL"
+        await state.execute(f"INSERT INTO point_frames VALUES ({row})", [f"{stage}.jpg", stage, points])
+    await state.create(SCHEMA)
+    store = Store(state, "points", tmp_path)
+    frames = await store.frames()
+    assert (await store.names(), await store.labelled_points()) == (names, set(names))
+    assert [frame.state(names) for frame in frames] == stages
+    assert [frame.guessed() for frame in frames] == [[], [], names]
+    assert all(MARKS.dump_json(marks_named(frame.points, names)) == points for frame in frames)
+    assert frames[0].revision != frames[1].revision
+    state.close()
+
+
 async def test_an_operator_corrects_the_models_guess_and_loses_nothing(page, cell, arm_frames):
     def stored(name):
         return call(cell, "frame", id=1)["points"].get(name)
-
-    async def on_screen(pixel):
-        box = await page.locator("#points-picture").bounding_box()
-        scale = min(box["width"] / 640, box["height"] / 480)
-        return (
-            (np.array(pixel) - (319.5, 239.5)) * scale + [box["x"] + box["width"] / 2, box["y"] + box["height"] / 2]
-        ).tolist()
-
-    async def saved():
-        await expect(page.locator("#points-saved")).to_have_text("All saved")
 
     await visit(page, cell.url)
     await expect(page.locator(".readout strong")).to_have_text("8 of 8 points")
@@ -144,28 +142,28 @@ async def test_an_operator_corrects_the_models_guess_and_loses_nothing(page, cel
     await expect(page.locator("#points-list small")).to_have_text(["guessed"] * 8)
 
     start = SCENE.truth(T_S).points[0]
-    await page.mouse.move(*await on_screen(start))
+    await page.mouse.move(*await on_screen(page, start))
     await page.mouse.down()
-    await page.mouse.move(*await on_screen(start + np.array([30, 0])))
+    await page.mouse.move(*await on_screen(page, start + np.array([30, 0])))
     await page.mouse.up()
-    await saved()
+    await saved(page)
     assert stored("base_back")["x"] == pytest.approx(start[0] + 30, abs=1.5)
     await page.keyboard.press("Control+z")
-    await saved()
+    await saved(page)
     assert stored("base_back")["x"] == pytest.approx(start[0], abs=1)
 
     for key in ("2", "h", "3", "Delete", "Enter"):
         await page.keyboard.press(key)
     await expect(page.locator(".toast.bad")).to_have_text("Place or hide upper_shoulder first.")
-    await saved()
+    await saved(page)
     await page.reload()
-    await expect(page.locator("#points-list small")).to_have_text(["placed", "hidden", "to place", *["placed"] * 5])
+    await expect(page.locator("#points-list small")).to_have_text(["guessed", "hidden", "to place", *["guessed"] * 5])
 
-    await page.mouse.move(*await on_screen((500, 100)))
+    await page.mouse.move(*await on_screen(page, (500, 100)))
     await page.mouse.wheel(0, -120)
-    await page.mouse.click(*await on_screen((500, 100)))
+    await page.mouse.click(*await on_screen(page, (500, 100)))
     await page.keyboard.press("Shift+ArrowDown")
-    await saved()
+    await saved(page)
     assert stored("upper_shoulder") == {"x": pytest.approx(500, abs=1), "y": pytest.approx(105, abs=1), "visible": True}
 
     await page.get_by_role("button", name="Edit names").click()

@@ -12,8 +12,8 @@ from cellsense.inference.points.locator import Locator
 from cellsense.inference.points.placements import Placements
 from cellsense.simulator.points.scene import ArmScene
 from cellsense.training.points.adversary import MAX_SHARE, PATIENCE_EPOCHS, Schedule, capped
-from cellsense.training.points.augment import Augmenter, Crops, Example, mirror_order
-from cellsense.training.points.data import Dataset, Picture
+from cellsense.training.points.augment import Augmenter, Crops, Example, mirror_order, twins_look_alike
+from cellsense.training.points.data import Dataset, Picture, hold_out
 from cellsense.training.points.evaluate import evaluate
 from cellsense.training.points.losses import implausibility
 from cellsense.training.points.scoring import Comparison, stacked_truth
@@ -73,6 +73,39 @@ def test_model_labels_are_never_test_truth(arm_frames, tmp_path):
         train([folder], tmp_path / "model")
 
 
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda x, y: (x / 640, y / 480), "all lie between 0 and 1, as normalised"),
+        (lambda x, y: (y, x), "outside its 640 x 480 pixels.*x and y seem to be swapped"),
+        (lambda x, y: (3 * x, 3 * y), "outside its 640 x 480 pixels.*pictures of another size"),
+        (lambda x, y: (x - 320, 240 - y), "outside its 640 x 480 pixels"),
+    ],
+)
+def test_coordinates_that_cannot_be_pixels_are_refused_before_training(arm_frames, tmp_path, spoil, cause):
+    folder = shutil.copytree(arm_frames / "train", tmp_path / "set")
+    coco = json.loads((folder / "annotations.json").read_text())
+    coco["annotations"][0]["keypoints"][:6] = [642, 100, 2, -900, 100, 1]  # at the very edge, and hidden
+    for picture in coco["images"]:
+        del picture["width"], picture["height"]
+    (folder / "annotations.json").write_text(json.dumps(coco))
+    assert len(Dataset.read([folder], 640).trusted) == 6
+
+    for keypoints in (annotation["keypoints"] for annotation in coco["annotations"]):
+        keypoints[0::3], keypoints[1::3] = np.array(spoil(*np.array([keypoints[0::3], keypoints[1::3]]))).tolist()
+    (folder / "annotations.json").write_text(json.dumps(coco))
+    with pytest.raises(InputError, match=f"annotations.json: .*{cause}"):
+        train([folder], tmp_path / "model")
+    assert not (tmp_path / "model").exists()
+
+
+def test_a_frame_with_a_near_copy_is_not_the_one_that_is_scored(arm_frames):
+    pictures = Dataset.read([arm_frames / "train"], 640).trusted
+    for alone in pictures:
+        copies = [Picture(picture.label, picture.image // 2) for picture in pictures if picture is not alone]
+        assert hold_out(pictures + copies)[1][0] is alone
+
+
 def test_another_tools_folder_is_read_with_its_labels(cvat_frames):
     assert len(Dataset.read([cvat_frames], 640).trusted) == 6
 
@@ -109,6 +142,13 @@ def test_only_subjects_with_left_and_right_twins_are_mirrored():
     assert mirror_order(["nose", "Left_eye", "Right_eye"]) == [0, 2, 1]
     assert mirror_order(["base", "wrist"]) is None
     assert mirror_order(["base", "upright"]) is None
+
+
+@pytest.mark.parametrize(("right", "alike"), [((40, 50, 190), True), ((40, 200, 40), False)])
+def test_twins_of_two_colours_are_told_from_twins_of_one(right, alike):
+    image = np.array([[(40, 40, 200)] * 10 + [right] * 10] * 10, np.uint8)
+    example = Example(image, np.array([[5.0, 5], [15, 5]]), np.ones(2, bool), np.ones(2, bool))
+    assert twins_look_alike([example], [1, 0]) == alike
 
 
 @pytest.mark.parametrize(("signal", "share"), [(100.0, MAX_SHARE), (0.25, 0.2)])

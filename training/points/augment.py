@@ -11,6 +11,7 @@ from cellsense.drivers.samples import Image
 from cellsense.inference.points.maps import Flags, Floats, crop, turn
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
+DISTINCT_LEVELS = 25  # of 255, beyond what the difference varies by from frame to frame
 SIDES = {"left": "right", "right": "left"}
 
 
@@ -35,6 +36,21 @@ def mirror_order(names: list[str]) -> list[int] | None:
     names = [name.lower() for name in names]
     twins = [re.sub("left|right", lambda side: SIDES[side[0]], name) for name in names]
     return [names.index(twin) for twin in twins] if twins != names and sorted(twins) == sorted(names) else None
+
+
+def twins_look_alike(examples: list[Example], mirror: list[int]) -> bool:
+    """False if a point's colour differs steadily from its twin's, as two stickers do. A mirror would hide that."""
+    for point, twin in enumerate(mirror):
+        pairs = [(_colour(e, point), _colour(e, twin)) for e in examples if e.visible[[point, twin]].all()]
+        if pairs:
+            differences = np.array([own - other for own, other in pairs])
+            if (np.abs(differences.mean(axis=0)) > DISTINCT_LEVELS + differences.std(axis=0)).any():
+                return False
+    return True
+
+
+def _colour(example: Example, point: int) -> Floats:
+    return np.asarray(crop(example.image, example.points[point], np.eye(2), 3).mean(axis=(0, 1)))
 
 
 class Augmenter:

@@ -11,13 +11,15 @@ from cellsense.drivers.recording.reader import is_recording, read_samples
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.model import DataCredit
 from cellsense.inference.pictures import read_image
-from cellsense.inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, read_coco
+from cellsense.inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, is_coco, read_coco
+from cellsense.inference.points.coordinates import check_coordinates
 from cellsense.inference.points.maps import Flags, Floats, rescale, working_picture
 from cellsense.inference.points.sampling import candidate_frames, spread
 from cellsense.training.points.augment import Example
 
 MAX_UNLABELLED = 200  # from each source
 HELD_OUT_EVERY = 10
+NEAR_COPY_PX = 5.0  # at the working size: a frame whose points all lie this near those of another
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,10 +81,13 @@ class Dataset:
         frames = list(zip(find_pictures(path, labels), labels.frames, strict=True))
         waiting = [(file, label) for file, label in frames if label.keypoints is None]
         self.unlabelled += spread(waiting, MAX_UNLABELLED, lambda frame: _picture(*frame, width))
-        for file, label in frames:
-            if label.keypoints is not None:
-                picture = _picture(file, label, width).labelled(label.keypoints[order], by_model=label.by_model)
-                (self.model_labelled if label.by_model else self.trusted).append(picture)
+        labelled = [_picture(file, label, width) for file, label in frames if label.keypoints is not None]
+        check_coordinates(path.name, labels.names, [picture.label for picture in labelled])
+        for picture in labelled:
+            label = picture.label
+            assert label.keypoints is not None
+            pool = self.model_labelled if label.by_model else self.trusted
+            pool.append(picture.labelled(label.keypoints[order], by_model=label.by_model))
 
 
 def _coco_file(path: Path) -> Path | None:
@@ -90,7 +95,8 @@ def _coco_file(path: Path) -> Path | None:
     if not path.is_dir():
         return path if path.suffix.lower() == ".json" else None
     for pattern in (ANNOTATIONS, "*.coco.json", "annotations/*.json", "result.json"):
-        if len(files := sorted(path.glob(pattern))) > 1:
+        files = [file for file in sorted(path.glob(pattern)) if pattern == ANNOTATIONS or is_coco(file)]
+        if len(files) > 1:
             raise InputError(f"{path} holds {files[0].name} and {files[1].name}; name the files to use")
         if files:
             return files[0]
@@ -99,8 +105,7 @@ def _coco_file(path: Path) -> Path | None:
 
 def _picture(file: Path, label: Label, width: int) -> Picture:
     image = read_image(file)
-    label.check_size(image)
-    return Picture.of(label.file, image, width)
+    return Picture(label.sized(image), working_picture(image, width))
 
 
 def _unlabelled(path: Path, width: int) -> list[Picture]:
@@ -109,7 +114,13 @@ def _unlabelled(path: Path, width: int) -> list[Picture]:
 
 
 def hold_out(pictures: list[Picture]) -> tuple[list[Picture], list[Picture]]:
-    """Nine tenths to train on and one to score on. Chosen by content, so the split outlasts the adding of frames."""
-    ranked = sorted(pictures, key=lambda picture: hashlib.sha256(picture.image.tobytes()).digest())
+    """Nine tenths to train on and one to score on. Chosen by content, so the split outlasts the adding of frames.
+
+    A frame with a near copy is held out last, since training on the copy would flatter its score.
+    """
+    points = np.nan_to_num([picture.example().points for picture in pictures])
+    has_copy = [(np.abs(points - own).max(axis=(1, 2)) < NEAR_COPY_PX).sum() > 1 for own in points]
+    keys = [(copied, hashlib.sha256(p.image.tobytes()).digest()) for p, copied in zip(pictures, has_copy, strict=True)]
+    ranked = [pictures[at] for at in sorted(range(len(pictures)), key=keys.__getitem__)]
     count = -(-len(ranked) // HELD_OUT_EVERY)
     return ranked[count:], ranked[:count]

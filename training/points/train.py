@@ -15,7 +15,7 @@ from cellsense.inference.points.maps import CROP_PX
 from cellsense.inference.points.placements import Placements
 from cellsense.training.export import export_onnx
 from cellsense.training.options import Against, Data, Out
-from cellsense.training.points.augment import mirror_order
+from cellsense.training.points.augment import mirror_order, twins_look_alike
 from cellsense.training.points.data import Dataset, Picture, hold_out
 from cellsense.training.points.scoring import Comparison, stacked_truth
 from cellsense.training.points.self_labelling import self_label
@@ -36,7 +36,7 @@ def train(
     width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
     adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
     self_labelling: Annotated[bool, typer.Option(help="Also learn from the frames that have no labels.")] = True,
-    mirror: Annotated[bool, typer.Option(help="Mirror the pictures if the names pair left with right.")] = True,
+    mirror: Annotated[bool, typer.Option(help="Mirror the pictures if left and right points look alike.")] = True,
     frames: Annotated[int | None, typer.Option(min=MIN_FRAMES, help="Use only so many labelled frames.")] = None,
     credit: Annotated[
         tuple[str, str, str] | None, typer.Option(metavar="NAME SOURCE LICENCE", help="The data's, for the card.")
@@ -59,6 +59,8 @@ def train(
     placements = Placements.learn(stacked_truth(fitted)[0])
     parameters = Parameters(names=names, width=width, refine=True, placements=PlacementParameters.of(placements))
     twins = mirror_order(names) if mirror else None
+    if twins and not twins_look_alike([picture.example() for picture in fitted], twins):
+        twins = None
     finder, refiner = (
         Trainer(role, steps, seed, placements, twins, adversarial=adversarial) for role in (FINDER, REFINER)
     )
@@ -80,9 +82,12 @@ def train(
     credits = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else dataset.credits
     guesses = f" and {len(guessed)} model-labelled ones" if guessed else ""
     card = _card(parameters, credits, f"{len(fitted)} labelled frames{guesses}, and scored on {len(held_out)} more")
-    card.scores = Comparison.of(Locator.open(Model(out, out.name, card)), names, held_out).scores()
-    comparable = current and set(names) <= set(current.names)
-    finish(out, card, Comparison.of(current, names, held_out).scores() if current and comparable else None)
+
+    def scores(model: Locator) -> dict[str, float]:
+        return Comparison.of(model, names, held_out).scores() | {"held_out_frames": len(held_out)}
+
+    card.scores = scores(Locator.open(Model(out, out.name, card)))
+    finish(out, card, scores(current) if current and set(names) <= set(current.names) else None)
 
 
 def _habitual_offset(locator: Locator, pictures: list[Picture]) -> tuple[float, float]:

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,14 +24,23 @@ from cellsense.inference.points.coco import (
     coco_document,
     find_pictures,
     from_keypoints,
+    is_coco,
     read_coco,
 )
+from cellsense.inference.points.coordinates import check_coordinates
 from cellsense.inference.points.maps import Floats
 from cellsense.inference.points.pipeline import PointsPipeline
 from cellsense.inference.points.sampling import candidate_frames, doubt, spread, thumbnail
 
 QUALITY = 95
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg"}
+
+
+@dataclass(slots=True)
+class Imported:
+    frames: list[StoredFrame] = field(default_factory=list)
+    names: list[str] | None = None  # of the points, if a COCO file came
+    unused_files: list[str] = field(default_factory=list)
 
 
 def keep_picture(pictures: Path, image: Image, source: str, jpeg: bytes | None = None) -> StoredFrame:
@@ -41,41 +50,41 @@ def keep_picture(pictures: Path, image: Image, source: str, jpeg: bytes | None =
     return StoredFrame(file, source[-200:], image.shape[1], image.shape[0], thumbnail(image))
 
 
-def take_files(
-    uploads: list[Path], per_video: int, scratch: Path, pictures: Path
-) -> tuple[list[StoredFrame], list[str] | None]:
-    """The frames in a user's files, and the points' names if a COCO file is among them."""
+def take_files(uploads: list[Path], per_video: int, scratch: Path, pictures: Path) -> Imported:
     files = sorted(_laid_out(uploads, scratch.absolute()))
-    frames, names, labelled = [], None, set()
     stills = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
+    videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     if len(stills) > MAX_FRAMES:
         raise InputError(f"{len(stills)} pictures are past the limit of {MAX_FRAMES}")
-    for annotations in (path for path in files if path.suffix.lower() == ".json"):
+    imported, used = Imported(), set[Path]()
+    for annotations in filter(is_coco, files):
         labels = read_coco(annotations)
-        if names and set(names) != set(labels.names):
+        imported.names = imported.names or labels.names
+        if set(imported.names) != set(labels.names):
             raise InputError(f"{annotations.name} names other points than the COCO file before it")
-        names = names or labels.names
-        for label, path in zip(labels.frames, find_pictures(annotations, labels), strict=True):
-            labelled.add(path)
-            frames.append(_with_label(_keep_file(pictures, path, label), label, labels.names))
-    frames += [_keep_file(pictures, path) for path in stills if path not in labelled]
-    for video in (path for path in files if path.suffix.lower() in VIDEO_SUFFIXES):
+        paths = find_pictures(annotations, labels)
+        imported.frames += _keep_labelled(pictures, annotations.name, labels, paths)
+        used |= {annotations, *paths}
+    imported.frames += [_keep_file(pictures, path, read_image(path), path.name) for path in stills if path not in used]
+    for video in videos:
         chosen = spread(candidate_frames(video, per_video), per_video, lambda f: (f.index, to_jpeg(f.image, QUALITY)))
-        frames += [keep_picture(pictures, from_jpeg(jpeg), f"{video.name}#{index}", jpeg) for index, jpeg in chosen]
-    if not frames:
+        imported.frames += [keep_picture(pictures, from_jpeg(jpeg), f"{video.name}#{at}", jpeg) for at, jpeg in chosen]
+    if not imported.frames:
         raise InputError(f"{uploads[0].name} holds no frames; expected pictures, a video, or a zipped folder of them")
-    return frames, names
+    imported.unused_files = sorted(path.name for path in set(files).difference(used, stills, videos))
+    return imported
 
 
 def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
     """Loose files side by side, as a COCO file expects its pictures, and each archive in a folder of its own."""
-    loose, labelled = scratch / "loose", any(upload.suffix.lower() == ".json" for upload in uploads)
+    loose, labelled = scratch / "loose", any(map(is_coco, uploads))
     for number, upload in enumerate(dict.fromkeys(uploads)):
         own = scratch / str(number)
         if upload.suffix.lower() == ".zip":
             yield from filter(Path.is_file, unpack(upload, own).rglob("*"))
         else:
-            if (taken := (loose / upload.name).exists()) and labelled:
+            taken = (loose / upload.name).exists()
+            if taken and labelled and (upload.suffix.lower() in IMAGE_SUFFIXES or is_coco(upload)):
                 raise InputError(f"two files are named {upload.name}, so labels could be mixed up; zip the folder")
             path = (own if taken else loose) / upload.name
             path.parent.mkdir(exist_ok=True)
@@ -83,13 +92,21 @@ def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
             yield path
 
 
-def _keep_file(pictures: Path, path: Path, label: Label | None = None) -> StoredFrame:
-    image, data = read_image(path), path.read_bytes()
-    if label:
-        label.check_size(image)
+def _keep_labelled(pictures: Path, file: str, labels: Labels, paths: list[Path]) -> list[StoredFrame]:
+    frames, sized = [], []
+    for label, path in zip(labels.frames, paths, strict=True):
+        image = read_image(path)
+        sized.append(label.sized(image))
+        frames.append(_with_label(_keep_file(pictures, path, image, label.file), label, labels.names))
+    check_coordinates(file, labels.names, sized)
+    return frames
+
+
+def _keep_file(pictures: Path, path: Path, image: Image, source: str) -> StoredFrame:
     # A JPEG is kept as it is, so that an export comes back as the same frames. One with EXIF data may be turned.
+    data = path.read_bytes()
     plain_jpeg = data.startswith(b"\xff\xd8") and b"Exif" not in data
-    return keep_picture(pictures, image, label.file if label else path.name, data if plain_jpeg else None)
+    return keep_picture(pictures, image, source, data if plain_jpeg else None)
 
 
 def _with_label(frame: StoredFrame, label: Label, names: list[str]) -> StoredFrame:

@@ -4,12 +4,14 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cellsense.core.commands import Message
+from cellsense.core.commands import Done, Message
 from cellsense.inference.points.coco import MAX_POINTS, Name, Names, Pixels
 
 MAX_FRAMES = 2000
 
 FrameNumber = Annotated[int, Field(ge=0, le=2**53)]
+Token = Annotated[str, Field(max_length=64)]
+NameList = Annotated[list[Name], Field(max_length=MAX_POINTS)]
 FrameState = Literal["waiting", "draft", "model-labelled", "done"]
 
 
@@ -34,20 +36,55 @@ class FrameId(Message):
     id: FrameNumber
 
 
-class FrameLabels(FrameId):
+class Labeller(Message):
+    labeller: Token = ""
+    """Tells apart those who label with one token at one address, such as two tabs of a browser."""
+
+
+class FrameToOpen(FrameId, Labeller):
+    pass
+
+
+class FrameAsSeen(FrameId):
+    revision: Token | None = None
+    """The frame's, as the user saw it. If its labels have changed since, the reply is a conflict."""
+
+
+class FrameLabels(FrameAsSeen):
     points: dict[Name, Mark] = Field(max_length=MAX_POINTS)
+
+
+class DraftLabels(FrameLabels):
+    guessed: NameList = []
+    """The points that still lie where a model put them."""
+
+
+class Saved(Done):
+    revision: str
 
 
 class PointNames(Message):
     names: Names
     renamed: dict[Name, Name] = Field({}, max_length=MAX_POINTS)
     """From old name to new, for points that keep their labels."""
+    replaces: NameList | None = None
+    """The names as the user saw them. If they have changed since, the reply is a conflict."""
+
+
+class CurrentNames(Message):
+    names: list[str]
 
 
 class NewFrames(Message):
-    uploads: list[Annotated[str, Field(max_length=64)]] = Field(min_length=1, max_length=MAX_FRAMES)
+    uploads: list[Token] = Field(min_length=1, max_length=MAX_FRAMES)
     """Pictures, videos or zipped folders. A COCO keypoint file among them labels its pictures."""
     per_video: int = Field(50, ge=1, le=200)
+    replaces: NameList | None = None
+    """The points' names that the user agrees to give up for those of the COCO file."""
+
+
+class OtherNames(CurrentNames):
+    names_in_file: list[str]
 
 
 class Added(Message):
@@ -56,9 +93,11 @@ class Added(Message):
     new: int
     labels_left_out: int
     """Frames that came with other labels than a person had already given them here. Those here stay."""
+    unused_files: list[str] = []
+    """Those that are neither pictures, videos nor COCO keypoints."""
 
 
-class Skipped(Message):
+class Skipped(Labeller):
     skip: list[FrameNumber] = Field([], max_length=MAX_FRAMES)
 
 
@@ -71,6 +110,8 @@ class FrameSummary(Message):
     id: int
     source: str
     state: FrameState
+    revision: str
+    """Changes whenever the frame's labels or state do."""
     doubt: float | None
     """The live model's, from 0 to 1; null until it has looked."""
 
@@ -79,6 +120,8 @@ class FrameDetail(FrameSummary):
     width: int
     height: int
     points: Marks
+    guessed: list[str]
+    """Those of `points` that a model placed, and that nobody has moved or confirmed."""
     suggested: Marks
     """The live model's answer, for the points that it sees."""
 

@@ -1,7 +1,9 @@
 """A pipeline's frames and their labels. A picture is on the disk before the row that names it."""
 
+import hashlib
 import sqlite3
-from dataclasses import asdict, dataclass
+from collections.abc import Collection
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import orjson
 from pydantic import TypeAdapter
 
 from cellsense.app.state import State
-from cellsense.app.workflows.points.messages import MAX_FRAMES, Added, FrameState, Marks
+from cellsense.app.workflows.points.messages import MAX_FRAMES, Added, FrameState, Mark, Marks
 from cellsense.core.commands import NotFound, Refused
 
 SCHEMA = """
@@ -29,6 +31,7 @@ ON CONFLICT DO UPDATE SET
 RETURNING id, points
 """
 MARKS = TypeAdapter(Marks)
+GUESSED = "guessed"  # a key that a stored mark has only while it is a model's
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,14 +48,41 @@ class StoredFrame:
     doubt: float | None = None
     suggested_by: str | None = None
 
+    @property
+    def revision(self) -> str:
+        """Comes from the labels themselves, so that storing the same ones again leaves it as it is."""
+        return hashlib.blake2b(self.stage.encode() + self.points, digest_size=8).hexdigest()
+
     def state(self, names: list[str]) -> FrameState:
-        """A frame that was done needs work again once a point is added."""
-        return "draft" if self.stage == "done" and names - orjson.loads(self.points).keys() else self.stage
+        """A frame that was done needs work again once a point is listed that was not confirmed."""
+        if self.stage != "done":
+            return self.stage
+        confirmed = {name for name, mark in orjson.loads(self.points).items() if GUESSED not in mark}
+        return "done" if confirmed.issuperset(names) else "draft"
+
+    def guessed(self) -> list[str]:
+        """The stored points that lie where a model put them."""
+        marks = orjson.loads(self.points)
+        return [name for name, mark in marks.items() if GUESSED in mark or self.stage == "model-labelled"]
+
+    def labelled(self, names: list[str], points: Marks, guessed: Collection[str], stage: FrameState) -> "StoredFrame":
+        """Labels of points that are no longer listed stay, in case the points come back. Nobody has seen them now."""
+        unlisted = {name: mark for name, mark in _marks(self.points).items() if name not in names}
+        guesses = {*guessed, *(unlisted.keys() & self.guessed())}
+        stored = {
+            name: mark.model_dump() | ({GUESSED: True} if name in guesses else {})
+            for name, mark in sorted((unlisted | points).items())
+        }
+        return replace(self, stage=stage, points=orjson.dumps(stored))
 
 
 def marks_named(stored: bytes, names: list[str]) -> Marks:
-    marks = MARKS.validate_json(stored)
+    marks = _marks(stored)
     return {name: marks[name] for name in names if name in marks}
+
+
+def _marks(stored: bytes) -> Marks:
+    return {name: Mark(x=m["x"], y=m["y"], visible=m["visible"]) for name, m in orjson.loads(stored).items()}
 
 
 class Store:
@@ -97,16 +127,18 @@ class Store:
 
         return await self._state.transaction(insert)
 
-    async def label(self, frame: StoredFrame, names: list[str], points: Marks, stage: FrameState) -> None:
-        """Labels of points that are no longer listed stay, in case the points come back."""
-        others = {name: mark for name, mark in MARKS.validate_json(frame.points).items() if name not in names}
-
+    async def save_labels(self, frame: StoredFrame, names: list[str]) -> None:
         def update(database: sqlite3.Connection) -> None:
-            values = [MARKS.dump_json(others | points), stage, frame.id]
+            values = [frame.points, frame.stage, frame.id]
             database.execute("UPDATE point_frames SET points = ?, stage = ? WHERE id = ?", values)
             self._put_names(database, names)
 
         await self._state.transaction(update)
+
+    async def labelled_points(self) -> set[str]:
+        """The names that any frame has a label of, listed or not."""
+        query = "SELECT DISTINCT key FROM point_frames, json_each(CAST(points AS TEXT)) WHERE pipeline = ?"
+        return await self._state.read(lambda database: {name for (name,) in database.execute(query, [self._pipeline])})
 
     async def suggest(self, number: int, points: Marks, doubt: float, model: str) -> None:
         query = "UPDATE point_frames SET suggested = ?, doubt = ?, suggested_by = ? WHERE id = ?"
@@ -139,6 +171,9 @@ class Store:
         database.execute("INSERT OR REPLACE INTO point_names VALUES (?, ?)", [self._pipeline, orjson.dumps(names)])
 
     async def _select(self, clause: str, *values: Any) -> list[StoredFrame]:
-        query = f"SELECT * FROM point_frames WHERE pipeline = ? {clause}"
-        rows = await self._state.query(query, [self._pipeline, *values])
-        return [StoredFrame(**{key: row[key] for key in row if key != "pipeline"}) for row in rows]
+        def select(database: sqlite3.Connection) -> list[StoredFrame]:
+            query = f"SELECT * FROM point_frames WHERE pipeline = ? {clause}"
+            rows = map(dict, database.execute(query, [self._pipeline, *values]))
+            return [StoredFrame(**{key: row[key] for key in row if key != "pipeline"}) for row in rows]
+
+        return await self._state.read(select)

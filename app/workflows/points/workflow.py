@@ -3,7 +3,7 @@
 import asyncio
 import shutil
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 from pathlib import Path
@@ -12,21 +12,29 @@ from typing import Any
 from cellsense.app.transfers import Download
 from cellsense.app.workflows import base
 from cellsense.app.workflows.points import exchange
+from cellsense.app.workflows.points.checks import check_labels, check_renaming, names_after_import
+from cellsense.app.workflows.points.claims import Claims
 from cellsense.app.workflows.points.messages import (
     Added,
     Collection,
+    CurrentNames,
+    DraftLabels,
+    FrameAsSeen,
     FrameDetail,
     FrameId,
     FrameLabels,
     FrameState,
     FrameSummary,
+    FrameToOpen,
+    Labeller,
     NewFrames,
     Offer,
     PointNames,
+    Saved,
     Skipped,
 )
 from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame, marks_named
-from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.core.commands import Conflict, Done, Empty, Refused, command, current_caller
 from cellsense.core.errors import InputError
 from cellsense.inference.points.sampling import worth_labelling
 
@@ -43,6 +51,8 @@ class Workflow(base.Workflow):
 
     async def start(self) -> None:
         self._changing = asyncio.Lock()  # a sweep must not see pictures whose rows are still to come
+        self._labelling = asyncio.Lock()  # from checking labels or names to changing them; never held for long
+        self._claims = Claims()
         self._suggested_by: str | None = None
         await self._store.sweep()
 
@@ -71,23 +81,20 @@ class Workflow(base.Workflow):
     @command("viewer")
     async def frames(self, request: Empty) -> Collection:
         """The points' names and every stored frame."""
-        names = await self._names()
-        return Collection(names=names, frames=[self._summary(frame, names) for frame in await self._store.frames()])
+        frames, names = await self._store.frames(), await self._names()
+        summaries = await asyncio.to_thread(lambda: [self._summary(frame, names) for frame in frames])
+        return Collection(names=names, frames=summaries)
 
     @command("viewer")
-    async def frame(self, request: FrameId) -> FrameDetail:
+    async def frame(self, request: FrameToOpen) -> FrameDetail:
         """A frame's labels so far, and what the live model suggests."""
         frame, names = await self._store.frame(request.id), await self._names()
+        if request.labeller:
+            self._claim(request, frame)
         if frame.state(names) != "done" and frame.suggested_by != self.runner.model.name:
             await self._suggest(frame)
             frame = await self._store.frame(request.id)
-        return FrameDetail(
-            **self._summary(frame, names).model_dump(),
-            width=frame.width,
-            height=frame.height,
-            points=marks_named(frame.points, names),
-            suggested=marks_named(frame.suggested, names),
-        )
+        return self._detail(frame, names)
 
     @command("viewer")
     async def picture(self, request: FrameId) -> Download:
@@ -96,14 +103,20 @@ class Workflow(base.Workflow):
 
     @command("viewer")
     async def offer(self, request: Skipped) -> Offer:
-        """The frame to label next: the model doubts it, and it differs from those that are done."""
+        """The frame to label next: the model doubts it, and it differs from those that are done.
+
+        A frame that another labeller has open is offered only when no other waits.
+        """
         frames, names, skipped = await self._store.frames(), await self._names(), set(request.skip)
         done = {frame.id: frame.thumbnail for frame in frames if frame.state(names) == "done"}
         if not (waiting := [frame for frame in frames if frame.id not in done and frame.id not in skipped]):
             return Offer(id=None)
         doubts = [1.0 if frame.doubt is None else frame.doubt for frame in waiting]
         worth = await asyncio.to_thread(worth_labelling, [f.thumbnail for f in waiting], doubts, list(done.values()))
-        return Offer(id=waiting[worth.argmax()].id)
+        taken = self._claims.of_others(_labeller(request))
+        best = waiting[max(range(len(waiting)), key=lambda at: (waiting[at].id not in taken, worth[at]))]
+        self._claim(request, best)
+        return Offer(id=best.id)
 
     @command("viewer")
     async def export(self, request: Empty) -> Download:
@@ -111,7 +124,11 @@ class Workflow(base.Workflow):
         async with self._changing:
             frames, names, scratch = await self._store.frames(), await self._names(), self.cell.state.scratch()
             archive = scratch / f"{self.name}-labels.zip"
-            await self.cell.offload(exchange.write_archive, frames, names, self._store.pictures, archive)
+            try:
+                await self.cell.offload(exchange.write_archive, frames, names, self._store.pictures, archive)
+            except BaseException:
+                await asyncio.to_thread(shutil.rmtree, scratch)
+                raise
         return Download(archive, "application/zip", archive.name, scratch)
 
     @command()
@@ -120,7 +137,7 @@ class Workflow(base.Workflow):
         image, source = (await self.cell.frame(self.settings.device)).image, time.strftime("camera %Y-%m-%d %H:%M:%S")
         async with self._adding():
             frame = await asyncio.to_thread(exchange.keep_picture, self._store.pictures, image, source)
-            return await self._add([frame], None)
+            return await self._add(exchange.Imported([frame]), None)
 
     @command()
     async def add_frames(self, request: NewFrames) -> Added:
@@ -129,48 +146,61 @@ class Workflow(base.Workflow):
         async with self._adding():
             try:
                 job = uploads, request.per_video, scratch, self._store.pictures
-                return await self._add(*await self.cell.offload(exchange.take_files, *job))
+                return await self._add(await self.cell.offload(exchange.take_files, *job), request.replaces)
             finally:
                 await asyncio.to_thread(shutil.rmtree, scratch)
 
     @command()
-    async def remove_frame(self, request: FrameId) -> Done:
+    async def remove_frame(self, request: FrameAsSeen) -> Done:
         """Forget a frame and its labels."""
-        async with self._changing:
-            await self._store.remove(await self._store.frame(request.id))
+        async with self._changing, self._labelling:
+            frame = await self._store.frame(request.id)
+            self._require_revision(request, frame, await self._names())
+            await self._store.remove(frame)
         return Done()
 
     @command()
     async def name_points(self, request: PointNames) -> Done:
         """Say which points are labelled. A point that is taken off the list has its labels again when it returns."""
-        if len(set(request.renamed.values()) & set(request.names)) < len(request.renamed):
-            raise InputError("renamed: expected a different one of the names for each renamed point")
-        await self._store.rename(request.names, request.renamed)
+        async with self._labelling:
+            names = await self._names()
+            if request.replaces not in (None, names):
+                if request.names == names:  # a repeat, which must not swap two names back
+                    return Done()
+                raise Conflict(f"someone has changed the names to {', '.join(names)}", CurrentNames(names=names))
+            check_renaming(request, await self._store.labelled_points())
+            await self._store.rename(request.names, request.renamed)
         return Done()
 
     @command(logged=False)
-    async def draft(self, request: FrameLabels) -> Done:
+    async def draft(self, request: DraftLabels) -> Saved:
         """Keep a frame's labels so far. Nothing trains on them until they are confirmed."""
-        return await self._label(request, "draft")
+        saved = await self._label(request, request.guessed, "draft")
+        self.cell.hub.announce(f"pipelines/{self.name}")
+        return saved
 
     @command()
-    async def confirm(self, request: FrameLabels) -> Done:
-        """Keep a frame's labels as true. Each point must be placed, or marked as hidden."""
-        return await self._label(request, "done")
+    async def confirm(self, request: FrameLabels) -> Saved:
+        """Keep a frame's labels as checked by a person. Each point must be placed, or marked as hidden."""
+        return await self._label(request, [], "done")
 
-    async def _label(self, request: FrameLabels, stage: FrameState) -> Done:
-        frame, names = await self._store.frame(request.id), await self._names()
-        if not names:
-            raise Refused("name the points first")
-        for name, mark in request.points.items():
-            if name not in names:
-                raise InputError(f"there is no point {name!r}; expected one of {', '.join(names)}")
-            if mark.visible and not (-1 <= (mark.x or 0) <= frame.width and -1 <= (mark.y or 0) <= frame.height):
-                raise InputError(f"{name} is outside the {frame.width} x {frame.height} picture; mark it as hidden")
-        if stage == "done" and (missing := [name for name in names if name not in request.points]):
-            raise InputError(f"place or hide {', '.join(missing)} first")
-        await self._store.label(frame, names, request.points, stage)
-        return Done()
+    async def _label(self, request: FrameLabels, guessed: list[str], stage: FrameState) -> Saved:
+        async with self._labelling:
+            frame, names = await self._store.frame(request.id), await self._names()
+            labelled = frame.labelled(names, request.points, guessed, stage)
+            if labelled != frame:  # a repeat changes nothing, so it is no conflict
+                self._require_revision(request, frame, names)
+            check_labels(request.points, names, labelled)
+            await self._store.save_labels(labelled, names)
+        return Saved(revision=labelled.revision)
+
+    def _require_revision(self, request: FrameAsSeen, frame: StoredFrame, names: list[str]) -> None:
+        if request.revision not in (None, frame.revision):
+            raise Conflict("someone else has changed this frame's labels", self._detail(frame, names))
+
+    def _claim(self, request: Labeller, frame: StoredFrame) -> None:
+        if current_caller().may("operator"):  # a viewer labels nothing
+            self._claims.take(_labeller(request), frame.id)
 
     @asynccontextmanager
     async def _adding(self) -> AsyncIterator[None]:
@@ -182,15 +212,14 @@ class Workflow(base.Workflow):
                 await self._store.sweep()
                 raise
 
-    async def _add(self, frames: list[StoredFrame], names: list[str] | None) -> Added:
-        own = await self._names()
-        if names and set(names) != set(own) and any(marks_named(f.points, own) for f in await self._store.frames()):
-            raise Refused(
-                f"the file names the points {', '.join(names)}, but the stored labels are of {', '.join(own)}"
-            )
-        added = await self._store.add(frames, names)
+    async def _add(self, imported: exchange.Imported, replaces: list[str] | None) -> Added:
+        async with self._labelling:
+            if names := imported.names:
+                own, labelled = await self._store.names(), await self._store.labelled_points()
+                names = names_after_import(own, names, labelled, replaces)
+            added = await self._store.add(imported.frames, names)
         self._suggested_by = None
-        return added
+        return added.model_copy(update={"unused_files": imported.unused_files})
 
     async def _suggest(self, frame: StoredFrame) -> None:
         with suppress(Refused, InputError):  # labelling needs no model, and the frame may have been removed since
@@ -203,4 +232,20 @@ class Workflow(base.Workflow):
 
     def _summary(self, frame: StoredFrame, names: list[str]) -> FrameSummary:
         doubt = frame.doubt if frame.suggested_by == self.runner.model.name else None
-        return FrameSummary(id=frame.id, source=frame.source, state=frame.state(names), doubt=doubt)
+        state = frame.state(names)
+        return FrameSummary(id=frame.id, source=frame.source, state=state, revision=frame.revision, doubt=doubt)
+
+    def _detail(self, frame: StoredFrame, names: list[str]) -> FrameDetail:
+        return FrameDetail(
+            **self._summary(frame, names).model_dump(),
+            width=frame.width,
+            height=frame.height,
+            points=marks_named(frame.points, names),
+            guessed=[name for name in frame.guessed() if name in names],
+            suggested=marks_named(frame.suggested, names),
+        )
+
+
+def _labeller(request: Labeller) -> Hashable:
+    caller = current_caller()
+    return caller.name, caller.address, request.labeller
