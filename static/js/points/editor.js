@@ -1,4 +1,5 @@
-// The picture that points are placed on. A click places, a drag moves a point or the view, and the wheel zooms.
+// The picture that points are placed on. A click places or selects, a drag moves a point or the view, and
+// the wheel zooms.
 import { canvas, colours, label, rem } from "../canvas.js";
 import { isOperator } from "../ui.js";
 import { colourOf, ring } from "./marks.js";
@@ -6,6 +7,7 @@ import { colourOf, ring } from "./marks.js";
 const MAX_ZOOM = 32;
 const GRAB_REM = 0.75;
 const CLICK_PX = 4; // a press that moves further is a drag
+const DOUBLE_CLICK = { ms: 500, px: 2 };
 
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 
@@ -15,6 +17,7 @@ export function editor(parent, sheet) {
   let zoom = 1;
   let middle = [0, 0]; // the pixel of the picture in the middle of the canvas
   let press = null;
+  let lastClick = null;
 
   const half = () => [element.clientWidth / 2, element.clientHeight / 2];
   const scale = () => zoom * Math.min(element.clientWidth / image.width, element.clientHeight / image.height);
@@ -23,19 +26,21 @@ export function editor(parent, sheet) {
   const placeOf = (event) => [event.offsetX, event.offsetY];
   const placed = () => sheet.names.map((name) => [name, sheet.marks.get(name)]).filter(([, mark]) => mark?.x != null);
 
-  const { element, redraw } = canvas(parent, (context) => {
+  const { element, redraw } = canvas(parent, (context, width) => {
     if (!image) return;
     context.imageSmoothingEnabled = scale() < 6;
     context.drawImage(image, ...onCanvas([-0.5, -0.5]), image.width * scale(), image.height * scale());
     for (const [name, mark] of placed()) {
-      const [x, y] = onCanvas(press?.moved && press.name === name ? press.pixel : [mark.x, mark.y]);
+      const [x, y] = onCanvas(press?.pixel && press.name === name ? press.pixel : [mark.x, mark.y]);
       const chosen = name === sheet.chosen;
       const index = sheet.names.indexOf(name);
       ring(context, [x, y], colourOf(index), { dashed: !mark.visible });
       if (chosen) ring(context, [x, y], colours.text, { radius: 0.95 });
       ring(context, [x, y], colours.text, { radius: 0.02 });
       const lift = chosen ? 1.6 : 1.15;
-      label(context, chosen ? name : index + 1, x, y - lift * rem, { size: chosen ? 0.9 : 0.75, align: "center" });
+      // Near a side, a long name runs toward the middle.
+      const align = !chosen ? "center" : x < width / 4 ? "left" : x > (3 * width) / 4 ? "right" : "center";
+      label(context, chosen ? name : index + 1, x, y - lift * rem, { size: chosen ? 0.9 : 0.75, align });
     }
   });
 
@@ -69,28 +74,39 @@ export function editor(parent, sheet) {
     element.setPointerCapture(event.pointerId);
     parent.focus({ preventScroll: true }); // so that Enter confirms, and does not press the last button again
     const place = placeOf(event);
-    press = { place, middle, name: isOperator ? pointAt(place) : null };
-    if (press.name) sheet.choose(press.name);
+    const name = pointAt(place);
+    press = { place, middle, name, mark: isOperator && sheet.marks.get(name) };
   };
 
   element.onpointermove = (event) => {
     if (!press || !event.isPrimary) return;
     const shift = placeOf(event).map((value, axis) => value - press.place[axis]);
-    press.moved ||= Math.hypot(...shift) > (press.name ? 0 : CLICK_PX);
+    press.moved ||= Math.hypot(...shift) > CLICK_PX;
     if (!press.moved) return;
-    if (!press.name) return lookAt(press.middle.map((value, axis) => value - shift[axis] / scale()));
-    const { x, y } = sheet.marks.get(press.name);
-    press.pixel = [x + shift[0] / scale(), y + shift[1] / scale()];
+    if (!press.mark) return lookAt(press.middle.map((value, axis) => value - shift[axis] / scale()));
+    press.pixel = [press.mark.x + shift[0] / scale(), press.mark.y + shift[1] / scale()];
     redraw();
   };
 
   element.onpointerup = (event) => {
     if (!press || !event.isPrimary) return;
-    const { name, moved, pixel, place } = press;
+    const { name, mark, moved, pixel, place } = press;
     press = null;
-    if (name && moved) sheet.move(pixel);
-    else if (!name && !moved && isOperator) sheet.place(inPicture(place));
+    if (!moved) return click(place, name, event.timeStamp);
+    if (!mark || mark !== sheet.marks.get(name)) return redraw(); // a pan, or someone else changed the frame meanwhile
+    sheet.select(name);
+    sheet.move(pixel);
   };
+
+  /** While a point waits for its place, a click puts it down even beside another, for points may lie close together. */
+  function click(place, nearby, atMs) {
+    const apart = lastClick && Math.hypot(...place.map((value, axis) => value - lastClick.place[axis]));
+    const isSecondOfTwo = lastClick && atMs - lastClick.atMs < DOUBLE_CLICK.ms && apart < DOUBLE_CLICK.px;
+    lastClick = { place, atMs };
+    if (isSecondOfTwo) return;
+    if (isOperator && sheet.isPlacing) sheet.place(inPicture(place));
+    else sheet.select(nearby);
+  }
 
   element.onpointercancel = () => (press = null);
 

@@ -2,8 +2,10 @@
 import { h } from "../dom.js";
 import { action, openDialog } from "../ui.js";
 
-/** Calls `save({names, renamed})` unless the user cancels. */
+/** Calls `save({names, renamed, replaces})` unless the user cancels. */
 export function editNames(names, save) {
+  let replaces = names;
+
   function row(was) {
     const field = h("input.grow", { value: was ?? "", maxLength: 64, ariaLabel: "Point name", was });
     const line = h(".row", field, h("button.quiet", { type: "button", onclick: () => line.remove() }, "Remove"));
@@ -19,21 +21,30 @@ export function editNames(names, save) {
   const form = h(
     "form.stack",
     h("h2", "Points to label"),
-    h("span.hint", "A renamed point keeps its labels. For another subject, remove these and add your own."),
+    h(
+      "span.hint",
+      "A renamed point keeps its labels, and a removed one has them again when its name returns. ",
+      "A new point makes drafts of the finished frames until it is placed in them.",
+    ),
     rows,
     h(
       ".row",
-      h("button", { type: "button", onclick: add }, "Add a point"),
+      h("button", { type: "button", "data-repeats": "", onclick: add }, "Add a point"),
       h("button.quiet", { type: "button", onclick: startOver }, "Remove all"),
-      h("span.grow"),
-      h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
-      h("button.primary", "Save"),
     ),
+    h(".row.end", h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button.primary", "Save")),
   );
   action(form, async () => {
     const fields = [...rows.querySelectorAll("input")].filter((field) => field.value.trim());
+    if (!fields.length) throw new Error("Name at least one point.");
     const renamed = fields.filter(({ was, value }) => was && was !== value).map(({ was, value }) => [was, value]);
-    await save({ names: fields.map((field) => field.value), renamed: Object.fromEntries(renamed) });
+    try {
+      await save({ names: fields.map((field) => field.value), renamed: Object.fromEntries(renamed), replaces });
+    } catch (error) {
+      if (!error.current) throw error;
+      replaces = error.current.names;
+      throw new Error(`Someone has changed the names to ${replaces.join(", ")}. Save again to replace them with yours.`);
+    }
     dialog.close();
   });
   const dialog = openDialog(form);

@@ -1,41 +1,39 @@
 // Labelling: collect frames, correct the model's guesses, and go on to the frame that will teach it most.
-import { download, request, upload } from "../api.js";
+import { download, request } from "../api.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
-import { action, badge, confirmed, isOperator, showError, toast } from "../ui.js";
+import { action, confirmed, isOperator, showError, toast } from "../ui.js";
 import { editor } from "./editor.js";
+import { addFiles, stateBadge, thumbnails } from "./frames.js";
+import { listenToKeys } from "./keys.js";
 import { colourOf } from "./marks.js";
 import { editNames } from "./names.js";
 import { Sheet } from "./sheet.js";
 
-const STATES = {
-  waiting: ["Waiting", ""],
-  draft: ["Draft", "warn"],
-  "model-labelled": ["Model-labelled", "info"],
-  done: ["Done", "good"],
-};
-const GUESSED = ["waiting", "model-labelled"];
-const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+const LOOK_MS = 800; // nobody checks a frame's points in less
 
 export async function mount(page) {
   const part = (name) => page.root.querySelector(`#points-${name}`);
   const openFrameKey = `points/${page.name}/frame`;
-  const rows = new Map();
-  let collection = { names: [], frames: [] };
+  const labeller = Math.random().toString(36).slice(2);
   const skipped = [];
+  let collection = { names: [], frames: [] };
   let openings = 0;
   let inFront = false;
+  let unseenUntilMs = 0; // until then, the frame that came after a confirmed one has not been looked at
 
-  const sheet = new Sheet(page.command, render, (id, state) => {
-    Object.assign(collection.frames.find((frame) => frame.id === id) ?? {}, { state });
-    renderFrames();
+  const sheet = new Sheet(page.command, render, () => {
+    toast("Someone else changed this frame first, and their labels are shown. Redo puts yours in their place.", "warn");
   });
   const view = editor(part("picture"), sheet);
+  const showThumbnails = thumbnails(part("frames"), page, (id) => open(id).catch(showError));
+  const listed = (id) => collection.frames.find((frame) => frame.id === id);
 
+  const renderState = whenChanged((state) => fill(part("state"), state && stateBadge(state)));
   const renderPoints = whenChanged((points, chosen) => {
     const row = ([name, state], index) => {
       const swatch = h("i", index + 1);
       swatch.style.borderColor = colourOf(index);
-      const properties = { ariaPressed: name === chosen, onclick: () => choose(name) };
+      const properties = { title: name, ariaPressed: name === chosen, "data-repeats": "", onclick: () => choose(name) };
       const note = state ? h("small.muted", state) : h("small.warn", "to place");
       return h("button.quiet.small", properties, swatch, h("span", name), note);
     };
@@ -49,75 +47,72 @@ export async function mount(page) {
 
   function render() {
     const { frame, marks, names, problem } = sheet;
-    const stateOf = (mark) => mark && (!mark.visible ? "hidden" : GUESSED.includes(frame.state) ? "guessed" : "placed");
+    const stateOf = (mark) => mark && (!mark.visible ? "hidden" : mark.guessed ? "guessed" : "placed");
     renderPoints(names.map((name) => [name, stateOf(marks.get(name))]), sheet.chosen);
+    renderState(frame?.state);
     setText(part("source"), frame?.source ?? "");
     setText(part("saved"), problem ? `Not saved: ${problem.message}` : sheet.saved ? "All saved" : "Saving…");
     part("saved").className = problem ? "bad" : "muted";
     part("empty").hidden = Boolean(frame);
-    for (const name of ["hide", "clear", "confirm", "remove"]) part(name).disabled = !frame || !isOperator;
+    part("picture").classList.toggle("placing", isOperator && sheet.isPlacing);
+    for (const name of ["clear", "confirm", "remove"]) part(name).disabled = !frame || !isOperator;
+    part("hide").disabled = !frame || !isOperator || sheet.chosen == null;
     part("undo").disabled = !sheet.canUndo;
     part("redo").disabled = !sheet.canRedo;
     view.redraw();
   }
 
-  function frameRow({ id, source }) {
-    const picture = h("img", { loading: "lazy", alt: "", src: page.url("picture", { id }) });
-    const state = h("span");
-    const element = h("button.quiet", { title: source, onclick: () => open(id) }, picture, state);
-    return { element, show: whenChanged((name) => fill(state, badge(...STATES[name]))) };
-  }
-
   function renderFrames() {
     const { frames } = collection;
-    for (const frame of frames) {
-      if (!rows.has(frame.id)) rows.set(frame.id, frameRow(frame));
-      rows.get(frame.id).show(frame.state);
-      rows.get(frame.id).element.ariaPressed = frame.id === sheet.frame?.id;
-    }
+    showThumbnails(frames, sheet.frame?.id);
     setText(part("count"), `${frames.filter((frame) => frame.state === "done").length} of ${frames.length} frames done`);
-  }
-
-  async function reload() {
-    collection = await page.command("frames");
-    renderFrames();
-    fill(part("frames"), collection.frames.map((frame) => rows.get(frame.id).element));
   }
 
   async function open(id) {
     const mine = ++openings;
     await sheet.flush();
     const bitmap = async () => createImageBitmap(await (await request(page.url("picture", { id }))).blob());
-    const [frame, image] = id == null ? [null, null] : await Promise.all([page.command("frame", { id }), bitmap()]);
+    const [frame, image] = id == null ? [] : await Promise.all([page.command("frame", { id, labeller }), bitmap()]);
+    await sheet.flush(); // the user may have gone on editing
     if (mine !== openings) return;
     sheet.open(frame, collection.names);
     view.show(image);
+    unseenUntilMs = 0;
     renderFrames();
-    rows.get(id)?.element.scrollIntoView({ block: "nearest", inline: "nearest" });
     part("picture").focus({ preventScroll: true });
     sessionStorage.setItem(openFrameKey, id);
   }
 
   /** Whether a frame was waiting. Skipped frames come round again after the others. */
   async function openOffered() {
-    let { id } = await page.command("offer", { skip: skipped });
-    if (id == null && skipped.splice(0).length) ({ id } = await page.command("offer"));
-    await open(id ?? (collection.frames.find((frame) => frame.id === sheet.frame?.id) ?? collection.frames[0])?.id);
+    let { id } = await page.command("offer", { skip: skipped, labeller });
+    if (id == null && skipped.splice(0).length) ({ id } = await page.command("offer", { labeller }));
+    await open(id ?? (listed(sheet.frame?.id) ?? collection.frames[0])?.id);
     return id != null;
   }
 
-  async function addFiles(files) {
-    const uploads = [];
-    for (const file of files) uploads.push(await upload(file));
-    const added = await page.command("add_frames", { uploads });
-    await reload();
-    await openOffered();
-    if (added.labels_left_out) {
-      toast(`Labels for ${added.labels_left_out} of the frames were left out: those made here stay.`, "warn");
+  /** Other people label too, frames come from the overview and the API, and another model may come to guess. */
+  async function load() {
+    if (!inFront) return;
+    await sheet.flush();
+    const changes = sheet.changes;
+    collection = await page.command("frames");
+    renderFrames();
+    if (changes !== sheet.changes) return void reload(); // the list may be older than what is shown
+    const { frame } = sheet;
+    const renamed = JSON.stringify(sheet.names) !== JSON.stringify(collection.names);
+    const stored = listed(frame?.id ?? Number(sessionStorage.getItem(openFrameKey)));
+    if (!stored) {
+      if (frame) toast(`${frame.source} was removed.`);
+      await openOffered();
+    } else if (!frame) {
+      await open(stored.id);
+    } else if (stored.revision !== frame.revision || stored.state === "waiting" || renamed) {
+      const newest = await page.command("frame", { id: frame.id, labeller });
+      if (changes === sheet.changes) sheet.update(newest, collection.names);
     }
-    const known = added.ids.length - added.new;
-    return `Added ${added.new} frame${added.new === 1 ? "" : "s"}${known ? `; ${known} were here already` : ""}`;
   }
+  const reload = page.follow(load, "models");
 
   for (const name of ["files", "folder"]) {
     const [field, opener] = [part(name), part(`pick-${name}`)];
@@ -127,7 +122,9 @@ export async function mount(page) {
       const shown = files.filter((file) => !file.name.startsWith("."));
       if (!shown.length) return;
       opener.ariaBusy = "true";
-      return addFiles(shown).finally(() => (opener.ariaBusy = null));
+      const outcome = await addFiles(page, shown).finally(() => (opener.ariaBusy = null));
+      if (outcome) await reload().then(openOffered);
+      return outcome;
     });
   }
   action(part("capture"), async () => {
@@ -136,29 +133,33 @@ export async function mount(page) {
     await open(ids[0]);
   });
   action(part("confirm"), async () => {
-    await sheet.confirm();
+    if (performance.now() < unseenUntilMs && !sheet.canUndo) {
+      unseenUntilMs = performance.now() + LOOK_MS; // so that hammering on Enter never gets through
+      return toast("This is the next frame. Check its points before you confirm it.", "warn");
+    }
+    if (!(await sheet.confirm())) return;
     if (!(await openOffered())) return "Every frame is done. Train a model, or add more frames.";
+    unseenUntilMs = performance.now() + LOOK_MS;
   });
   action(part("remove"), async () => {
-    const { id, state } = sheet.frame;
-    if (state !== "waiting" && !(await confirmed("Remove this frame and its labels?"))) return;
     await sheet.flush();
-    await page.command("remove_frame", { id });
+    const { id, revision, source, state } = sheet.frame;
+    const loss = state !== "waiting" ? "Its labels go with it." : source.startsWith("camera ") && "It has no other copy.";
+    if (loss && !(await confirmed(`Remove the frame ${source}? ${loss}`))) return;
+    await page.command("remove_frame", { id, revision });
     await reload();
-    await openOffered();
   });
   action(part("names"), () =>
     editNames(collection.names, async (values) => {
       await sheet.flush();
       await page.command("name_points", values);
       await reload();
-      await open(sheet.frame?.id);
     }),
   );
   action(part("hide"), () => sheet.toggleHidden());
   action(part("clear"), () => sheet.eraseAll());
-  action(part("undo"), () => sheet.undo());
-  action(part("redo"), () => sheet.redo());
+  action(part("undo"), () => sheet.undo(), { repeats: true });
+  action(part("redo"), () => sheet.redo(), { repeats: true });
   const views = {
     in: () => view.zoom(2),
     out: () => view.zoom(0.5),
@@ -171,41 +172,13 @@ export async function mount(page) {
   };
   for (const [name, work] of Object.entries(views)) action(part(name), work, { viewer: true });
 
-  /** What a key does, if anything. Most press the button that says the same. */
-  function shortcut({ key, ctrlKey, metaKey, shiftKey, target }) {
-    const press = (name) => name && (() => part(name).click());
-    const letter = key.toLowerCase();
-    if (ctrlKey || metaKey) return press({ z: shiftKey ? "redo" : "undo", y: "redo" }[letter]);
-    if (key === "Enter") return !target.matches("button, a, summary") && press("confirm");
-    if (/^[1-9]$/.test(key)) return () => sheet.choose(sheet.names[key - 1]);
-    if (key === "[" || key === "]") return () => sheet.chooseNext(key === "]" ? 1 : -1);
-    if (isOperator && ["Delete", "Backspace"].includes(key)) return () => sheet.erase();
-    if (isOperator && key in ARROWS && target === part("picture")) {
-      return () => sheet.nudge(...ARROWS[key].map((step) => step * (shiftKey ? 5 : 0.5)));
-    }
-    return press({ h: "hide", n: "skip", c: "capture", "+": "in", "=": "in", "-": "out", 0: "fit" }[letter]);
-  }
-
-  addEventListener("keydown", (event) => {
-    const work = inFront && !event.altKey && !document.querySelector("dialog[open]") && shortcut(event);
-    if (!work) return;
-    event.preventDefault();
-    work();
-  });
+  listenToKeys(sheet, part, () => inFront);
   addEventListener("beforeunload", (event) => sheet.saved || event.preventDefault());
 
-  /** While another tab was open, frames may have been kept, and another model may have come to guess. */
-  async function resume() {
-    await reload();
-    const last = collection.frames.find((frame) => String(frame.id) === sessionStorage.getItem(openFrameKey));
-    if (!last) await openOffered();
-    else if (!sheet.frame || last.state === "waiting") await open(last.id);
-  }
-
-  let resumed;
+  let loaded;
   page.onTab("Label", (isOpen) => {
     inFront = isOpen;
-    if (isOpen) resumed = resume().catch(showError);
+    loaded = reload();
   });
-  await resumed;
+  await loaded;
 }
