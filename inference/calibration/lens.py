@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Annotated
 
 import cv2
@@ -17,6 +18,8 @@ Board = tuple[int, int]  # inner corners, across and down
 MIN_VIEWS = 5
 MAX_RMS_PX = 2.0
 MIN_TILT_DEG = 8.0  # between views; boards that are all parallel say nothing about the focal length
+MAX_UNCERTAINTY = 0.01  # the standard deviation of fx, fy, cx and cy, as a share of the focal length
+MIN_COVERAGE = 0.2  # the distortion is known only where corners were seen
 SEARCH_WIDTH_PX = 1280
 COVERAGE_GRID = (8, 6)
 
@@ -61,6 +64,14 @@ class Lens(BaseModel, allow_inf_nan=False, frozen=True):
         return ideal
 
 
+@dataclass(frozen=True, slots=True)
+class Fit:
+    lens: Lens
+    errors_px: list[float]
+    normals: Points  # of the board in each view
+    uncertainty: float
+
+
 def parse_board(text: str) -> Board:
     match = re.fullmatch(r"\s*([0-9]{1,2})\s*[xX×]\s*([0-9]{1,2})\s*", text)
     if not match or not all(3 <= int(side) <= 30 for side in match.groups()):
@@ -99,31 +110,53 @@ def fit_lens(views: Sequence[ArrayLike], board: Board, size: tuple[int, int]) ->
     """The lens, and the error of each view in pixels."""
     if len(views) < MIN_VIEWS:
         raise InputError(f"the board was found in {len(views)} pictures; expected at least {MIN_VIEWS}")
-    flat = np.pad(np.mgrid[: board[0], : board[1]].T.reshape(-1, 2), ((0, 0), (0, 1))).astype(np.float32)
-    seen = [np.asarray(view, np.float32) for view in views]
-
-    def calibrate(flags: int) -> tuple[Lens, list[float], Points]:
-        rms_px, matrix, distortion, turns, *_, errors = cv2.calibrateCameraExtended(
-            [flat] * len(seen), seen, size, np.eye(3), np.zeros(8), flags=flags
-        )
-        (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
-        terms = distortion.ravel()[:8].tolist()
-        lens = Lens(fx=fx, fy=fy, cx=cx, cy=cy, rms_px=rms_px, distortion=terms, width=size[0], height=size[1])
-        return lens, errors.ravel().tolist(), np.array([cv2.Rodrigues(turn)[0][:, 2] for turn in turns])
-
     try:
-        plain, wide = calibrate(0), calibrate(cv2.CALIB_RATIONAL_MODEL)
+        plain, wide = (_calibrate(views, board, size, flags) for flags in (0, cv2.CALIB_RATIONAL_MODEL))
     except (cv2.error, ValueError):
         raise InputError("these views fit no lens; hold the board at several places and angles") from None
-    # The extra terms run wild outside the views, so they have to earn their place.
-    lens, errors, normals = wide if wide[0].rms_px < 0.8 * plain[0].rms_px else plain
-    tilt_deg = np.degrees(np.arccos(abs(normals @ normals.T).min().clip(0, 1)))
+    # The extra terms run wild outside the views, so they are used only if they fit much better.
+    fit = wide if wide.lens.rms_px < 0.8 * plain.lens.rms_px else plain
+    tilt_deg = np.degrees(np.arccos(abs(fit.normals @ fit.normals.T).min().clip(0, 1)))
     if tilt_deg < MIN_TILT_DEG:
         raise InputError(
             f"the board's tilt differs by only {tilt_deg:.0f}° between views; tilt it by 20° or more in some"
         )
-    if lens.rms_px > MAX_RMS_PX:
+    if fit.lens.rms_px > MAX_RMS_PX:
         raise InputError(
-            f"the views fit to {lens.rms_px:.1f} px; expected under {MAX_RMS_PX:g}. Is the board flat and still?"
+            f"the views fit to {fit.lens.rms_px:.1f} px; expected under {MAX_RMS_PX:g}. Is the board flat and still?"
         )
-    return lens, errors
+    # The extra terms can stand in for each other, which inflates the wide fit's deviations however good the views.
+    uncertainty, covered = min(plain.uncertainty, fit.uncertainty), coverage(views, size)
+    if not uncertainty <= MAX_UNCERTAINTY:
+        found = f"the views leave the lens uncertain by {uncertainty:.1%}; expected under {MAX_UNCERTAINTY:.0%}"
+        raise InputError(f"{found}. Add views {_wanted_views(fit.normals, views, size)}")
+    if covered < MIN_COVERAGE:
+        found = f"the views cover {covered:.0%} of the picture; expected at least {MIN_COVERAGE:.0%}"
+        raise InputError(f"{found}. Add views {_wanted_views(fit.normals, views, size)}")
+    return fit.lens, fit.errors_px
+
+
+def _calibrate(views: Sequence[ArrayLike], board: Board, size: tuple[int, int], flags: int) -> Fit:
+    flat = np.pad(np.mgrid[: board[0], : board[1]].T.reshape(-1, 2), ((0, 0), (0, 1))).astype(np.float32)
+    seen = [np.asarray(view, np.float32) for view in views]
+    rms_px, matrix, distortion, rotations, _, deviations, _, errors = cv2.calibrateCameraExtended(
+        [flat] * len(seen), seen, size, np.eye(3), np.zeros(8), flags=flags
+    )
+    (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
+    terms = distortion.ravel()[:8].tolist()
+    lens = Lens(fx=fx, fy=fy, cx=cx, cy=cy, rms_px=rms_px, distortion=terms, width=size[0], height=size[1])
+    normals = np.array([cv2.Rodrigues(rotation)[0][:, 2] for rotation in rotations])
+    return Fit(lens, errors.ravel().tolist(), normals, float(deviations.ravel()[:4].max() / fx))
+
+
+def _wanted_views(normals: Points, views: Sequence[ArrayLike], size: tuple[int, int]) -> str:
+    """The tilts and the corners of the picture that these views lack."""
+    spans_deg = np.ptp(np.degrees(np.arctan(normals[:, :2] / normals[:, 2:])), axis=0)
+    ways = ("to the left and right", "up and down")
+    tilts = [way for way, span_deg in zip(ways, spans_deg, strict=True) if span_deg < 30]
+    thirds = {tuple(third) for third in (np.reshape(views, (-1, 2)) * 3 // size).tolist()}
+    corners = {"top left": (0, 0), "top right": (2, 0), "bottom left": (0, 2), "bottom right": (2, 2)}
+    places = [name for name, third in corners.items() if third not in thirds]
+    wanted = [f"tilted by 20° or more {', and '.join(tilts)}"] if tilts else []
+    wanted += [f"at the picture's {', '.join(places)}"] if places else []
+    return "; and views ".join(wanted) or "in which the board is sharp, and closer to the camera"

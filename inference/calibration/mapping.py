@@ -19,6 +19,12 @@ class Mapping(BaseModel, allow_inf_nan=False, frozen=True):
     projection: tuple[Row, Row, Row]
     lens: Lens | None = None
 
+    @property
+    def camera_mm(self) -> Points:
+        """Where the camera hangs. A mapping of one plane has no such place."""
+        matrix = np.array(self.projection)
+        return np.asarray(np.linalg.solve(matrix[:, :3], -matrix[:, 3]), float)
+
     def to_pixels(self, points_mm: ArrayLike, z_mm: float = 0.0) -> Points:
         """Points are rows of x, y, z, or of x, y at the height `z_mm`."""
         points, matrix = np.atleast_2d(np.asarray(points_mm, float)), np.array(self.projection)

@@ -6,8 +6,10 @@ import PIL.ExifTags
 import PIL.Image
 import pytest
 
-from cellsense.app.workflows.pick.draft import Touches, draw_bin, place_camera
+from cellsense.app.workflows.pick.draft import MAX_COVERED_SHARE, Touches, draw_bin, place_camera, require_empty
+from cellsense.core.commands import Refused
 from cellsense.core.errors import InputError
+from cellsense.inference.calibration.floor import covered_share
 from cellsense.inference.calibration.lens import Lens, fit_lens
 from cellsense.inference.calibration.mapping import fit_plane
 from cellsense.inference.pick.bin import Descent, Outline
@@ -15,8 +17,9 @@ from cellsense.inference.pick.watch import keep_picture
 from cellsense.inference.pictures import read_image
 from cellsense.simulator.pick import cobot
 from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.pick.shapes import Shape
 from tests.harness import cellsense
-from tests.pick.cells import true_lens
+from tests.pick.cells import calibrated_bin, true_lens
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +81,68 @@ def test_boards_that_all_lie_flat_are_refused(scene):
     views = [scene.optics.pixels(np.c_[corners + shift, np.zeros(48)]) for shift in shifts]
     with pytest.raises(InputError, match="tilt"):
         fit_lens(views, (8, 6), (640, 480))
+
+
+def distant_views(scene, tilts, shifts, noise_px):
+    corners = np.c_[np.mgrid[:8, :6].T.reshape(-1, 2) * 12 - (42, 30), np.zeros(48)]
+    rng = np.random.default_rng(0)
+    boards = [
+        corners @ cv2.Rodrigues(np.array([*tilt, 0.0]))[0].T + (*shift, 0)
+        for tilt, shift in zip(tilts, shifts, strict=True)
+    ]
+    return [scene.optics.pixels(board) + rng.normal(0, noise_px, (48, 2)) for board in boards]
+
+
+def test_views_that_leave_the_lens_uncertain_are_refused_with_the_views_to_add(scene):
+    tilts, shifts = [(0, turn) for turn in (-0.3, -0.1, 0, 0.1, 0.3)], [(x, 0) for x in (-100, -50, 0, 50, 100)]
+    views = distant_views(scene, tilts, shifts, noise_px=0.15)
+    with pytest.raises(InputError, match=r"uncertain by .* tilted by 20° or more up and down; .* top left"):
+        fit_lens(views, (8, 6), (640, 480))
+
+
+def test_views_that_all_lie_in_the_middle_are_refused(scene):
+    views = distant_views(scene, [(0.6, 0), (-0.6, 0), (0, 0.6), (0, -0.6), (0.4, 0.4)], [(0, 0)] * 5, noise_px=0.01)
+    with pytest.raises(InputError, match=r"cover .* Add views at the picture's top left, top right"):
+        fit_lens(views, (8, 6), (640, 480))
+
+
+@pytest.mark.parametrize(
+    ("convert", "complaint"),
+    [
+        (lambda x, y, z: (y, x, z), "mirrored"),
+        (lambda x, y, z: (x, -y, z), "mirrored"),
+        (lambda x, y, z: (x / 10, y / 10, z / 10), "centimetres"),
+        (lambda x, y, z: (x / 25.4, y / 25.4, z / 25.4), "inches"),
+        (lambda x, y, z: (x / 5, y / 5, z / 5), "put the camera 1.. mm above"),
+        (lambda x, y, z: (x * 10, y * 10, z * 10), "expected millimetres"),
+        (lambda x, y, z: (x, y, z / 1000), "in mm"),
+    ],
+)
+def test_points_that_are_mirrored_or_in_other_units_are_refused(scene, convert, complaint):
+    touches = Touches(**cobot.touches(scene))
+    for touch in touches.floor + touches.rim:
+        touch.x_mm, touch.y_mm, touch.z_mm = convert(touch.x_mm, touch.y_mm, touch.z_mm)
+    with pytest.raises(InputError, match=complaint):
+        place_camera(touches, true_lens(scene))
+
+
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(Shape))[::2])
+def test_a_bin_with_parts_in_it_is_not_taken_for_empty(seed, shape):
+    scene = BinScene(seed, shape, varied=seed > 0)
+    bin = calibrated_bin(scene)
+    scene.fill(0)
+    require_empty(bin, shaded := scene.picture(0))
+    shaded[:, :300] //= 2
+    require_empty(bin, shaded)
+    scene.fill(40)
+    with pytest.raises(Refused, match="does not look empty"):
+        require_empty(bin, scene.picture(0))
+
+
+def test_a_real_glossy_tote_is_told_empty_from_full(real_data):
+    empty, full = (read_image(real_data / f"pick/depth/realsense/{name}.jpg") for name in ("empty", "full"))
+    floor_px = np.array([(0.37, 0.37), (0.65, 0.37), (0.68, 0.97), (0.35, 0.97)]) * empty.shape[1::-1]
+    assert covered_share(empty, floor_px) < MAX_COVERED_SHARE < covered_share(full, floor_px)
 
 
 def test_touched_points_map_pixels_at_any_height(scene):

@@ -3,8 +3,10 @@
 import numpy as np
 from pydantic import BaseModel, Field
 
-from cellsense.core.commands import Message
+from cellsense.core.commands import Message, Refused
 from cellsense.core.errors import InputError
+from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.floor import covered_share
 from cellsense.inference.calibration.lens import Lens, Points, coverage, fit_lens, parse_board
 from cellsense.inference.calibration.mapping import Mapping, fit_camera, require_spread
 from cellsense.inference.pick.bin import Bin, Descent, Millimetres, Outline, Pixel
@@ -14,6 +16,11 @@ MAX_VIEWS = 40
 MAX_RESIDUAL_MM = 4.0
 MIN_DEPTH_MM = 5.0
 MAX_UNEVEN_MM = 5.0
+# A picture cannot tell a bin from a scale model of it, so other units show only as a cell of an unlikely size.
+MIN_SPAN_MM = 30.0
+CAMERA_HEIGHT_MM = (150.0, 5000.0)
+UNITS = "expected millimetres, not metres, centimetres or inches"
+MAX_COVERED_SHARE = 0.005  # of an empty bin's floor
 
 
 class Touch(Message):
@@ -65,6 +72,7 @@ class Draft(BaseModel):
     """Each step rests on those before it, and is dropped when one of them changes."""
 
     camera: str = ""
+    revision: int = 0
     optics: Optics = Optics()
     placement: Placement = Placement()
     bin: Bin | None = None
@@ -84,21 +92,23 @@ def study_lens(board: str, size_px: tuple[int, int], views: list[list[tuple[floa
 def place_camera(touches: Touches, lens: Lens) -> Placement:
     """A poor fit is kept without its mapping, so that the residuals show which point to touch again."""
     floor, rim = _places(touches.floor), _places(touches.rim)
-    if len(floor) and 0 < (span := np.ptp(floor[:, :2], axis=0).max()) < MIN_DEPTH_MM:
-        raise InputError(f"the floor points span only {span:g}; expected millimetres, not metres")
+    if len(floor) and 0 < (span := np.ptp(floor[:, :2], axis=0).max()) < MIN_SPAN_MM:
+        raise InputError(f"the floor points span only {span:.3g}; {UNITS}")
     require_spread(floor[:, :2], "floor points")
     require_spread(rim[:, :2], "rim points", at_least=3)
     _require_level(floor, "floor", first_number=1)
     _require_level(rim, "rim", first_number=len(floor) + 1)
     if (depth_mm := rim[:, 2].mean() - floor[:, 2].mean()) < MIN_DEPTH_MM:
         raise InputError(
-            f"the rim is {depth_mm:.0f} mm above the floor; expected at least {MIN_DEPTH_MM:g}, with z upward"
+            f"the rim is {depth_mm:.0f} mm above the floor; expected at least {MIN_DEPTH_MM:g}, with z upward and in mm"
         )
     pixels, points = np.array([touch.pixel for touch in touches.floor + touches.rim]), np.r_[floor, rim]
     if (pixels >= (lens.width, lens.height)).any():
         raise InputError(f"a point lies outside the picture of {lens.width} x {lens.height}")
+    _require_unmirrored(pixels[: len(floor)], floor)
     mapping = fit_camera(pixels, points, lens)
     residuals_mm = mapping.residuals_mm(pixels, points)
+    _require_likely_height(mapping.camera_mm[2] - floor[:, 2].mean())
     placement = Placement(touches=touches, residuals_mm=residuals_mm.round(2).tolist())
     if residuals_mm.max() <= MAX_RESIDUAL_MM:
         placement.mapping = mapping
@@ -122,6 +132,29 @@ def draw_bin(mapping: Mapping, touches: Touches, size_px: tuple[int, int], outli
     bin.check_outline()
     Watch(bin).check()
     return bin
+
+
+def require_empty(bin: Bin, picture: Image) -> None:
+    """Parts in the picture of the empty bin would count as floor, and a full bin as empty."""
+    if (share := covered_share(picture, bin.margin_px())) > MAX_COVERED_SHARE:
+        raise Refused(
+            f"the bin does not look empty: something covers {share:.1%} of its floor. "
+            "Empty it and park the arm, or say that the floor is patterned"
+        )
+
+
+def _require_unmirrored(pixels: Points, floor_mm: Points) -> None:
+    """Mirrored points fit a camera under the floor. In a shallow bin they fit it well, and aims at a heap go astray."""
+    pixels_per_mm = np.linalg.lstsq(floor_mm[:, :2] - floor_mm[:, :2].mean(0), pixels - pixels.mean(0), rcond=None)[0]
+    if np.linalg.det(pixels_per_mm) > 0:  # seen from above, y points up the picture while rows count downward
+        raise InputError("the points are mirrored: x and y are swapped, one has the wrong sign, or the camera mirrors")
+
+
+def _require_likely_height(height_mm: float) -> None:
+    lowest, highest = CAMERA_HEIGHT_MM
+    if not lowest <= height_mm <= highest:
+        found = f"these points put the camera {height_mm:.0f} mm above the floor"
+        raise InputError(f"{found}, outside {lowest:g} to {highest:g}; {UNITS}")
 
 
 def _require_level(places_mm: Points, level: str, first_number: int) -> None:

@@ -91,7 +91,7 @@ class Station:
             await self._update(part=coming if went_live else self.stored.part, coming_part=None)
         await self.move_attempts()
         for part in self.parts:
-            if not self._has_size(part) and (length_mm := await self._proven_length_mm(part)):
+            if not self.has_size(part) and (length_mm := await self._proven_length_mm(part)):
                 async with self.changing() as edited:
                     edited.parts[part.name] = part.model_copy(update={"proven_length_mm": length_mm})
 
@@ -107,7 +107,7 @@ class Station:
     @property
     def bin(self) -> Bin | None:
         """The bin to pick from. Without the part's size the model would look at the wrong scale, so there is none."""
-        return self.calibration if self._has_size(self.part) else None
+        return self.calibration if self.has_size(self.part) else None
 
     @property
     def uncalibrated_because(self) -> str:
@@ -168,7 +168,7 @@ class Station:
         if self.runner.model.name != self.part.model:
             await self._update(parts=self.stored.parts | {self.part.name: self.part.with_model(self.runner.model.name)})
 
-    def _has_size(self, part: Part) -> bool:
+    def has_size(self, part: Part) -> bool:
         return bool(part.length_mm or part.proven_length_mm or self.runner.settings.part_px)
 
     async def _proven_length_mm(self, part: Part) -> float | None:

@@ -18,11 +18,12 @@ from cellsense.app.workflows.pick.draft import (
     Touches,
     draw_bin,
     place_camera,
+    require_empty,
     study_lens,
 )
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher
-from cellsense.core.commands import Empty, Message, NotFound, Refused, command
+from cellsense.core.commands import Conflict, Empty, Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.samples import Image
 from cellsense.inference.calibration.lens import find_board, parse_board
@@ -34,28 +35,49 @@ SAME_VIEW_PX = 8
 DRIFTING = {"correction_mm"}  # what changes in a live calibration
 
 
-class BoardView(Message):
+class Step(Message):
+    revision: int | None = Field(None, ge=0)
+    """As `calibration` gave it. The step is refused if the draft has changed since."""
+
+
+class TouchesStep(Step, Touches):
+    pass
+
+
+class OutlineStep(Step, Outline):
+    patterned_floor: bool = False
+    """The bin is empty, though holes, ribs or print on its floor look like parts."""
+
+
+class DescentStep(Step, Descent):
+    pass
+
+
+class BoardView(Step):
     board: str = Field("8x6", max_length=20)
     """Inner corners, across and down."""
     upload: str | None = Field(None, max_length=100)
     """A photo taken with this camera, in place of the live picture."""
 
 
-class ViewNumber(Message):
+class ViewNumber(Step):
     index: int = Field(ge=0, lt=MAX_VIEWS)
 
 
-class Spot(Message):
+class Spot(Step):
     pixel: Pixel
     """A mark on the bin's floor."""
 
 
 class Calibration(Message):
     status: Literal["ok"] = "ok"
+    revision: int
     live: bool
     """Whether a confirmed calibration of this camera is in use. The rest is the draft."""
     confirmed: bool
     """Whether the draft is that calibration, with no hover check under way."""
+    needs_length: str | None
+    """The part in the bin, if it cannot be picked until `save_part` gives its length."""
     optics: Optics
     placement: Placement
     outline: Outline | None
@@ -87,7 +109,7 @@ class Wizard:
     async def capture_board(self, request: BoardView) -> Calibration:
         """Add a view of a chessboard. From the fifth on, the lens is fitted."""
         board = "{}x{}".format(*parse_board(request.board))
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             photo = self._cell.uploads.path(request.upload) if request.upload else None
             draft.optics = await self._cell.offload(_add_view, draft.optics, board, await self._picture(), photo)
             _after_lens(draft)
@@ -96,7 +118,7 @@ class Wizard:
     @command()
     async def drop_board(self, request: ViewNumber) -> Calibration:
         """Take a poor view out of the lens's fit."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             optics = draft.optics
             if request.index >= len(optics.views):
                 raise NotFound(f"there is no view {request.index}")
@@ -106,67 +128,72 @@ class Wizard:
         return self._shown()
 
     @command()
-    async def set_touches(self, request: Touches) -> Calibration:
+    async def set_touches(self, request: TouchesStep) -> Calibration:
         """Fit the camera's place to points that the cup has touched on the floor and on the rim."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             if not draft.optics.lens:
                 raise Refused("calibrate the lens first")
-            draft.placement = await asyncio.to_thread(place_camera, request, draft.optics.lens)
-            draft.bin, draft.descent_set, draft.hover = None, False, None
+            touches = Touches(floor=request.floor, rim=request.rim)
+            if not (draft.placement.mapping and touches == draft.placement.touches):
+                draft.placement = await asyncio.to_thread(place_camera, touches, draft.optics.lens)
+                draft.bin, draft.descent_set, draft.hover = None, False, None
         return self._shown()
 
     @command()
-    async def set_bin(self, request: Outline) -> Calibration:
+    async def set_bin(self, request: OutlineStep) -> Calibration:
         """Outline the bin. It must be empty and in full view: this picture is what later ones are compared with."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             if not (mapping := draft.placement.mapping):
                 raise Refused("touch the floor and the rim first")
             size_px, picture = draft.optics.size_px, await self._picture()
             _require_size(picture, size_px)
+            outline = Outline(**request.model_dump(include=set(Outline.model_fields)))
             empty = await asyncio.to_thread(keep_picture, picture)
-            bin = await self._cell.offload(draw_bin, mapping, draft.placement.touches, size_px, request, empty)
+            bin = await self._cell.offload(draw_bin, mapping, draft.placement.touches, size_px, outline, empty)
+            if not request.patterned_floor:
+                await asyncio.to_thread(require_empty, bin, picture)
             kept = {"descent": draft.bin.descent} if draft.bin else {}
             draft.bin, draft.hover = bin.model_copy(update=kept), None
         return self._shown()
 
     @command()
-    async def set_descent(self, request: Descent) -> Calibration:
+    async def set_descent(self, request: DescentStep) -> Calibration:
         """The heights between which the cup descends with the vacuum on."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             if not draft.bin:
                 raise Refused("outline the bin first")
-            draft.bin, draft.descent_set, draft.hover = draft.bin.model_copy(update={"descent": request}), True, None
+            descent = Descent(z_start_mm=request.z_start_mm, z_limit_mm=request.z_limit_mm)
+            draft.bin, draft.descent_set, draft.hover = draft.bin.model_copy(update={"descent": descent}), True, None
             draft.bin.check_descent()
         return self._shown()
 
     @command()
     async def hover(self, request: Spot) -> Calibration:
         """Begin the hover check: `next` sends the robot over this spot, and does not let it descend."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             if not (bin := draft.bin) or not draft.descent_set:
                 raise Refused("set the heights of the descent first")
             place_mm = bin.mapping.to_mm(request.pixel, bin.floor_z_mm)[0]
             if not bin.wall_distances_mm(place_mm).min() >= bin.margin_mm:
                 raise InputError("the spot lies outside the bin's margin")
-            if (
-                live := self._station.calibration
-            ) and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
+            live = self._station.calibration
+            if live and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
                 draft.bin = bin = bin.model_copy(update={"correction_mm": live.correction_mm})
             x_mm, y_mm = bin.within_margin(place_mm + bin.correction_mm).round(2).tolist()
             draft.hover = Hover(pixel=request.pixel, x_mm=x_mm, y_mm=y_mm, z_mm=bin.descent.z_start_mm)
         return self._shown()
 
     @command()
-    async def cancel_hover(self, request: Empty) -> Calibration:
+    async def cancel_hover(self, request: Step) -> Calibration:
         """End the hover check without a change. If an earlier calibration is live, picking resumes with it."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             draft.hover = None
         return self._shown()
 
     @command()
-    async def confirm_calibration(self, request: Empty) -> Calibration:
-        """Say that the cup hovered over the spot. The draft goes live, and `next` lets the robot descend."""
-        async with self._edit() as draft:
+    async def confirm_calibration(self, request: Step) -> Calibration:
+        """Say that the cup hovered over the spot. The draft goes live; `next` picks once the part has a length."""
+        async with self._edit(request) as draft:
             if not draft.hover:
                 raise Refused("do the hover check first")
             async with self._station.changing() as stored:
@@ -176,17 +203,19 @@ class Wizard:
         return self._shown()
 
     @command()
-    async def restart_calibration(self, request: Empty) -> Calibration:
+    async def restart_calibration(self, request: Step) -> Calibration:
         """Throw the draft away, chessboard views included. The live calibration stays."""
-        async with self._edit() as draft:
+        async with self._edit(request) as draft:
             draft.optics, draft.placement = Optics(), Placement()
             _after_lens(draft)
         return self._shown()
 
     @asynccontextmanager
-    async def _edit(self) -> AsyncIterator[Draft]:
+    async def _edit(self, step: Step) -> AsyncIterator[Draft]:
         async with self._editing:
-            draft = self.draft.model_copy()
+            if step.revision not in (None, self.draft.revision):
+                raise Conflict("the calibration has been changed meanwhile; look at it again", self._shown())
+            draft = self.draft.model_copy(update={"revision": self.draft.revision + 1})
             yield draft
             await self._cell.state.put(self._key, draft.model_dump(mode="json"))
             self.draft = draft
@@ -200,10 +229,11 @@ class Wizard:
         return Calibration(
             live=live is not None,
             confirmed=bool(same and not draft.hover),
+            needs_length=None if self._station.has_size(self._station.part) else self._station.part.name,
             outline=bin.outline if bin else None,
             margin_px=bin.margin_px().round(1).tolist() if bin else None,
             descent=bin.descent if bin else None,
-            **{step: getattr(draft, step) for step in ("optics", "placement", "descent_set", "hover")},
+            **{step: getattr(draft, step) for step in ("revision", "optics", "placement", "descent_set", "hover")},
         )
 
 
