@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
+import shutil
 import time
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -12,13 +15,15 @@ import typer
 import uvloop
 
 from cellsense.app.cell import Cell
-from cellsense.app.cli.options import DEFAULT_CONFIG, Config
+from cellsense.app.cli.options import DEFAULT_CONFIG, Config, StateFolder
 from cellsense.app.daemon import configure, listen
+from cellsense.app.database import naming_damage, open_database
 from cellsense.app.links.serve import make_link
 from cellsense.app.settings import Settings, load_settings
-from cellsense.app.state import State
+from cellsense.app.state import lock
 from cellsense.core.console import emit
 from cellsense.core.errors import DeviceError, InputError
+from cellsense.inference.checks import check_model
 
 MEASURE_RATES_S = 1.0
 
@@ -27,14 +32,18 @@ Finding = tuple[str, bool, str]  # what was tried, whether it works, and what wa
 
 def check(
     config: Config = DEFAULT_CONFIG,
+    state: StateFolder = None,
     seconds: Annotated[float, typer.Option(min=1, max=600, help="How long devices get to come up.")] = 10,
 ) -> None:
-    """Run the cell for a moment, without publishing or changing its state. Exits with 1 if anything is wrong."""
+    """Try what `run` would load, without publishing or changing its state. Exits with 1 if anything is wrong."""
     settings = load_settings(config)
+    folder = state or settings.state
     logging.disable(logging.WARNING)  # the findings say the same
-    findings = [_attempt("state", lambda: State(settings.state).close(), str(settings.state))]
     with TemporaryDirectory() as scratch:
-        findings += uvloop.run(_try_cell(settings.model_copy(update={"state": Path(scratch)}), seconds))
+        settings.state, running = Path(scratch), _in_use(folder)
+        seen = f"{folder} is in use, so the devices and ports of its daemon were not tried" if running else str(folder)
+        findings = [_attempt("state", lambda: _copy_state(folder, settings.state), seen)]
+        findings += uvloop.run(_try_models(settings) if running else _try_cell(settings, seconds))
     if not settings.pipelines:
         findings.append(("pipelines", False, "there is none; add a [devices.NAME] and a [pipelines.NAME] table"))
     for part, works, detail in findings:
@@ -48,6 +57,36 @@ def _attempt(part: str, action: Callable[[], object], detail: str) -> Finding:
     except (InputError, OSError) as error:
         return part, False, str(error)
     return part, True, detail
+
+
+def _in_use(folder: Path) -> bool:
+    with suppress(OSError):  # the finding on the state says why it cannot be opened
+        try:
+            lock(folder).close()
+        except InputError:
+            return True
+    return False
+
+
+def _copy_state(folder: Path, copy: Path) -> None:
+    """The models, calibrations and parts that a start loads. Pauses are left out, so that every pipeline is tried."""
+    with closing(open_database(folder)) as original, closing(open_database(copy)) as database, naming_damage():
+        rows = original.execute("SELECT key, value FROM settings WHERE key NOT LIKE 'running/%'")
+        with database:
+            database.executemany("INSERT INTO settings VALUES (?, ?)", rows)
+    if (folder / "models").exists():
+        shutil.copytree(folder / "models", copy / "models")
+
+
+async def _try_models(settings: Settings) -> list[Finding]:
+    """Beside a running daemon. A second reader of a serial port would take bytes from the first."""
+    cell, findings = Cell(settings), []
+    with closing(cell.state):
+        for name, pipeline in settings.pipelines.items():
+            model = await cell.models.starting_model(name, pipeline)
+            seen = f"the model {model.name} opens"
+            findings.append(_attempt(f"pipelines.{name}", partial(check_model, model, pipeline), seen))
+    return findings
 
 
 async def _try_cell(settings: Settings, seconds: float) -> list[Finding]:

@@ -1,10 +1,14 @@
 import asyncio
+import shutil
 import socket
 
 import aiomqtt
 
+from cellsense.inference.assets import MODELS
+from cellsense.simulator.emulators.biotac import BioTacEmulator
+from cellsense.simulator.force.signal import touches
 from cellsense.simulator.ros import MockRosbridge
-from tests.harness import cellsense, free_port, in_background
+from tests.harness import Daemon, cellsense, free_port, in_background
 from tests.links.rigs import Broker
 
 
@@ -42,3 +46,26 @@ def test_check_names_a_taken_port_a_refusing_broker_and_an_absent_bridge(tmp_pat
     assert "already in use" in found["links.modbus"][1]
     assert "Not authorized" in found["links.mqtt"][1]
     assert "rosbridge at" in found["links.ros"][1]
+
+
+def test_check_tries_the_model_that_run_would_load_also_beside_the_daemon(tmp_path):
+    def check():
+        done = cellsense("check", "--state", daemon.state, "--seconds", 1, cwd=tmp_path, check=False)
+        return done.returncode, next(each["detail"] for each in done.lines if each["check"] == "pipelines.force")
+
+    with in_background(BioTacEmulator(tmp_path / "finger", touches(0))) as finger:
+        toml = f"""
+            http.port = {free_port()}
+            devices.finger = {{ driver = "biotac", port = "{finger.path}" }}
+            pipelines.force.device = "finger"
+        """
+        with Daemon.run(tmp_path, toml) as daemon:
+            shutil.copytree(MODELS / "force/biotac", daemon.state / "models/force/mine")
+            daemon.call("models/activate", pipeline="force", name="mine")
+            assert check() == (0, "the model mine opens")
+            (daemon.state / "models/force/mine/direction.onnx").write_text("rot")
+            beside_the_daemon = check()
+            assert daemon.wait_for_result("force")["model"] == "mine"
+        for code, detail in (beside_the_daemon, check()):
+            assert code == 1
+            assert "mine/direction.onnx" in detail
