@@ -5,13 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from cellsense.inference.emg.profile import Values
 from cellsense.inference.emg.signal import CHANNELS, LEVELS, RECTIFIED_SAMPLES, Rows
 
-KEPT_SAMPLES = 100  # half a second of raw counts, which holds whole cycles of both mains frequencies
-# The limits are on the envelope's scale. Beside each is the extreme of ten real wearers.
-SATURATED = 960  # on every channel at once: 532
-QUIET, LOUD = 28, 200  # both neighbours of a quiet channel: under 100
-HUM_SHARE, HUM_COUNTS = 0.8, 20
+KEPT_SAMPLES, NEWEST_SAMPLES = 100, 20  # both hold whole cycles of both mains frequencies
+# Levels are on the envelope's scale. Beside each limit is the extreme of 57 real wearers, some of whose bands hum.
+SATURATED = 960  # on every channel at once: 686
+QUIET, LOUD = 28, 200  # both neighbours of a quiet channel: 135
+ALL_HUM, ALL_HUM_NEWEST = 0.65, 0.85  # the share of hum in every channel's power at once: 0.49, and 0.74
+ONLY_HUM, MOSTLY_HUM = 0.993, 0.8  # in one channel: 0.989
+DEAF_BY = 4  # how much more muscle both neighbours of a humming channel hear than it does: 2.3
 MAINS = np.exp(2j * np.pi * np.outer([50, 60], np.arange(KEPT_SAMPLES)) / 200)
 BEFORE, AFTER = np.roll(np.arange(CHANNELS), 1), np.roll(np.arange(CHANNELS), -1)
 
@@ -26,16 +29,25 @@ class Contact:
         self._samples += 1
 
     def problem(self, envelope: bool) -> str | None:
-        counts = self._counts[: self._samples]
-        span = counts.max(axis=0) - counts.min(axis=0)
-        level = np.abs(counts).sum(axis=0) * ((1 if envelope else RECTIFIED_SAMPLES) / len(counts))
+        """The newest tenth of a second is judged too, which finds a lost band before the intent can change."""
+        counts = self._counts.take(np.arange(max(self._samples - KEPT_SAMPLES, 0), self._samples), axis=0, mode="wrap")
+        newest, scale = counts[-NEWEST_SAMPLES:], 1 if envelope else RECTIFIED_SAMPLES
+        span, level = np.ptp(counts, axis=0), scale * np.abs(counts).mean(axis=0)
         # Even a silent muscle's raw counts span 3, and some channel's span 5. An envelope is smoother.
         if span.max() <= (0 if envelope else 2):
             return "the band hears nothing: is it on the arm?"
-        if level.min() > SATURATED:
+        if scale * np.abs(newest).mean(axis=0).min() > SATURATED:
             return "every channel is saturated: is the band on the arm?"
-        dead = (span == 0) & (level != LEVELS - 1) if envelope else (span <= 1) | _humming(counts)
-        dead |= (level < QUIET) & (np.minimum(level[BEFORE], level[AFTER]) > LOUD)
+        dead = (level < QUIET) & (_quieter_neighbour(level) > LOUD)
+        if envelope:
+            dead |= (span == 0) & (level != LEVELS - 1)
+        else:
+            hum = _hum_share(counts)  # an electrode off the skin is an aerial
+            if hum.min() > ALL_HUM or _hum_share(newest).min() > ALL_HUM_NEWEST:
+                return "the band hears only mains hum: is it on the arm?"
+            muscle = counts.std(axis=0) * np.sqrt(np.maximum(1 - hum, 0))
+            dead |= (span <= 1) | (hum > ONLY_HUM)
+            dead |= (hum > MOSTLY_HUM) & (_quieter_neighbour(muscle) > DEAF_BY * muscle)
         if not dead.any():
             return None
         if dead.sum() > CHANNELS // 2:
@@ -50,8 +62,13 @@ class Contact:
         self._counts[:], self._samples = snapshot["counts"], snapshot["samples"]
 
 
-def _humming(counts: Rows) -> Any:
-    """An electrode off the skin is an aerial."""
-    power = np.square(counts).sum(axis=0) / len(counts)
-    hum = 2 * np.abs(MAINS[:, : len(counts)] @ counts / len(counts)).max(axis=0) ** 2
-    return (hum > HUM_SHARE * power) & (power > HUM_COUNTS**2)
+def _quieter_neighbour(values: Values) -> Values:
+    return np.minimum(values[BEFORE], values[AFTER])
+
+
+def _hum_share(counts: Rows) -> Values:
+    """How much of each channel's power is at 50 or 60 Hz."""
+    varying = counts - counts.mean(axis=0)
+    hum = 2 * np.abs(MAINS[:, : len(counts)] @ varying).max(axis=0) ** 2 / len(counts)
+    share: Values = hum / (np.square(varying).sum(axis=0) + 1e-9)
+    return share

@@ -2,7 +2,10 @@
 
 from statistics import fmean
 
+import numpy as np
+
 from cellsense.inference.emg.adaptation import adapt
+from cellsense.inference.emg.contact import Contact
 from cellsense.inference.emg.files import Hold, read_holds
 from cellsense.inference.emg.generator import Generator
 from cellsense.inference.emg.scoring import score_holds
@@ -16,6 +19,15 @@ from tests.emg.rig import SHIPPED, changed, pipeline
 def adapted_accuracy(folder, cues, later):
     adapt(cues, SHIPPED, folder, "someone", "none", "")
     return score_holds(pipeline(Model.load(folder, "emg")), later).accuracy
+
+
+def test_real_bands_that_hum_on_the_arm_raise_no_fault(real_data):
+    for path in real_data.glob("emg/everyday/train/wearer18_*.npz"):
+        for recording in np.load(path).values():
+            contact = Contact()
+            for number, channels in enumerate(recording[:, :8].tolist(), 1):
+                contact.push(channels)
+                assert number % 100 or contact.problem(envelope=False) is None
 
 
 def test_new_wearers_are_understood_with_the_band_turned(real_data):
