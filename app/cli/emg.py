@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 from pydantic import ValidationError
 
@@ -15,12 +14,12 @@ from cellsense.core.console import emit, progress
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
 from cellsense.inference.emg import adaptation
-from cellsense.inference.emg.cues import csv_lines, load_holds
+from cellsense.inference.emg.cues import CSV_HEADER, load_holds, window_lines
 from cellsense.inference.emg.extension import Extension, completions, prompts_of
-from cellsense.inference.emg.files import Hold, Signal, read_prompt
+from cellsense.inference.emg.files import read_prompt
 from cellsense.inference.emg.generator import Generator, Sampling
 from cellsense.inference.emg.pipeline import EmgPipeline
-from cellsense.inference.emg.signal import INTENTS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.emg.signal import INTENTS, WINDOW_ROWS, Intent, Rows
 from cellsense.inference.model import Model
 
 MAX_COUNT = 100_000
@@ -75,7 +74,9 @@ def generate(
         holds = load_holds(prompt)
         for each in intents:  # before hours of work, not after
             prompts_of(holds, each)
-        windows = ((each, rows) for each in intents for rows in completions(generator, holds, each, count, sampling))
+        windows = (
+            (each, rows) for each in intents for rows in completions(generator, holds, each, range(count), sampling)
+        )
     elif intent:
         windows = ((intent, rows) for rows in generator.complete(read_prompt(prompt), intent, count, sampling))
     else:
@@ -89,10 +90,10 @@ def generate(
 
 
 def _write_data_set(windows: Iterator[tuple[Intent, Rows]], total: int, out: Path) -> None:
-    times, draft = np.arange(WINDOW_ROWS) / ROWS_PER_S, out.with_name(f"{out.name}.part")
-    shown = progress(windows, "generating", total=total)
+    draft = out.with_name(f"{out.name}.part")
     out.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("w", encoding="utf-8") as file:
-        file.writelines(csv_lines(Hold(intent, Signal(times, rows, envelope=True)) for intent, rows in shown))
+        file.write(CSV_HEADER)
+        file.writelines(window_lines(progress(windows, "generating", total=total)))
     move_durably(draft, out)
     emit({"file": str(out), "completions": total, "rows": total * WINDOW_ROWS})

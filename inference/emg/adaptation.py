@@ -44,7 +44,7 @@ def examples(holds: Sequence[Hold], extension: Extension, model: Model, seed: in
     for intent in INTENTS:
         parts = [rows[FILLING_ROWS:] for rows in prompts_of(holds, intent)]
         if generator:
-            windows = completions(generator, holds, intent, EXTRA_WINDOWS, Sampling(seed=seed))
+            windows = completions(generator, holds, intent, range(EXTRA_WINDOWS), Sampling(seed=seed))
             parts += [window[PROMPT_ROWS:] for window in windows]
         elif extension == "noise":
             parts += noisy_copies(holds, intent, EXTRA_WINDOWS, seed)

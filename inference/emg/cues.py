@@ -10,9 +10,10 @@ from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_recording, read_messages, read_samples, recorded_pipelines
 from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.files import Hold, Signal, read_holds, split_holds
-from cellsense.inference.emg.signal import COLUMNS
+from cellsense.inference.emg.signal import COLUMNS, ROWS_PER_S, WINDOW_ROWS, Intent, Rows
 
 BETWEEN_HOLDS_S = 1.0  # in a written file, so that holds are read apart again
+CSV_HEADER = ",".join(["t_s", *COLUMNS, "intent"]) + "\n"
 
 
 def load_holds(path: Path) -> list[Hold]:
@@ -39,10 +40,21 @@ def cued_holds(samples: Sequence[EmgSample], cues: Sequence[dict[str, Any]]) -> 
 
 
 def csv_lines(holds: Iterable[Hold]) -> Iterator[str]:
-    yield ",".join(["t_s", *COLUMNS, "intent"]) + "\n"
+    yield CSV_HEADER
     clock_s = 0.0
     for hold in holds:
         times = hold.signal.times - hold.signal.times[0] + clock_s
-        for t_s, counts in zip(times.tolist(), hold.signal.counts.tolist(), strict=True):
-            yield f"{t_s:.4f},{','.join(map(str, counts))},{hold.intent}\n"
+        yield from _lines(times.tolist(), hold.signal.counts, hold.intent)
         clock_s = times[-1] + BETWEEN_HOLDS_S
+
+
+def window_lines(windows: Iterable[tuple[Intent, Rows]], written: int = 0) -> Iterator[str]:
+    """The rows of a generated data set that already holds `written` windows."""
+    times = np.arange(WINDOW_ROWS) / ROWS_PER_S
+    for number, (intent, rows) in enumerate(windows, written):
+        yield from _lines((times + number * (times[-1] + BETWEEN_HOLDS_S)).tolist(), rows, intent)
+
+
+def _lines(times: list[float], counts: Rows, intent: Intent) -> Iterator[str]:
+    for t_s, row in zip(times, counts.tolist(), strict=True):
+        yield f"{t_s:.4f},{','.join(map(str, row))},{intent}\n"

@@ -25,13 +25,14 @@ def prompts_of(holds: Sequence[Hold], intent: Intent) -> list[Rows]:
 
 
 def completions(
-    generator: Generator, holds: Sequence[Hold], intent: Intent, count: int, sampling: Sampling
+    generator: Generator, holds: Sequence[Hold], intent: Intent, numbers: range, sampling: Sampling
 ) -> Iterator[Rows]:
-    """Whole windows, from prompts cut at random out of the holds."""
-    sources, random = prompts_of(holds, intent), np.random.default_rng([sampling.seed, INTENTS.index(intent)])
-    for first in range(0, count, PER_PROMPT):
+    """Whole windows, from prompts cut at random out of the holds. A long run may be split at multiples of 8."""
+    sources = prompts_of(holds, intent)
+    for first in numbers[::PER_PROMPT]:
+        random = np.random.default_rng([sampling.seed, INTENTS.index(intent), first])
         reseeded = sampling.model_copy(update={"seed": int(random.integers(2**32))})
-        yield from generator.complete(_cut(sources, random), intent, min(PER_PROMPT, count - first), reseeded)
+        yield from generator.complete(_cut(sources, random), intent, min(PER_PROMPT, numbers.stop - first), reseeded)
 
 
 def noisy_copies(holds: Sequence[Hold], intent: Intent, count: int, seed: int) -> Iterator[Rows]:

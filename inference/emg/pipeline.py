@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import BaseModel, Field
 
+from cellsense.core.commands import Done, Message, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.classifiers import open_classifier
@@ -24,9 +25,15 @@ from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
 
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
-CHECK_EVERY_ROWS = 10
+LETTING_GO_ROWS = 150  # after the cues, for the hand to leave the last cued gesture
+CHECK_EVERY_ROWS = 5
 NOTE_EVERY_ROWS = 20
-CALIBRATING = {"status": "calibrating", "detail": "listening to the first 0.4 s"}
+CALIBRATING = {"status": "calibrating", "detail": "the signal is settling"}
+CUEING = {"status": "calibrating", "detail": "the wearer is following cues"}
+
+
+class Cueing(Message):
+    cueing: bool
 
 
 class EmgResult(BaseModel):
@@ -52,6 +59,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._habits = Habits(Parameters.of(model).variation, placements=logits.shape[1])
         self._fingerprint = logits.ravel().astype(float).round(2).tolist()
         self._last_s: float | None = None
+        self._cueing = False
         self._begin(EmgSample(0.0, [0] * CHANNELS))
 
     def _begin(self, first: EmgSample) -> None:
@@ -87,6 +95,8 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if self._problem:
             self._start_afresh()
             return {"status": "fault", "detail": self._problem}
+        if self._cueing:
+            return CUEING
         self._unsettled_rows = max(self._unsettled_rows - 1, 0)
         if self._unsettled_rows >= SETTLING_ROWS - FILLING_ROWS or (levels := self._memory.push(row)) is None:
             return CALIBRATING
@@ -99,6 +109,15 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         intent = self._decision.intent
         return {"status": "ok", "intent": intent, "probabilities": probabilities, "envelope": row.tolist()}
 
+    @command("internal")
+    def set_cueing(self, request: Cueing) -> Done:
+        """Give no intent while the wearer follows cues, and until they have had time to let go."""
+        self._cueing = request.cueing
+        self._fields = CUEING
+        self._start_afresh()
+        self._unsettled_rows = LETTING_GO_ROWS
+        return Done()
+
     def snapshot(self) -> Fields:
         return {
             "classifier": self._fingerprint,
@@ -110,6 +129,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             "memory": self._memory.snapshot(),
             "rows": self._rows,
             "unsettled_rows": self._unsettled_rows,
+            "cueing": self._cueing,
             "problem": self._problem,
             "fields": self._fields,
         }
@@ -122,7 +142,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._decision = Decision(**snapshot["decision"])
         self._memory.restore(snapshot["memory"])
         self._last_s, self._rows = snapshot["last_s"], snapshot["rows"]
-        self._unsettled_rows = snapshot["unsettled_rows"]
+        self._unsettled_rows, self._cueing = snapshot["unsettled_rows"], snapshot["cueing"]
         self._problem, self._fields = snapshot["problem"], snapshot["fields"]
 
     @classmethod

@@ -7,7 +7,9 @@ from pydantic import BaseModel, computed_field
 from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.files import REACTION_S, Hold
 from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.settings import EmgSettings
 from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
 
 PASSING_ACCURACY = 0.9
@@ -63,3 +65,7 @@ def score_holds(pipeline: EmgPipeline, holds: Iterable[Hold]) -> Confusion:
         if since_s >= REACTION_S:
             confusion.count(cued, result)
     return confusion
+
+
+def score_model(model: Model, settings: EmgSettings, holds: Iterable[Hold]) -> Confusion:
+    return score_holds(EmgPipeline(model, settings), holds)

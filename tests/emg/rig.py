@@ -31,6 +31,12 @@ def changed(holds, change):
     return [Hold(hold.intent, Signal(hold.signal.times, change(hold.signal.counts.copy()), False)) for hold in holds]
 
 
+def backwards(holds):
+    """A wearer whom the model for anyone gets wrong: their open looks like others' close."""
+    swapped = {"relax": "relax", "open": "close", "close": "open"}
+    return [Hold(swapped[hold.intent], hold.signal) for hold in holds]
+
+
 def stream(counts, envelope=False, start_s=0.0):
     return list(Signal(start_s + np.arange(len(counts)) / (100 if envelope else 200), counts, envelope).samples())
 

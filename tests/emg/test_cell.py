@@ -7,10 +7,12 @@ from playwright.async_api import expect
 
 from cellsense.drivers.recording.reader import read_messages
 from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION
+from cellsense.inference.emg.files import read_holds, read_prompt
+from cellsense.inference.emg.signal import INTENTS
 from cellsense.simulator.emg.cues import follow_cues
 from cellsense.simulator.emg.signal import Wearer
 from tests.browser.fixtures import visit
-from tests.emg.rig import armband, rounds, write_cues
+from tests.emg.rig import armband, backwards, rounds, write_cues
 from tests.harness import PATIENCE_S, cellsense, receive, wait_for
 
 NAME = "<b>Ada & 'co'"
@@ -55,6 +57,7 @@ async def test_a_recording_of_cues_replays_alike_and_fits_a_profile(start_cell, 
         )
         cell.call("pipelines/emg/cue", wearer="Ada", rounds=2, hold_s=1.7, extend="noise")
         assert cell.post("pipelines/emg/check").status_code == 409
+        assert "following cues" in cell.wait_for_result("emg", "calibrating")["detail"]
         ended = await asyncio.to_thread(
             wait_for, lambda: (now := cell.call("pipelines/emg/cues"))["phase"] in ("done", "failed") and now
         )
@@ -127,13 +130,54 @@ async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, t
         await expect(page.locator("#emg-offer")).to_be_hidden()
         following.cancel()
 
-        await page.get_by_role("button", name="Switch to it").click()
         await page.get_by_role("button", name="Forget").click()
+        await expect(page.locator("dialog")).to_contain_text("It is live, so armband")
         await page.locator("dialog").get_by_role("button", name="Forget").click()
         await expect(page.locator("#emg-profiles tbody tr")).to_have_count(1)
         assert not list(cell.state.glob("pipelines/emg/*.csv"))
 
+        muddled = write_cues(tmp_path / "muddled.csv", rounds(1) + backwards(rounds(1)))
+        await page.get_by_label("Name", exact=True).first.fill("Bo")
+        await page.locator("#emg-new [name=file]").set_input_files(muddled)
+        await page.get_by_role("button", name="Fit the file").click()
+        await expect(page.locator("#emg-outcome .primary")).to_have_text("Try again")
+
+
+async def downloaded(page, button):
+    async with page.expect_download() as download:
+        await page.get_by_role("button", name=button, exact=True).click()
+    return await (await download.value).path()
+
+
+async def test_generated_signal_and_cues_leave_the_page_and_go_with_their_profile(page, start_cell, tmp_path, wearer):
+    with armband(tmp_path, wearer) as (_, toml):
+        cell = start_cell(toml)
+        await visit(page, f"{cell.url}/pipelines/emg#wearer")
+        cell.call("pipelines/emg/adapt", wearer=NAME, upload=cell.upload(write_cues(tmp_path / "ada.csv", rounds(1))))
+        cues = await downloaded(page, "Download cues")  # the page has followed a change made elsewhere
+        assert [hold.intent for hold in read_holds(cues)] == list(INTENTS)
+
         await page.get_by_role("tab", name="Generate").click()
-        await page.get_by_label("Seed").fill("5")
+        wait_for(lambda: cell.post("pipelines/emg/generate").is_success)
+        await page.get_by_label("Completions", exact=True).fill("2")
+        await page.get_by_role("button", name="Generate").click()
+        await page.get_by_label("Keep this prompt").check()
+        prompt = await downloaded(page, "Download the prompt")
+        await page.locator("#emg-generate").get_by_label("Seed").fill("5")
         await page.get_by_role("button", name="Generate").click()
         await expect(page.locator("#emg-made")).to_contain_text("with seed 5")
+        made = read_holds(await downloaded(page, "Download the completions"))
+        assert [hold.signal.counts[:150].tolist() for hold in made] == [read_prompt(prompt).tolist()] * 2
+        await page.locator("#emg-prompt-file").set_input_files(prompt)
+        await expect(page.locator("#emg-made")).to_contain_text("Choose its intent")
+
+        await page.get_by_label("Of each intent").fill("9")
+        await page.get_by_role("button", name="Make the data set").click()
+        await expect(page.locator("#emg-count")).to_contain_text("of 27 completions")
+        data_set = await downloaded(page, "Download")
+        cellsense("generate", cues, "--cued", "--count", 9, "--out", tmp_path / "set.csv")
+        assert data_set.read_text() == (tmp_path / "set.csv").read_text()
+
+        cell.call("models/remove", pipeline="emg", name=NAME)
+        await expect(page.locator("#emg-no-cues")).to_be_visible()
+        assert not list(cell.state.glob("pipelines/emg/**/*.csv"))

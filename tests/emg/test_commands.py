@@ -15,7 +15,7 @@ from cellsense.inference.model import Model
 from cellsense.simulator.emg.dataset import simulate
 from cellsense.training.emg.evaluate import evaluate
 from cellsense.training.emg.train import train
-from tests.emg.rig import SHIPPED, changed, pipeline, rounds, write_cues, write_prompt
+from tests.emg.rig import SHIPPED, backwards, changed, pipeline, rounds, write_cues, write_prompt
 from tests.harness import cellsense
 
 HOLDS = rounds(2)
@@ -23,12 +23,6 @@ PROMPT = HOLDS[1].steady_rows()[:150]
 WITHOUT_TRAINING = (
     "import sys; sys.modules.update(torch=None, sklearn=None, onnx=None); from cellsense.app.cli import main; main()"
 )
-
-
-def backwards(holds):
-    """A wearer whom the model for anyone gets wrong: their open looks like others' close."""
-    swapped = {"relax": "relax", "open": "close", "close": "open"}
-    return [type(hold)(swapped[hold.intent], hold.signal) for hold in holds]
 
 
 def test_one_short_hold_an_intent_fits_an_unusual_wearer_without_torch(tmp_path):

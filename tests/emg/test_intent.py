@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from cellsense.inference.emg.adaptation import examples, with_profile
+from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.scoring import answers, score_holds
 from cellsense.inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
 from cellsense.training.emg.memory import remembered
@@ -83,6 +84,8 @@ def test_a_long_rest_does_not_grow_into_a_gesture(model, wearer):
         (RANDOM.integers(-1, 2, GRIP.shape), "on the arm"),
         (RANDOM.choice([-128, 127], GRIP.shape), "saturated"),
         (np.rint(HUM + RANDOM.normal(0, 3, GRIP.shape)).astype(int), "on the arm"),
+        (np.rint(HUM / 4 + RANDOM.normal(0, 2, GRIP.shape)).astype(int), "mains hum"),
+        (np.rint(HUM / 10 + RANDOM.normal(0, 2, GRIP.shape)).astype(int), "mains hum"),
         (np.where(np.arange(8) == 5, 0, GRIP), "emg5"),
         (np.where(np.arange(8) == 2, 127, GRIP), "emg2"),
         (np.where(np.arange(8) == 7, np.rint(HUM).astype(int), GRIP), "emg7"),
@@ -94,6 +97,24 @@ def test_a_band_off_the_arm_or_a_dead_channel_gives_a_status_and_then_recovers(c
     broken = results[len(GRIP) + 120 : 2 * len(GRIP)]
     assert all(result["status"] == "fault" and cause in result["detail"] for result in broken)
     assert results[-1]["intent"] == "close"
+
+
+@pytest.mark.parametrize("mains_hz", [49.8, 50, 60])
+def test_a_band_that_is_taken_off_a_resting_arm_never_gives_a_gesture(mains_hz):
+    hum = 15 * np.sin(2 * np.pi * mains_hz * np.arange(200) / 200)[:, None] + RANDOM.normal(0, 2, (200, 8))
+    results = list(map(pipeline().process, stream(np.vstack([HOLDS[0].signal.counts, np.rint(hum).astype(int)]))))
+    assert {result.get("intent") for result in results} == {None, "relax"}
+    assert results[-1]["status"] == "fault"
+
+
+def test_no_intent_is_given_during_cues_or_until_the_hand_has_let_go():
+    emg, samples = pipeline(), stream(np.vstack([GRIP, GRIP]))
+    emg.set_cueing(Cueing(cueing=True))
+    during = list(map(emg.process, samples[:600]))
+    emg.set_cueing(Cueing(cueing=False))
+    after = list(map(emg.process, samples[600:]))
+    assert {result["status"] for result in during + after[:200]} == {"calibrating"}
+    assert after[-1]["intent"] == "close"
 
 
 def test_a_dead_channel_is_found_in_an_envelope_too():

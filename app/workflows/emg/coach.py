@@ -1,4 +1,4 @@
-"""Leads a wearer through timed cues, and keeps what the band and the pipeline made of them."""
+"""Leads a wearer through timed cues, and keeps what the band recorded meanwhile."""
 
 import asyncio
 import time
@@ -8,21 +8,21 @@ from typing import Any
 
 from cellsense.app.dispatch import describe
 from cellsense.app.hub import Topic
+from cellsense.app.runners.base import Runner
 from cellsense.app.workflows.emg.messages import Cues
 from cellsense.core.commands import Refused
 from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.cues import cued_holds
 from cellsense.inference.emg.files import Hold
-from cellsense.inference.emg.scoring import Confusion
+from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.signal import Intent
-from cellsense.inference.pipeline import Fields
 
 CHANGE_S = 1.2  # to read the cue and move the hand
 
 
 class Coach:
-    def __init__(self, band: Topic, results: Topic, cues: Topic) -> None:
-        self._band, self._results, self._topic = band, results, cues
+    def __init__(self, band: Topic, runner: Runner, cues: Topic) -> None:
+        self._band, self._runner, self._topic = band, runner, cues
         self._task: asyncio.Task[None] | None = None
         self.now = Cues(t_s=time.monotonic())
         self._show()
@@ -40,29 +40,28 @@ class Coach:
             await asyncio.wait([self._task])
         self._show(phase="idle", wearer=None)
 
-    async def lead(self, intents: Sequence[Intent], hold_s: float) -> tuple[list[Hold], Confusion]:
-        """The holds, and how the live model answered them."""
+    async def lead(self, intents: Sequence[Intent], hold_s: float) -> list[Hold]:
+        """Gives the holds. The pipeline gives no intent meanwhile, so that nothing is driven by a cued gesture."""
         samples: list[EmgSample] = []
         shown: list[dict[str, Any]] = []
-        confusion = Confusion()
+        try:
+            await self._runner.call("set_cueing", Cueing(cueing=True))
+            with ExitStack() as listening:
+                listening.callback(self._band.listen(samples.append))
+                listening.callback(self._topic.listen(shown.append))
+                await self._give_cues(intents, hold_s)
+                self._show(phase="fitting")
+        finally:
+            await self._runner.call("set_cueing", Cueing(cueing=False))
+        return cued_holds(samples, shown)
 
-        def count(result: Fields) -> None:
-            if self.now.phase == "hold" and self.now.intent:
-                confusion.count(self.now.intent, result)
-
-        with ExitStack() as listening:
-            for topic, listener in (self._band, samples.append), (self._topic, shown.append), (self._results, count):
-                listening.callback(topic.listen(listener))
-            for step, (intent, following) in enumerate(zip(intents, [*intents[1:], None], strict=True), 1):
-                for phase, seconds in ("change", CHANGE_S), ("hold", hold_s):
-                    self._show(
-                        phase=phase, intent=intent, next=following, step=step, steps=len(intents), seconds=seconds
-                    )
-                    await asyncio.sleep(seconds)
-                if (result := self._results.latest)["status"] in ("stale", "stopped", "fault"):
-                    raise Refused(f"the cues were stopped: {result['detail']}")
-            self._show(phase="fitting")
-        return cued_holds(samples, shown), confusion
+    async def _give_cues(self, intents: Sequence[Intent], hold_s: float) -> None:
+        for step, (intent, following) in enumerate(zip(intents, [*intents[1:], None], strict=True), 1):
+            for phase, seconds in ("change", CHANGE_S), ("hold", hold_s):
+                self._show(phase=phase, intent=intent, next=following, step=step, steps=len(intents), seconds=seconds)
+                await asyncio.sleep(seconds)
+            if (result := self._runner.topic.latest)["status"] in ("stale", "stopped", "fault"):
+                raise Refused(f"the cues were stopped: {result['detail']}")
 
     async def _carry_out(self, work: Callable[[], Awaitable[dict[str, Any]]]) -> None:
         try:

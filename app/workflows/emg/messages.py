@@ -13,6 +13,8 @@ from cellsense.inference.emg.generator import Seed, Temperature, TopK
 from cellsense.inference.emg.scoring import Confusion
 from cellsense.inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS, Intent
 
+MAX_DATA_SET_COUNT = 2000  # about 20 MB for each intent
+
 Row = Annotated[list[Annotated[int, Field(ge=0, lt=LEVELS)]], Field(min_length=CHANNELS, max_length=CHANNELS)]
 
 
@@ -52,6 +54,43 @@ class UploadedCues(NewWearer):
 
 class NamedProfile(Message):
     profile: FolderName
+
+
+class UploadedPrompt(Message):
+    upload: str = Field(max_length=40)
+
+
+class PromptRows(Message):
+    status: Literal["ok"] = "ok"
+    prompt: list[Row]
+
+
+class NewDataSet(NamedProfile):
+    count: int = Field(100, ge=1, le=MAX_DATA_SET_COUNT)
+    """How many completions of each intent."""
+    seed: Seed = 0
+    temperature: Temperature = 1.0
+    top_k: TopK | None = None
+
+
+class DataSetProgress(Message):
+    profile: str
+    done: int = 0
+    total: int
+    error: str | None = None
+
+
+class StoredCues(Message):
+    profile: str
+    data_set_bytes: int | None
+    """The size of the data set that was generated from these cues, if there is one."""
+
+
+class StoredFiles(Message):
+    status: Literal["ok"] = "ok"
+    cues: list[StoredCues]
+    generating: DataSetProgress | None
+    """The data set that is being generated, or that failed."""
 
 
 class Fitted(Adapted):

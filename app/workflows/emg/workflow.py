@@ -11,6 +11,7 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from cellsense.app.transfers import Download
 from cellsense.app.workflows import base
 from cellsense.app.workflows.emg.coach import Coach
 from cellsense.app.workflows.emg.messages import (
@@ -20,14 +21,20 @@ from cellsense.app.workflows.emg.messages import (
     Generate,
     Generated,
     NamedProfile,
+    NewDataSet,
     NewWearer,
+    PromptRows,
+    StoredFiles,
     UploadedCues,
+    UploadedPrompt,
 )
-from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.app.workflows.emg.wearer_files import WearerFiles
+from cellsense.core.commands import Done, Empty, NotFound, Refused, command
 from cellsense.inference.emg.adaptation import adapt
-from cellsense.inference.emg.cues import csv_lines, load_holds
-from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.cues import load_holds
+from cellsense.inference.emg.files import Hold, read_prompt
 from cellsense.inference.emg.generated import Prompt
+from cellsense.inference.emg.scoring import score_model
 from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS
 from cellsense.inference.pipeline import Fields
 
@@ -35,7 +42,7 @@ if TYPE_CHECKING:
     from cellsense.app.cell import Cell
     from cellsense.app.runners.base import Runner
 
-CHECK_HOLD_S = 1.5
+CHECK_HOLD_S = 2.0
 WANTED_EVERY_S = 0.1
 
 
@@ -44,7 +51,9 @@ class Workflow(base.Workflow):
         super().__init__(cell, runner)
         self._band = cell.devices[self.settings.device]
         self._generator = runner.companions["generated"]
-        self._coach = Coach(cell.hub.topic(self._band.name), runner.topic, cell.hub.topic(f"{self.name}.cues"))
+        self._coach = Coach(cell.hub.topic(self._band.name), runner, cell.hub.topic(f"{self.name}.cues"))
+        announce = partial(cell.hub.announce, f"pipelines/{self.name}")
+        self._files = cell.models.users[self.name] = WearerFiles(self.folder, cell.state, cell.offload, announce)
         self._recent: deque[list[int]] = deque(maxlen=PROMPT_ROWS)
         # A profile fits one placement on one arm, and nobody knows where the band went while the daemon was down.
         self._checked_connection = 0 if self._wearer() else 1
@@ -71,12 +80,14 @@ class Workflow(base.Workflow):
                 await asyncio.sleep(pause_s)
         except asyncio.CancelledError:
             await self._coach.cancel()
+            await self._files.cancel_data_set()
             raise
 
     async def training_data(self, folder: Path) -> list[Path]:
         """The cues of each saved profile."""
-        for path in self.folder.glob("*.csv"):
-            (folder / path.name).hardlink_to(path)
+        for path in map(self._files.cues, await self._model_names()):
+            if path.exists():
+                (folder / path.name).hardlink_to(path)
         return sorted(folder.iterdir())
 
     @command("controller", logged=False)
@@ -89,6 +100,39 @@ class Workflow(base.Workflow):
         seed = secrets.randbits(32) if request.seed is None else request.seed
         prompt = Prompt(live["t_s"], rows, intent, seed, request.count, request.temperature, request.top_k)
         return Generated.model_validate(await self._generator.process(prompt))
+
+    @command(logged=False)
+    async def read_prompt(self, request: UploadedPrompt) -> PromptRows:
+        """The rows of an uploaded prompt file, to pass to `generate`."""
+        rows = await self.cell.offload(read_prompt, self.cell.uploads.path(request.upload))
+        return PromptRows(prompt=rows.tolist())
+
+    @command("viewer")
+    async def files(self, request: Empty) -> StoredFiles:
+        """The profiles that have recorded cues, their data sets, and the progress of the one being generated."""
+        return StoredFiles(cues=self._files.listing(), generating=self._files.progress)
+
+    @command("viewer")
+    async def download_cues(self, request: NamedProfile) -> Download:
+        """The cues that a profile was fitted on, as CSV."""
+        return _download(self._files.cues(request.profile), request.profile, "cues")
+
+    @command()
+    async def generate_data_set(self, request: NewDataSet) -> StoredFiles:
+        """Start completing prompts cut from a profile's cues. Once it is whole, the set replaces the earlier one."""
+        self._files.begin_data_set(request, self.runner.model)
+        return await self.files(Empty())
+
+    @command()
+    async def cancel_data_set(self, request: Empty) -> StoredFiles:
+        """Stop generating a data set, or put away its error."""
+        await self._files.cancel_data_set()
+        return await self.files(Empty())
+
+    @command("viewer")
+    async def download_data_set(self, request: NamedProfile) -> Download:
+        """A profile's generated data set, as CSV."""
+        return _download(self._files.data_set(request.profile), request.profile, "data set")
 
     @command("viewer")
     async def cues(self, request: Empty) -> Cues:
@@ -128,9 +172,11 @@ class Workflow(base.Workflow):
 
     @command()
     async def forget(self, request: NamedProfile) -> Done:
-        """Delete a profile that is not live, and the recording that it was fitted on."""
-        await self.cell.models.remove(self.runner.cls.kind, request.profile)
-        (self.folder / f"{request.profile}.csv").unlink(missing_ok=True)
+        """Delete a profile that is not live, the cues that it was fitted on, and its data set."""
+        if self._files.cues(request.profile).exists() and request.profile not in await self._model_names():
+            await self._files.forget(request.profile)  # cues that have outlived their profile
+        else:
+            await self.cell.models.remove(self.runner.cls.kind, request.profile)
         return Done()
 
     def _remember(self, result: Fields) -> None:
@@ -144,25 +190,29 @@ class Workflow(base.Workflow):
         return profile.get("wearer") if isinstance(profile, dict) else None
 
     def _require_signal(self) -> None:
-        if (live := self.runner.topic.latest)["status"] != "ok":
+        if (live := self.runner.topic.latest)["status"] not in ("ok", "calibrating"):
             raise Refused(f"the band gives no signal: {live['detail']}")
 
     async def _cue_and_fit(self, request: CueWearer) -> dict[str, Any]:
         connection = self._band.connections
-        holds, _ = await self._coach.lead(INTENTS * request.rounds, request.hold_s)
+        holds = await self._coach.lead(INTENTS * request.rounds, request.hold_s)
         fitted = await self._fit(request, holds)
         self._checked_connection = connection
         return {"fitted": fitted}
 
     async def _cue_and_check(self) -> dict[str, Any]:
         connection = self._band.connections
-        _, confusion = await self._coach.lead(INTENTS, CHECK_HOLD_S)
+        holds = await self._coach.lead(INTENTS, CHECK_HOLD_S)
+        confusion = await self.cell.offload(score_model, self.runner.model, self.settings, holds)
         if confusion.passed:
             self._checked_connection = connection
         return {"checked": confusion}
 
+    async def _model_names(self) -> set[str]:
+        return {model.name for model in (await self.cell.models.listing(self.name)).models}
+
     async def _fit(self, request: NewWearer, holds: list[Hold]) -> Fitted:
-        taken = {model.name for model in (await self.cell.models.listing(self.name)).models}
+        taken = await self._model_names() | {cues.profile for cues in self._files.listing()}
         names = (f"{request.wearer} {number}" if number > 1 else request.wearer for number in count(1))
         name, scratch = next(name for name in names if name not in taken), self.cell.state.scratch()
         try:
@@ -171,9 +221,12 @@ class Workflow(base.Workflow):
             await self.cell.models.add(self.runner.cls.kind, name, scratch)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
-        await self.cell.state.write(self.folder / f"{name}.csv", await self.cell.offload(_as_csv, holds))
+        await self._files.save_cues(name, holds)
+        self.cell.hub.announce(f"pipelines/{self.name}")
         return Fitted(profile=name, **dict(adapted))
 
 
-def _as_csv(holds: list[Hold]) -> bytes:
-    return "".join(csv_lines(holds)).encode()
+def _download(path: Path, profile: str, what: str) -> Download:
+    if not path.exists():
+        raise NotFound(f"there is no file of {profile}'s {what}")
+    return Download(path, "text/csv", f"{profile} {what}.csv")

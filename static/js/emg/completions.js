@@ -1,22 +1,27 @@
 // Several completions of one prompt, a small plot for each channel.
+import { save, upload } from "../api.js";
 import { canvas, colours, label, rem } from "../canvas.js";
 import { setText } from "../dom.js";
 import { action } from "../ui.js";
-import { CHANNELS, PROMPT_ROWS } from "./terms.js";
+import { CHANNELS, PROMPT_ROWS, ROW_S, WINDOW_ROWS } from "./terms.js";
 
-const COLUMNS = 2;
+const NARROW_REM = 30;
+const NAMES = Array.from({ length: CHANNELS }, (_, channel) => `emg${channel}`);
+const BETWEEN_ROWS = 99; // a gap in time, so that the windows are read apart again
 
 export function mountCompletions(page, part) {
-  let windows = [];
+  const form = part("generate");
+  let [windows, intent, seed] = [[], null, null];
   const view = canvas(part("completions"), (context, width, height) => {
     if (!windows.length) {
       const style = { colour: colours.muted, align: "center" };
-      return label(context, "The prompt and its completions appear here.", width / 2, height / 2, style);
+      return label(context, "The completions appear here.", width / 2, height / 2, style);
     }
-    const [heading, lanes] = [1.4 * rem, CHANNELS / COLUMNS];
-    const [wide, high] = [width / COLUMNS, (height - heading) / lanes];
-    for (let column = 0; column < COLUMNS; column++) {
-      const end = column * wide + 0.5 * rem + ((PROMPT_ROWS - 1) / (windows[0].length - 1)) * (wide - rem);
+    const columns = width < NARROW_REM * rem ? 1 : 2;
+    const [heading, lanes] = [1.4 * rem, CHANNELS / columns];
+    const [wide, high] = [width / columns, (height - heading) / lanes];
+    for (let column = 0; column < columns; column++) {
+      const end = column * wide + 0.5 * rem + ((PROMPT_ROWS - 1) / (WINDOW_ROWS - 1)) * (wide - rem);
       context.fillStyle = colours.line;
       context.fillRect(end, 0, 1, height - 0.5 * rem);
       label(context, "Real, 1.5 s", end - 0.5 * rem, 0.9 * rem, { size: 0.8, align: "right" });
@@ -29,12 +34,40 @@ export function mountCompletions(page, part) {
       context.restore();
     }
   });
-  action(part("generate"), async (values) => {
-    const made = await page.command("generate", { ...values, intent: values.intent || null });
-    windows = [made.samples, ...made.alternatives];
-    setText(part("made"), `Completed as ${made.intent}, with seed ${made.seed}.`);
+  const prompt = () => windows[0].slice(0, PROMPT_ROWS);
+
+  function show(shown, text) {
+    windows = shown;
+    setText(part("made"), text);
+    part("kept").hidden = false;
+    part("save").hidden = windows[0].length === PROMPT_ROWS;
     view.redraw();
+  }
+
+  action(form, async (values) => {
+    const kept = part("keep").checked;
+    const request = { ...values, prompt: kept ? prompt() : null, intent: values.intent || (kept ? intent : null) };
+    const made = await page.command("generate", request);
+    ({ intent, seed } = made);
+    show([made.samples, ...made.alternatives], `Completed as ${intent}, with seed ${seed}.`);
   });
+  action(part("prompt-file"), async ([file]) => {
+    if (!file) return;
+    part("prompt-file").value = "";
+    const read = await page.command("read_prompt", { upload: await upload(file) });
+    [intent, part("keep").checked] = [null, true];
+    show([read.prompt], `The prompt is ${file.name}. Choose its intent, and generate.`);
+  });
+  action(part("save-prompt"), () => saveTable("prompt.csv", NAMES, prompt()));
+  action(part("save"), () => {
+    const time = (number, row) => ((number * (WINDOW_ROWS + BETWEEN_ROWS) + row) * ROW_S).toFixed(2);
+    const rows = windows.flatMap((rows, number) => rows.map((levels, row) => [time(number, row), ...levels, intent]));
+    saveTable(`${intent} seed ${seed}.csv`, ["t_s", ...NAMES, "intent"], rows);
+  });
+}
+
+function saveTable(name, columns, rows) {
+  save(new Blob([[columns, ...rows].join("\n"), "\n"], { type: "text/csv" }), name);
 }
 
 function drawChannel(context, width, height, channel, windows) {
@@ -43,7 +76,7 @@ function drawChannel(context, width, height, channel, windows) {
   function line(values, from, to, colour, opacity) {
     context.beginPath();
     for (let row = from; row < to; row++) {
-      context.lineTo((row / (values.length - 1)) * width, height - (values[row] / highest) * (height - 0.9 * rem));
+      context.lineTo((row / (WINDOW_ROWS - 1)) * width, height - (values[row] / highest) * (height - 0.9 * rem));
     }
     Object.assign(context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: 0.08 * rem });
     context.stroke();

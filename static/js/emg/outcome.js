@@ -6,8 +6,8 @@ import { INTENTS } from "./terms.js";
 function confusionTable({ matrix }) {
   const words = Object.values(INTENTS).map(({ word }) => word);
   const shares = matrix.map((row) => row.map((count) => count / (row.reduce((sum, each) => sum + each) || 1)));
-  const rows = shares.map((row, cued) => [`Cued ${words[cued].toLowerCase()}`, ...row.map((share) => percent(share))]);
-  const element = table(["Answered", ...words, "No answer"], rows);
+  const rows = shares.map((row, cued) => [words[cued], ...row.map((share) => percent(share))]);
+  const element = table(["Cued", ...words, "None"], rows);
   element.classList.add("emg-matrix");
   element.querySelectorAll("tbody tr").forEach((row, cued) =>
     shares[cued].forEach((share, answered) => {
@@ -16,7 +16,7 @@ function confusionTable({ matrix }) {
       row.cells[answered + 1].style.background = shade;
     }),
   );
-  return element;
+  return [h("p.hint", "What was answered for each cue."), element];
 }
 
 function verdict(confusion, passed, failed) {

@@ -1,23 +1,24 @@
 // Fitting a wearer, switching profiles, and generating on request.
-import { command, upload } from "../api.js";
+import { upload } from "../api.js";
 import { canvas, colours } from "../canvas.js";
-import { fill, h, setText, table, whenChanged } from "../dom.js";
-import { percent } from "../format.js";
+import { fill, h, setText } from "../dom.js";
 import { onConnection, subscribe } from "../stream.js";
-import { action, badge, button, confirmed } from "../ui.js";
+import { action, button } from "../ui.js";
 import { mountCompletions } from "./completions.js";
+import { mountDataSet } from "./data-set.js";
 import { drawHand } from "./hand.js";
-import { INTENTS } from "./terms.js";
 import { describeOutcome } from "./outcome.js";
+import { mountProfiles } from "./profiles.js";
+import { INTENTS } from "./terms.js";
 
 const TICK_MS = 100;
 
 export async function mount(page) {
   const part = (name) => page.root.querySelector(`#emg-${name}`);
-  const profiles = mountProfiles(page, part);
-  const show = mountCues(page, part, profiles);
+  const show = mountCues(page, part, mountProfiles(page, part("profiles")));
   mountForm(page, part("new"), show);
   mountCompletions(page, part);
+  mountDataSet(page, part);
 
   const reload = async () => show(await page.command("cues"));
   subscribe(`${page.name}.cues`, show);
@@ -33,7 +34,7 @@ export async function mount(page) {
   await reload();
 }
 
-function mountCues(page, part, profiles) {
+function mountCues(page, part, activate) {
   let [cues, shownMs, ticking] = [{}, 0, null];
   const hand = canvas(part("hand"), (context, width, height) => {
     if (cues.intent) drawHand(context, width, height, cues.intent, colours[INTENTS[cues.intent].colour]);
@@ -54,10 +55,16 @@ function mountCues(page, part, profiles) {
 
   function showOutcome({ fitted }) {
     const dismiss = () => page.command("cancel").then(show);
-    const goLive = () => profiles.activate(fitted.profile).then((message) => dismiss().then(() => message));
-    const buttons = [fitted && button("Put it live", goLive, { look: "primary" }), button("Dismiss", dismiss)];
+    const goLive = () => activate(fitted.profile).then((message) => dismiss().then(() => message));
+    const tryAgain = () => dismiss().then(() => part("new").wearer.focus());
+    const buttons = [button("Dismiss", dismiss)];
+    if (fitted && (fitted.checked ?? fitted.fitted).passed) {
+      buttons.unshift(button("Put it live", goLive, { look: "primary" }));
+    } else if (fitted) {
+      buttons[0] = button("Try again", tryAgain, { look: "primary" });
+      buttons.push(button("Put it live anyway", goLive, { look: "quiet" }));
+    }
     fill(part("outcome"), describeOutcome(cues), h(".row", buttons));
-    if (fitted) profiles.reload();
   }
 
   function show(now) {
@@ -67,6 +74,7 @@ function mountCues(page, part, profiles) {
     [part("cue").hidden, part("new").hidden, part("check").hidden] = [!cueing, cueing, cueing];
     part("outcome").hidden = !ended;
     if (cueing) showCue(cues);
+    if (cues.step === 1 && cues.phase === "change") part("cue").scrollIntoView({ block: "nearest" });
     if (ended) showOutcome(cues);
   }
   return show;
@@ -81,38 +89,4 @@ function mountForm(page, form, show) {
     form.reset();
     name();
   });
-}
-
-function mountProfiles(page, part) {
-  const pipeline = page.name;
-  const reload = async () => show(await command("models/list", { pipeline }));
-
-  async function activate(name) {
-    show(await command("models/activate", { pipeline, name }));
-    return `${name} is live`;
-  }
-
-  async function forget(profile) {
-    if (!(await confirmed(`Forget the profile ${profile}, and its recording?`, "Forget"))) return;
-    await page.command("forget", { profile });
-    await reload();
-  }
-
-  function show({ active, models }) {
-    const rows = models.map(({ name, origin, card }) => {
-      const wearer = card?.parameters.profile?.wearer;
-      const buttons = [
-        button("Switch to it", () => activate(name), { look: "small" }),
-        wearer && origin === "added" && button("Forget", () => forget(name), { look: "quiet.small.danger" }),
-      ];
-      const controls = h(".row.end", name === active ? badge("Live", "good") : buttons);
-      return [name, wearer ?? "Anyone", percent(card?.scores.held_out_accuracy ?? null), controls];
-    });
-    fill(part("profiles"), table(["Profile", "Wearer", ">Right when checked", ""], rows));
-  }
-
-  const follow = whenChanged(reload);
-  page.onHealth((health) => follow(health.model));
-  page.onTab("Wearer", (open) => open && reload());
-  return { reload, activate };
 }

@@ -3,9 +3,8 @@ import { canvas, colours, label, rem } from "../canvas.js";
 import { h, setText } from "../dom.js";
 import { percent } from "../format.js";
 import { subscribe } from "../stream.js";
-import { CHANNELS, INTENTS, PROMPT_ROWS } from "./terms.js";
+import { CHANNELS, INTENTS, PROMPT_ROWS, ROW_S } from "./terms.js";
 
-const ROW_S = 0.01;
 const [PAST_S, FUTURE_S] = [4, 1];
 const [QUIETEST, LOUDEST] = [12, 999];
 const EVERY_ROWS = 2; // the median filter leaves nothing finer

@@ -1,5 +1,6 @@
 // What every view shares: the shape of a prompt, and the words and colours of the intents.
-export const [CHANNELS, PROMPT_ROWS] = [8, 150];
+export const [CHANNELS, PROMPT_ROWS, WINDOW_ROWS] = [8, 150, 256];
+export const ROW_S = 0.01;
 
 export const INTENTS = {
   relax: { word: "Relax", tone: "muted", colour: "muted", advice: "Let the hand hang loose" },
