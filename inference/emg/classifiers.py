@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cellsense.inference.emg.memory import SPANS
 from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.profile import Values, discriminants
+from cellsense.inference.emg.running_means import SPANS
 from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
 from cellsense.inference.model import Model
 

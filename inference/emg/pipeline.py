@@ -16,9 +16,9 @@ from cellsense.inference.emg.contact import Contact
 from cellsense.inference.emg.decision import Decision
 from cellsense.inference.emg.files import GAP_S, read_signal
 from cellsense.inference.emg.generated import GeneratedPipeline
-from cellsense.inference.emg.habits import Habits
-from cellsense.inference.emg.memory import SPANS, Memory
+from cellsense.inference.emg.online import OnlineAdaptation
 from cellsense.inference.emg.parameters import Parameters
+from cellsense.inference.emg.running_means import SPANS, RunningMeans
 from cellsense.inference.emg.settings import EmgSettings
 from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS, Conditioner, Intent, Rows
 from cellsense.inference.model import Model
@@ -56,7 +56,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         logits = self._classify(np.full((1, SPANS, CHANNELS), 4.0, np.float32))
         if not np.isfinite(logits).all():
             raise InputError(f"{model.name}: the classifier's logits are not finite")
-        self._habits = Habits(Parameters.of(model).variation, placements=logits.shape[1])
+        self._online = OnlineAdaptation(Parameters.of(model).variation, placements=logits.shape[1])
         self._fingerprint = logits.ravel().astype(float).round(2).tolist()
         self._last_s: float | None = None
         self._cueing = False
@@ -68,12 +68,12 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._rows = 0
         self._problem: str | None = None
         self._fields: Fields = CALIBRATING
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         """After a break or a fault the band may sit otherwise, or on someone else."""
-        self._memory, self._decision = Memory(), Decision()
-        self._habits.forget()
+        self._means, self._decision = RunningMeans(), Decision()
+        self._online.forget()
         self._unsettled_rows = SETTLING_ROWS
 
     def process(self, sample: EmgSample) -> Fields:
@@ -93,19 +93,19 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if self._rows >= SETTLING_ROWS and self._rows % CHECK_EVERY_ROWS == 0:
             self._problem = self._contact.problem(self._conditioner.envelope)
         if self._problem:
-            self._start_afresh()
+            self._reset()
             return {"status": "fault", "detail": self._problem}
         if self._cueing:
             return CUEING
         self._unsettled_rows = max(self._unsettled_rows - 1, 0)
-        if self._unsettled_rows >= SETTLING_ROWS - FILLING_ROWS or (levels := self._memory.push(row)) is None:
+        if self._unsettled_rows >= SETTLING_ROWS - FILLING_ROWS or (levels := self._means.push(row)) is None:
             return CALIBRATING
         logits = self._classify(levels[None])[0]
-        probabilities = self._decision.update(self._habits.judge(levels[0], logits).tolist())
+        probabilities = self._decision.update(self._online.adjust(levels[0], logits).tolist())
         if self._unsettled_rows:
             return CALIBRATING
         if self._rows % NOTE_EVERY_ROWS == 0 and self.settings.learn_habits:
-            self._habits.note(levels[0], logits)
+            self._online.note(levels[0], logits)
         intent = self._decision.intent
         return {"status": "ok", "intent": intent, "probabilities": probabilities, "envelope": row.tolist()}
 
@@ -114,7 +114,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         """Give no intent while the wearer follows cues, and until they have had time to let go."""
         self._cueing = request.cueing
         self._fields = CUEING
-        self._start_afresh()
+        self._reset()
         self._unsettled_rows = LETTING_GO_ROWS
         return Done()
 
@@ -124,9 +124,9 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             "last_s": self._last_s,
             "conditioner": self._conditioner.snapshot(),
             "contact": self._contact.snapshot(),
-            "habits": self._habits.snapshot(),
+            "habits": self._online.snapshot(),
             "decision": asdict(self._decision),
-            "memory": self._memory.snapshot(),
+            "memory": self._means.snapshot(),
             "rows": self._rows,
             "unsettled_rows": self._unsettled_rows,
             "cueing": self._cueing,
@@ -137,10 +137,10 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     def restore(self, snapshot: Fields) -> None:
         self._conditioner = Conditioner.restored(snapshot["conditioner"])
         self._contact.restore(snapshot["contact"])
-        if snapshot["classifier"] == self._fingerprint:  # habits are made of one classifier's votes
-            self._habits.restore(snapshot["habits"])
+        if snapshot["classifier"] == self._fingerprint:  # what it learned is made of one classifier's votes
+            self._online.restore(snapshot["habits"])
         self._decision = Decision(**snapshot["decision"])
-        self._memory.restore(snapshot["memory"])
+        self._means.restore(snapshot["memory"])
         self._last_s, self._rows = snapshot["last_s"], snapshot["rows"]
         self._unsettled_rows, self._cueing = snapshot["unsettled_rows"], snapshot["cueing"]
         self._problem, self._fields = snapshot["problem"], snapshot["fields"]

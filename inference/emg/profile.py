@@ -15,7 +15,7 @@ Values = NDArray[np.float64]
 PerChannel = Annotated[list[float], Field(min_length=CHANNELS, max_length=CHANNELS)]
 
 
-def round_the_arm(variation: Sequence[float]) -> Values:
+def circulant(variation: Sequence[float]) -> Values:
     """The covariance in which two channels covary by `variation[how far apart they are]`."""
     covariance: Values = np.array(variation)[(ROTATIONS - 2 * ROTATIONS[:, :1]) % CHANNELS]
     return covariance
@@ -23,7 +23,7 @@ def round_the_arm(variation: Sequence[float]) -> Values:
 
 def _is_covariance(values: list[float] | list[list[float]]) -> list[float] | list[list[float]]:
     matrix = np.array(values)
-    if np.linalg.eigvalsh(matrix if matrix.ndim > 1 else round_the_arm(matrix.tolist())).min() <= 0:
+    if np.linalg.eigvalsh(matrix if matrix.ndim > 1 else circulant(matrix.tolist())).min() <= 0:
         raise ValueError("expected a positive definite covariance")
     return values
 
@@ -43,7 +43,7 @@ class Profile(BaseModel, allow_inf_nan=False):
     def fit(cls, wearer: str, levels: Sequence[Levels], variation: Sequence[float]) -> "Profile":
         """`levels` holds each intent's examples."""
         own = np.mean([np.cov(examples.T) for examples in levels], axis=0)
-        covariance = PRIOR_SHARE * round_the_arm(variation) + (1 - PRIOR_SHARE) * own
+        covariance = PRIOR_SHARE * circulant(variation) + (1 - PRIOR_SHARE) * own
         centres = np.array([examples.mean(axis=0) for examples in levels], float)
         return cls(wearer=wearer, centres=centres.round(4).tolist(), covariance=covariance.round(5).tolist())
 

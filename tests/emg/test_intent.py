@@ -11,7 +11,7 @@ from cellsense.inference.emg.adaptation import examples, with_profile
 from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.scoring import answers, score_holds
 from cellsense.inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
-from cellsense.training.emg.memory import remembered
+from cellsense.training.emg.running_means import running_means
 from tests.emg.rig import SHIPPED, changed, pipeline, rounds, stream
 
 HOLDS = rounds(2)
@@ -43,7 +43,7 @@ def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope, monke
     seen.clear()
     for sample in stream(counts, envelope):
         emg.process(sample)
-    np.testing.assert_allclose(seen, remembered(levels_of(condition(counts, envelope)[FILLING_ROWS:])), atol=1e-5)
+    np.testing.assert_allclose(seen, running_means(levels_of(condition(counts, envelope)[FILLING_ROWS:])), atol=1e-5)
 
 
 def test_the_envelope_looks_like_the_bands_own():

@@ -22,7 +22,7 @@ from cellsense.inference.emg.signal import (
     Rows,
     levels_of,
 )
-from cellsense.training.emg.descent import descend
+from cellsense.training.emg.optimise import optimise
 from cellsense.training.emg.wearers import Wearers
 from cellsense.training.export import export_onnx
 from cellsense.training.report import Steps
@@ -61,7 +61,7 @@ def fit_classifier(wearers: Wearers, steps: Steps, folder: Path) -> None:
         # The intent together with the placement, which is now the first; and the intent whatever the placement.
         return functional.cross_entropy(logits.flatten(1), cued) + functional.cross_entropy(logits.logsumexp(1), cued)
 
-    descend(network, batch_loss, steps, rate=2e-2, decay=0.05)
+    optimise(network, batch_loss, steps, rate=2e-2, decay=0.05)
     axes = {"levels": {0: "batch"}, "logits": {0: "batch"}}
     export_onnx(network, folder / CLASSIFIER_FILE, {"levels": levels[::50]}, ["logits"], axes)
 

@@ -22,7 +22,7 @@ from cellsense.inference.emg.scoring import score_holds
 from cellsense.inference.emg.settings import EmgSettings
 from cellsense.inference.emg.signal import INTENTS, ROWS_PER_S, Levels, levels_of
 from cellsense.inference.model import Model
-from cellsense.training.emg.memory import remembered
+from cellsense.training.emg.running_means import running_means
 from cellsense.training.emg.wearers import Wearers, rounds_of, shuffled
 
 AMOUNTS = {"1.5 s": (1, 1.5), "one hold": (1, 60.0), "three holds": (3, 60.0)}  # of each intent: holds, seconds
@@ -106,4 +106,6 @@ def _fitted(kind: str, by_intent: Sequence[Levels]) -> Predictor:
 
 def _likeliest(model: Model) -> Predictor:
     classify = open_classifier(model)
-    return lambda levels: np.logaddexp.reduce(classify(remembered(levels, EXAMPLE_EVERY_ROWS)), axis=1).argmax(axis=1)
+    return lambda levels: np.logaddexp.reduce(classify(running_means(levels, EXAMPLE_EVERY_ROWS)), axis=1).argmax(
+        axis=1
+    )

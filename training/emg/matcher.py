@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from cellsense.inference.emg.classifiers import MATCHER_FILE
-from cellsense.inference.emg.memory import SPANS
+from cellsense.inference.emg.running_means import SPANS
 from cellsense.inference.emg.signal import INTENTS
-from cellsense.training.emg.descent import descend
+from cellsense.training.emg.optimise import optimise
 from cellsense.training.emg.sessions import MOMENTS, draw_session, powers_of
 from cellsense.training.emg.wearers import Wearers
 from cellsense.training.export import export_onnx
@@ -74,6 +74,6 @@ def fit_matcher(wearers: Wearers, variation: Sequence[float], steps: Steps, fold
         logits = network(levels[moments], centres[sessions], precision[sessions])[:, 0]
         return functional.cross_entropy(logits / CONFIDENCE, cued[moments])
 
-    descend(network, batch_loss, steps, rate=1e-2, decay=0.05)
+    optimise(network, batch_loss, steps, rate=1e-2, decay=0.05)
     inputs = {"levels": levels[0], "centres": centres[:1], "precision": precision[:1]}
     export_onnx(network, folder / MATCHER_FILE, inputs, ["logits"], {"levels": {0: "batch"}, "logits": {0: "batch"}})

@@ -15,7 +15,7 @@ from cellsense.inference.emg.extension import prompts_of
 from cellsense.inference.emg.files import REACTION_S, Hold
 from cellsense.inference.emg.profile import Profile, Values
 from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, ROWS_PER_S, Levels, Rows, levels_of
-from cellsense.training.emg.memory import remembered
+from cellsense.training.emg.running_means import running_means
 from cellsense.training.emg.windows import drift
 
 EVERY_ROWS = 4
@@ -61,7 +61,9 @@ def draw_session(powers: Powers, variation: Sequence[float], random: np.random.G
     profile = Profile.fit("", [levels[steady & (cued == intent)] for intent in range(len(INTENTS))], variation)
     moments = random.choice(np.flatnonzero(since_s[in_use] >= FILTER_LAG_S), MOMENTS)
     centres = np.array(profile.centres, np.float32)
-    return Session(remembered(levels[in_use], EVERY_ROWS)[moments], centres, profile.precision(), cued[in_use][moments])
+    return Session(
+        running_means(levels[in_use], EVERY_ROWS)[moments], centres, profile.precision(), cued[in_use][moments]
+    )
 
 
 def _mixed(powers: Powers, efforts: Values, lengths: Rows, impaired: bool, random: np.random.Generator) -> Levels:

@@ -20,9 +20,9 @@ from cellsense.inference.emg.settings import EmgSettings
 from cellsense.inference.model import Card, DataCredit, Model
 from cellsense.training.emg.classifier import fit_classifier, measure_variation
 from cellsense.training.emg.comparison import adapted_accuracies
-from cellsense.training.emg.descent import descend
 from cellsense.training.emg.forecasts import generated, real_windows, score_forecast
 from cellsense.training.emg.matcher import fit_matcher
+from cellsense.training.emg.optimise import optimise
 from cellsense.training.emg.transformer import SHIPPED_SIZE, Transformer, export_generator
 from cellsense.training.emg.wearers import Wearers, all_holds, hold_out, load_wearers, shuffled
 from cellsense.training.emg.windows import NEEDED_ROWS, draw_windows, long_enough
@@ -100,7 +100,7 @@ def train(
 
 def _fit_generator(network: Transformer, holds: list[Hold], steps: Steps, random: np.random.Generator) -> Transformer:
     rate = 4e-3 * min(SHIPPED_SIZE.width / network.size.width, 1)
-    descend(network, lambda: network.loss(*map(torch.tensor, draw_windows(holds, BATCH, random))), steps, rate, 0.05)
+    optimise(network, lambda: network.loss(*map(torch.tensor, draw_windows(holds, BATCH, random))), steps, rate, 0.05)
     return network
 
 

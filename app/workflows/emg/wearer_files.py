@@ -5,10 +5,9 @@ import shutil
 from collections.abc import Callable
 from pathlib import Path
 
-from cellsense.app.model_users import ModelUser
-
 from cellsense.app.dispatch import describe
 from cellsense.app.files import move_durably
+from cellsense.app.model_users import ModelUser
 from cellsense.app.state import State
 from cellsense.app.worker import Offload
 from cellsense.app.workflows.emg.messages import DataSetProgress, NewDataSet, StoredCues

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from cellsense.training.report import Steps
 
 
-def descend(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, rate: float, decay: float) -> None:
+def optimise(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, rate: float, decay: float) -> None:
     optimiser = torch.optim.AdamW(network.parameters(), rate, betas=(0.9, 0.98), weight_decay=decay, fused=True)
     warm_up = max(steps.total // 25, 1)
     for step in steps:

@@ -18,7 +18,7 @@ def means(sums: Values) -> Levels:
     return levels
 
 
-class Memory:
+class RunningMeans:
     def __init__(self) -> None:
         self._window = np.ones((LEVEL_ROWS, CHANNELS + 1))
         self._sums = np.zeros((SPANS, CHANNELS + 1))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellsense.inference.emg.profile import Values, discriminants, round_the_arm
+from cellsense.inference.emg.profile import Values, circulant, discriminants
 from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
 
 KEPT_NOTES = 150  # of each intent, so that a long rest does not push the gestures out
@@ -23,7 +23,7 @@ def softmax(logits: Values) -> Values:
     return shares
 
 
-class Habits:
+class OnlineAdaptation:
     """Notes moments of the stream with the classifier's votes, and clusters them.
 
     The classifier is mostly right, so the clusters' centres are good ones, and settle the moments that it finds hard.
@@ -31,7 +31,7 @@ class Habits:
     """
 
     def __init__(self, variation: Sequence[float], placements: int) -> None:
-        self._precision = np.linalg.inv(round_the_arm(variation))
+        self._precision = np.linalg.inv(circulant(variation))
         self._usual = USUAL_PLACEMENT * (np.arange(placements) == 0)
         self._levels = np.zeros((len(INTENTS), KEPT_NOTES, CHANNELS))
         self._votes = np.zeros((len(INTENTS), KEPT_NOTES, placements, len(INTENTS)))
@@ -42,10 +42,10 @@ class Habits:
         self._placement: Values = self._usual[:, None]
         self._weights, self._biases = np.zeros((CHANNELS, len(INTENTS))), np.zeros(len(INTENTS))
 
-    def judge(self, levels: Levels, logits: Values) -> Values:
+    def adjust(self, levels: Levels, logits: Values) -> Values:
         """Each intent's logit, from the classifier's for each placement and intent."""
-        judged: Values = np.logaddexp.reduce(logits + self._placement) + levels.dot(self._weights) + self._biases
-        return judged
+        adjusted: Values = np.logaddexp.reduce(logits + self._placement) + levels.dot(self._weights) + self._biases
+        return adjusted
 
     def note(self, levels: Levels, logits: Values) -> None:
         votes = softmax(logits.ravel()).reshape(logits.shape) + 1e-9
@@ -63,14 +63,14 @@ class Habits:
         looks = by_intent @ np.log(by_placement) / (by_intent.sum(axis=1, keepdims=True) + FEW_NOTES)
         self._placement = (self._usual + looks.sum(axis=0))[:, None]
         logits = np.log(softmax(self._placement[:, 0]) @ votes)
-        judged = logits
+        adjusted = logits
         for _ in range(PASSES):
-            shares = softmax(SHARPENING * judged)
+            shares = softmax(SHARPENING * adjusted)
             sizes = shares.sum(axis=0)
             centres = shares.T @ levels / (sizes[:, None] + 1e-9)
             trust = sizes.min() / (sizes.min() + FEW_NOTES)
             self._weights, self._biases = discriminants(centres, trust * self._precision)
-            judged = logits + levels @ self._weights + self._biases
+            adjusted = logits + levels @ self._weights + self._biases
 
     def snapshot(self) -> dict[str, Any]:
         return {name: getattr(self, f"_{name}").tolist() for name in STATE}
