@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 from cellsense.app.dispatch import describe
@@ -21,7 +22,8 @@ CHANGE_S = 1.2  # to read the cue and move the hand
 
 
 class Coach:
-    def __init__(self, band: Topic, runner: Runner, cues: Topic) -> None:
+    def __init__(self, band: Topic, runner: Runner, cues: Topic, state_folder: Path) -> None:
+        self._state_folder = state_folder
         self._band, self._runner, self._topic = band, runner, cues
         self._task: asyncio.Task[None] | None = None
         self.now = Cues(t_s=time.monotonic())
@@ -67,7 +69,7 @@ class Coach:
         try:
             self._show(phase="done", **await work())
         except Exception as error:
-            self._show(phase="failed", error=describe(error)[1])
+            self._show(phase="failed", error=describe(error, self._state_folder)[1])
 
     def _show(self, **facts: Any) -> None:
         self.now = Cues(**{"t_s": time.monotonic(), "wearer": self.now.wearer, **facts})

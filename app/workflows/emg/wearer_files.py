@@ -83,7 +83,7 @@ class WearerFiles(ModelUser):
                 shutil.rmtree(draft.parent)
             self.progress = None
         except Exception as error:
-            progress.error = describe(error)[1]
+            progress.error = describe(error, self._state.folder)[1]
         self._announce()
 
 

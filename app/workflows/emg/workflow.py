@@ -51,7 +51,9 @@ class Workflow(base.Workflow):
         super().__init__(cell, runner)
         self._band = cell.devices[self.settings.device]
         self._generator = runner.companions["generated"]
-        self._coach = Coach(cell.hub.topic(self._band.name), runner, cell.hub.topic(f"{self.name}.cues"))
+        self._coach = Coach(
+            cell.hub.topic(self._band.name), runner, cell.hub.topic(f"{self.name}.cues"), cell.state.folder
+        )
         announce = partial(cell.hub.announce, f"pipelines/{self.name}")
         self._files = cell.models.users[self.name] = WearerFiles(self.folder, cell.state, cell.offload, announce)
         self._recent: deque[list[int]] = deque(maxlen=PROMPT_ROWS)
