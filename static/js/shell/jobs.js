@@ -20,7 +20,7 @@ export function mountJobs(page, showAdvice) {
   async function load() {
     const list = (subject) => command(`${subject}/list`, { pipeline: page.name });
     const [listed, { active, models: kept }] = await Promise.all([list("jobs"), list("models")]);
-    models = { active, names: kept.map((model) => model.name) };
+    models = { active, kept: kept.map(({ name, revision }) => ({ name, revision })) };
     if (listed.jobs[0]?.id !== jobs[0]?.id) chosen = null;
     jobs = listed.jobs;
     showAdvice(listed.unavailable);
@@ -53,13 +53,15 @@ export function mountJobs(page, showAdvice) {
     part("outcome").hidden = !part("outcome").hasChildNodes();
   });
 
-  function decision({ name, part }, { active, names }) {
-    if (!names.includes(name)) return h("p.notice.warn", "This model has since been removed.");
+  function decision({ id, name, part }, { active, kept }) {
+    const model = kept.find((each) => each.name === name);
+    const replaced = jobs.some((later) => later.id > id && later.name === name && later.state === "done");
+    if (!model || replaced) return h("p.notice.warn", "This model has since been removed.");
     if (name === active) {
       return h("p.notice.good", "This model is live. ", h("a", { href: "#models" }, "Models"), " can roll it back.");
     }
     const activate = async () => {
-      await command("models/activate", { pipeline: page.name, name, part });
+      await command("models/activate", { pipeline: page.name, ...model, active, part });
       return `${name} is live.`;
     };
     const meanwhile = h("span.hint.grow.name", `Until then ${active} stays live.`);
