@@ -38,6 +38,20 @@ async def click(scope, label):
     await scope.get_by_role("button", name=label).click()
 
 
+async def draw_nothing(page):
+    """Hide the live panels' pictures, which take most of a browser's time, in a test that does not look at them."""
+    await page.add_init_script("""
+        document.adoptedStyleSheets = [new CSSStyleSheet()];
+        document.adoptedStyleSheets[0].replaceSync(".panel .stage { display: none }");
+    """)
+
+
+def add_copy_of_the_live_model(cell, pipeline, name):
+    live = {"pipeline": pipeline, "name": cell.call("models/list", pipeline=pipeline)["active"]}
+    (file := cell.folder / "model.zip").write_bytes(cell.post("models/download", **live).content)
+    cell.call("models/add", pipeline=pipeline, name=name, upload=cell.upload(file))
+
+
 @asynccontextmanager
 async def watched_page(browser):
     """The test fails if a script throws, breaks the content security policy, or asks another host for anything."""
