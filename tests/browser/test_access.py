@@ -60,7 +60,6 @@ async def test_a_viewer_watches_and_an_operator_is_logged_by_name(page, start_ce
 
     other_tab = await visit(await page.context.new_page(), cell.url)
     await page.get_by_role("button", name="Sign out").click()
-    await other_tab.reload()
     for tab in (page, other_tab):
         await expect(tab.get_by_label("Token")).to_be_visible()
     assert (await page.request.get(f"{cell.url}/api/v1/status")).status == 401

@@ -153,7 +153,7 @@ async def test_changes_are_in_plain_words_and_can_be_filtered(page, cell):
     name = cell.call("recordings/start")["name"]
     cell.call("recordings/stop", name=name)
     what = page.locator("td:last-child")
-    await expect(what).to_contain_text([f"Stopped the recording {name}", "Started the recording", "Tared"])
+    await expect(what).to_contain_text([f"Stopped the recording {name}", f"Started the recording {name}", "Tared"])
     for words, sentence in {
         "BERT rolled": "Rolled back the model of force",
         "labels": "Confirmed the labels of frame 7 on points",

@@ -52,7 +52,7 @@ function mountCells(part) {
     show();
   });
   const reloadOnNews = whenChanged(reload);
-  onStatus(({ links }) => reloadOnNews(links.mqtt));
+  onStatus(({ links }) => reloadOnNews(links.mqtt.state));
   onConnection((connected) => {
     if (connected) return;
     plant = { ...plant, connected: false, cells: plant.cells.map((cell) => ({ ...cell, health: "unknown" })) };
