@@ -7,6 +7,7 @@ live stream over its last two seconds.
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import product
+from math import dist, hypot
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +15,9 @@ from scipy.spatial.transform import Rotation
 
 from cellsense.drivers.samples import ImuSample
 
-CHECK_EVERY_S = 0.5
+SCREEN_EVERY_S = 0.5
 WINDOW_S = 2.0
+SUSPECT_M_S2, SUSPECT_TURN = 0.9, 0.01  # the second is a distance between quaternions: about one degree
 MAX_WINDOW = 2000  # samples, in case the time stamps stand still
 MIN_SAMPLES, MIN_DURATION_S = 5, 0.4
 
@@ -59,6 +61,8 @@ class Consistency:
     acceleration_fault: str | None = None
     rotation_fault: str | None = None
     window: list[list[float]] = field(default_factory=list)
+    rotation_confirmed: bool = False
+    screened_s: float = 0.0
     checked_s: float = 0.0
 
     @property
@@ -67,14 +71,24 @@ class Consistency:
 
     def add(self, sample: ImuSample) -> None:
         """Take a live sample that has an orientation."""
-        if not self.window or abs(sample.t_s - self.window[-1][TIME]) > CHECK_EVERY_S:
-            self.window, self.checked_s = [], sample.t_s
+        if not self.window or abs(sample.t_s - self.window[-1][TIME]) > SCREEN_EVERY_S:
+            self.window, self.rotation_confirmed = [], False
+            self.screened_s = self.checked_s = sample.t_s
         self.window.append([sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion])
         del self.window[:-MAX_WINDOW]
-        if abs(sample.t_s - self.checked_s) >= CHECK_EVERY_S:
+        if abs(sample.t_s - self.screened_s) >= SCREEN_EVERY_S:
             self.window = [row for row in self.window if abs(sample.t_s - row[TIME]) <= WINDOW_S]
-            self.checked_s = sample.t_s
-            self.check(np.array(self.window))
+            if self.fault or abs(sample.t_s - self.checked_s) >= WINDOW_S or self._is_suspect():
+                self.check(np.array(self.window))
+                self.checked_s = sample.t_s
+            self.screened_s = sample.t_s
+
+    def _is_suspect(self) -> bool:
+        """A check takes as long as thirty samples, so without a reason it runs only once a window."""
+        newest = [row for row in self.window if row[TIME] >= self.screened_s] or self.window
+        if all(hypot(*row[LINEAR]) > SUSPECT_M_S2 for row in newest):
+            return True
+        return not self.rotation_confirmed and dist(newest[0][QUATERNION], newest[-1][QUATERNION]) > SUSPECT_TURN
 
     def check(self, rows: Floats) -> None:
         if len(rows) >= MIN_SAMPLES and np.ptp(rows[:, TIME]) >= MIN_DURATION_S:
@@ -122,7 +136,7 @@ class Consistency:
                 " is in seconds, and that both use the sensor's axes"
             )
         elif _mostly(~mismatched[turning], MIN_SPANS):
-            self.rotation_fault = None
+            self.rotation_fault, self.rotation_confirmed = None, True
 
 
 def _spans(rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
