@@ -39,6 +39,7 @@ async def simulated_cell(folder: Path, stage: Stage) -> AsyncIterator[dict[str, 
             await running.enter_async_context(emulator)
         tables = {f"devices.{name}": _device_table(emulator) for name, emulator in emulators.items()}
         tables |= _pipeline_tables(stage.models)
+        tables["pipelines.cursor"] |= {"fix_topic": "points", "fix_point": stage.fix_point}
         tables["pipelines.force.tracker"] = {"url": ros.url, "plate": PLATE_TOPIC, "finger": FINGER_TOPIC}
         _write_settings(folder / "cell.toml", tables)
         yield emulators

@@ -44,7 +44,7 @@ def main() -> None:
         stage = recorded(options.recordings) if options.recordings else synthetic()
     except InputError as error:
         sys.exit(str(error))
-    actors = [] if options.no_cobot else [*stage.actors]
+    actors = stage.followers + ([] if options.no_cobot else stage.actors)
     if stage.bin_scene:
         actors.append(partial(work_the_bin, stage.bin_scene, not options.no_cobot))
     options.folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Synthetic presses of a plate on a BioTac, from a small model that was fitted to a real finger."""
 
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import count, repeat
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,7 @@ from cellsense.inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
 FIT_FILE = Path(__file__).with_name("finger.json")
 RATE_HZ = 100
 FIRST_REST_S = 2.0
+HELD_COUNTS = 300.0
 NOISE_COUNTS = 0.7
 PAC_REST, TAC_REST, TDC_REST = 2040, 2030, 2400
 CENTRES = np.array([(x, y) for x in np.linspace(-0.9, 0.1, 5) for y in np.linspace(-0.9, 0.9, 9)])
@@ -33,14 +34,26 @@ def terms(directions: Array, pressure: Array) -> Array:
 
 def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> Iterator[LabelledFrame]:
     """Endless frames at 100 Hz, each with its true direction. An SP's five extra electrodes are made up."""
-    random, fitted = np.random.default_rng(seed), orjson.loads(FIT_FILE.read_bytes())
+    random = np.random.default_rng(seed)
+    return _frames(_presses(random, rest_s), electrodes, random)
+
+
+def held_press(direction: Sequence[float]) -> Iterator[LabelledFrame]:
+    """Endless frames of a plate that is held still."""
+    second = np.tile(direction, (RATE_HZ, 1)), np.full(RATE_HZ, HELD_COUNTS)
+    return _frames(repeat(second), 19, np.random.default_rng(0))
+
+
+def _frames(
+    presses: Iterable[tuple[Array, Array]], electrodes: int, random: np.random.Generator
+) -> Iterator[LabelledFrame]:
+    """What the finger reads under each press, which is a direction and a pressure for every frame."""
+    fitted = orjson.loads(FIT_FILE.read_bytes())
     rest_pdc, *rest = fitted["rest"]
     wiring = np.arange(electrodes) % len(rest)
     rest_log, weights = np.log(np.divide(rest, FULL_SCALE - np.array(rest)))[wiring], np.array(fitted["weights"])
-    ticks, aim = count(), np.zeros(2)
-    while True:
-        directions, pressure, aim = _press(random, aim, rest_s)
-        rest_s = random.uniform(0.7, 1.3)
+    ticks = count()
+    for directions, pressure in presses:
         bent = np.sinh(terms(directions, pressure) @ weights)[:, wiring] * KNEE * pressure[:, None]
         levels = np.column_stack([rest_pdc + pressure, FULL_SCALE / (1 + np.exp(-rest_log - bent / LOG_TO_COUNTS))])
         counts = (levels + random.normal(0, NOISE_COUNTS, levels.shape)).round().astype(int)
@@ -58,6 +71,14 @@ def touches(seed: int, electrodes: int = 19, rest_s: float = FIRST_REST_S) -> It
                 direction=direction.tolist(),
                 contact=contact,
             )
+
+
+def _presses(random: np.random.Generator, rest_s: float) -> Iterator[tuple[Array, Array]]:
+    aim = np.zeros(2)
+    while True:
+        directions, pressure, aim = _press(random, aim, rest_s)
+        rest_s = random.uniform(0.7, 1.3)
+        yield directions, pressure
 
 
 def _press(random: np.random.Generator, aim: Array, rest_s: float) -> tuple[Array, Array, Array]:

@@ -73,3 +73,14 @@ def test_a_consumer_that_stalls_for_six_seconds_does_not_cost_the_armband_a_samp
             counts = [sample["channels"][0] for sample in receive(attentive, 6 * 200)]
         assert all(later == (earlier + 1) % 100 for earlier, later in pairwise(counts))
         assert cell.status()["devices"]["armband"]["connections"] == 1
+
+
+def test_the_plate_and_the_wearer_follow_their_cues_and_the_cursor_has_a_camera(demo):
+    demo.wait_for_result("emg")
+    demo.call("pipelines/emg/check")
+    demo.wait_for_result("force")
+    wait_for(lambda: demo.call("pipelines/force/collection")["direction"])
+    assert [demo.call("pipelines/force/check_mount", press=press)["off_deg"] for press in ("pad", "tip")] == [0, 0]
+    cues = wait_for(lambda: (cues := demo.call("pipelines/emg/cues"))["phase"] == "done" and cues)
+    assert cues["checked"]["passed"]
+    assert "Fixes from the camera" in demo.http.get("/pipelines/cursor").text
