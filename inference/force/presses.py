@@ -14,6 +14,7 @@ from cellsense.inference.force.finger import Finger
 
 LABELLED_SUFFIX = ".labelled"  # of the topic on which a force pipeline's paired frames are published
 DATA_SUFFIXES = (".csv", ".log", ".mcap")
+MIN_PRESSES = 3
 FIRM_COUNTS = 35  # below this the plate is still landing, and its normal says little
 
 # Electrodes 1-6 and 11-16 face each other across the finger's plane of symmetry, and so do 8 and 9. Pressure first.

@@ -41,6 +41,14 @@ def run(frames, force=None):
     return list(map((force or pipeline()).process, frames))
 
 
+def with_noise(frames):
+    """A real finger never repeats a frame, and one that does is called frozen."""
+    noise = np.random.default_rng(0)
+    for frame in frames:
+        counts = (np.array([frame.pdc, *frame.electrodes]) + noise.integers(0, 2, 20)).tolist()
+        yield replace(frame, pdc=counts[0], electrodes=counts[1:])
+
+
 def with_electrode(frames, number, value):
     return [replace(f, electrodes=[*f.electrodes[: number - 1], value, *f.electrodes[number:]]) for f in frames]
 

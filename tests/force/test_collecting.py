@@ -1,5 +1,6 @@
 import asyncio
 import time
+from functools import partial
 from itertools import chain, repeat
 
 import numpy as np
@@ -12,9 +13,9 @@ from cellsense.app.workflows.force.tracker import Tracker
 from cellsense.core.commands import Refused
 from cellsense.inference.force.pipeline import TrackerSettings
 from cellsense.simulator.emulators.biotac import BioTacEmulator
-from cellsense.simulator.force.tracker import PLATE_TOPIC, facing, publish_poses
+from cellsense.simulator.force.tracker import FINGER_TOPIC, PLATE_TOPIC, facing, pose_message, publish_poses
 from cellsense.simulator.ros import MockRosbridge
-from tests.force.rig import FIRM, FRAMES, degrees, until
+from tests.force.rig import FIRM, FRAMES, degrees, until, with_noise
 from tests.harness import in_background, wait_for
 
 PAD, TIP = np.array([0, 0, 1]), np.array([-0.6, 0, 0.8])
@@ -68,6 +69,10 @@ def test_a_guided_press_is_refused_out_of_order_unsteady_or_untilted():
     checker.check("pad", [PAD])
     with pytest.raises(Refused, match="tilt it"):
         checker.check("tip", [PAD])
+    with pytest.raises(Refused, match="hold it still"):
+        checker.check("pad", [PAD, TIP])
+    with pytest.raises(Refused, match="pad first"):  # the refused press has outdated the one before
+        checker.check("tip", [TIP])
 
 
 async def test_a_tracker_says_what_is_wrong_until_poses_come_and_a_mount_without_a_topic_stands_still():
@@ -84,6 +89,18 @@ async def test_a_tracker_says_what_is_wrong_until_poses_come_and_a_mount_without
     assert rig.direction(5.0) == pytest.approx(TIP)
 
 
+async def test_a_tracker_names_a_silent_topic_and_follows_it_once_it_is_published():
+    rig = Rig([0, 0, 0])
+    async with MockRosbridge.serve() as ros:
+        tracker = Tracker("tracker", TrackerSettings(url=ros.url, plate=PLATE_TOPIC, finger=FINGER_TOPIC), rig)
+        following = asyncio.create_task(tracker.run())
+        plate_alone = partial(ros.publish, PLATE_TOPIC, pose_message(facing(TIP), 5.0))
+        await until(lambda: f"nothing on {FINGER_TOPIC}" in (tracker.problem or ""), plate_alone)
+        await until(lambda: rig.direction(5.0), lambda: publish_poses(ros, TIP, 5.0))
+        following.cancel()
+    assert rig.direction(5.0) == pytest.approx(TIP)
+
+
 def test_poses_pushed_over_the_api_label_a_serial_fingers_frames(tmp_path, start_cell):
     def push(late_s=0.0):
         stamps = time.time() - late_s + np.arange(-0.5, 0.5, 0.02)
@@ -92,7 +109,7 @@ def test_poses_pushed_over_the_api_label_a_serial_fingers_frames(tmp_path, start
         return cell.call("pipelines/force/collection")
 
     playing = [FRAMES[0]]
-    with in_background(BioTacEmulator(tmp_path / "port", chain.from_iterable(repeat(playing)))):
+    with in_background(BioTacEmulator(tmp_path / "port", with_noise(chain.from_iterable(repeat(playing))))):
         cell = start_cell(f"""
             [devices.biotac]
             driver = "biotac"
@@ -109,4 +126,7 @@ def test_poses_pushed_over_the_api_label_a_serial_fingers_frames(tmp_path, start
         assert collection["direction"] == pytest.approx([0, 0.6, 0.8], abs=1e-4)
         assert np.argwhere(collection["coverage"]).tolist() == [[2, 2]]
         assert collection["finger"]["fitted"] is True
+        assert collection["recorded"]["presses"] == 0
         assert cell.post("pipelines/force/poses", plate=[{"quaternion": [0, 0, 0, 0]}]).status_code == 422
+        cell.call("pipelines/force/stop")
+        assert "while it gets no samples (paused" in cell.post("pipelines/force/tare").text

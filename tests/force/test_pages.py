@@ -4,7 +4,7 @@ from itertools import count
 from playwright.async_api import expect
 
 from tests.browser.fixtures import visit
-from tests.force.rig import FIRM, FRAMES, finger_toml, ros_rig
+from tests.force.rig import FIRM, FRAMES, finger_toml, ros_rig, with_noise
 from tests.harness import in_background
 
 
@@ -12,7 +12,7 @@ async def test_five_fingers_run_side_by_side_and_one_is_checked_by_guided_presse
     names, now = ["first", "middle", "ring", "little", "thumb"], [FRAMES[0]] * 5
 
     def finger(at):
-        return (now[at] for _ in count())
+        return with_noise(now[at] for _ in count())
 
     def panel(name):
         return page.locator(f".panel[data-pipeline={name}]")
@@ -42,7 +42,33 @@ async def test_five_fingers_run_side_by_side_and_one_is_checked_by_guided_presse
         await expect(page.locator("#force-pad")).to_have_text("37° off")
         await expect(page.locator("#force-tip")).to_be_empty()
 
+        now[0] = FRAMES[0]
+        await page.reload()
+        await expect(page.locator("#force-pad")).to_have_text("37° off")
+        await page.get_by_role("button", name="Check the pad").click()
+        await expect(page.locator(".toast.bad")).to_contain_text("ress the plate firmly")
+        await expect(page.locator("#force-pad")).to_be_empty()
+        assert "check the pad first" in cell.post("pipelines/first/check_mount", press="tip").text
+
         await page.get_by_role("tab", name="Collect").click()
-        await page.get_by_role("button", name="Record presses").click()
-        await expect(page.locator("#recording-badge")).to_be_visible()
-        assert "first" in cell.status()["recording"]["topics"]
+        await expect(page.locator("#force-presses")).to_have_text("0")
+        record = page.locator("#force-record")
+        for presses, message in [(0, "too little to train on: 0 presses"), (3, "with 3 presses to train on")]:
+            await record.click()
+            await expect(page.locator("#force-record.danger:not([aria-busy])")).to_be_visible()
+            await expect(page.locator("#force-counted")).to_contain_text(cell.status()["recording"]["name"])
+            await expect(page.locator("#force-paired-all")).not_to_have_text("–")
+            for press in range(1, presses + 1):
+                now[0] = FIRM
+                await expect(page.locator("#force-presses")).to_have_text(str(press))
+                now[0] = FRAMES[0]
+                await expect(page.locator(".readout strong")).to_have_text("No touch")
+            await record.click()
+            await expect(page.locator("#toasts")).to_contain_text(message)
+
+        cell.call("recordings/start", name="night shift")
+        await expect(record).to_contain_text("Stop recording")
+        await record.click()
+        await expect(page.locator("dialog")).to_contain_text("night shift")
+        await page.get_by_role("button", name="Cancel").click()
+        assert cell.status()["recording"]["name"] == "night shift"

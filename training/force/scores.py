@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from cellsense.core.errors import InputError
 from cellsense.inference.force.files import LabelledFrame
 from cellsense.inference.force.pipeline import NO_DIRECTION, ForcePipeline, ForceSettings
-from cellsense.inference.force.presses import Presses
+from cellsense.inference.force.presses import MIN_PRESSES, Presses
 from cellsense.inference.model import Model
 
 FOLDS = 5
-MIN_PRESSES = 3
 
 Vectors = NDArray[np.floating]
 Scores = dict[str, float]

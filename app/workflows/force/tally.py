@@ -17,8 +17,9 @@ class Tally(Message):
     coverage: list[list[int]] = Field(default_factory=lambda: [[0] * SECTORS for _ in range(RINGS)])
     """Touched, paired frames in rings of 15° of tilt, the last open-ended, and sectors of 45° from +x toward +y."""
 
-    def add(self, direction: Sequence[float] | None, touched: bool) -> None:
+    def add(self, direction: Sequence[float] | None, touched: bool, new_press: bool) -> None:
         self.frames += 1
+        self.presses += new_press
         if direction is None:
             return
         self.paired += 1

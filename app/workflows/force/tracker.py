@@ -4,8 +4,8 @@ import time
 
 from cellsense.app.workflows.force.poses import Rig
 from cellsense.core.reconnect import Reconnecting
-from cellsense.drivers.ros.bridge import DEADLINE_S, Rosbridge
-from cellsense.drivers.ros.messages import PoseStamped, is_rotation, parse
+from cellsense.drivers.ros.bridge import Rosbridge
+from cellsense.drivers.ros.messages import POSE_TYPE, PoseStamped, is_rotation, parse
 from cellsense.inference.force.pipeline import TrackerSettings
 
 
@@ -24,9 +24,8 @@ class Tracker(Reconnecting):
         topics = [topic for topic in (self._settings.plate, self._settings.finger) if topic]
         async with Rosbridge.connect(self._settings.url) as ros:
             for topic in topics:
-                await ros.subscribe(topic)
-            while True:
-                topic, message = await ros.receive_within(DEADLINE_S, " or ".join(topics))
+                await ros.subscribe(topic, POSE_TYPE)
+            async for topic, message in ros.messages():
                 self._take(topic, parse(PoseStamped, message, topic))
 
     def _take(self, topic: str, stamped: PoseStamped) -> None:

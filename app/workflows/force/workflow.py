@@ -4,17 +4,15 @@ import asyncio
 import time
 from collections import deque
 from itertools import count
-from typing import TYPE_CHECKING, Annotated, Any, Self
-
-from pydantic import Field, model_validator
+from typing import TYPE_CHECKING, Any
 
 from cellsense.app.workflows import base
-from cellsense.app.workflows.force.mount import GuidedPress, MountCheck, MountChecker
+from cellsense.app.workflows.force.messages import Collection, Poses, RecordedTally
+from cellsense.app.workflows.force.mount import GuidedPress, MountCheck, MountChecker, is_steady
 from cellsense.app.workflows.force.poses import Rig
 from cellsense.app.workflows.force.tally import Tally
 from cellsense.app.workflows.force.tracker import Tracker
-from cellsense.core.commands import Done, Empty, Message, Refused, command
-from cellsense.drivers.ros.messages import is_rotation
+from cellsense.core.commands import Done, Empty, Refused, command
 from cellsense.drivers.samples import TactileFrame
 from cellsense.inference.force.pipeline import FingerReport, ForcePipeline
 from cellsense.inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
@@ -25,54 +23,23 @@ if TYPE_CHECKING:
 
 TICK_S = 0.05
 IDLE_TICK_S = 0.25
+PUBLISH_EVERY_S = 0.2
 WAIT_FOR_POSES_S = 1.0
 INTEREST_S = 5.0  # the tracker is left alone unless someone records, watches or pushes
 REMEMBER_EVERY_TICKS = 240
 GUIDED_FRAMES, GUIDED_PATIENCE_S = 40, 4.0
 
 
-class StampedPose(Message):
-    quaternion: tuple[float, float, float, float]
-    """w, x, y, z"""
-    stamp_s: float | None = Field(None, ge=0, le=2**32)
-    """On the clock that stamps the frames: ROS time, or Unix time for a serial finger. By default, now."""
-
-    @model_validator(mode="after")
-    def _has_unit_length(self) -> Self:
-        if not is_rotation(self.quaternion):
-            raise ValueError("the quaternion must have length 1")
-        return self
-
-    def stamp_or(self, now_s: float) -> float:
-        return now_s if self.stamp_s is None else self.stamp_s
-
-
-PoseList = Annotated[list[StampedPose], Field(max_length=500)]
-
-
-class Poses(Message):
-    plate: PoseList = []
-    finger: PoseList | None = None
-    """The mount's. Null says that it stands still in the tracker's frame; send [] if its poses come separately."""
-
-
-class Collection(Tally):
-    paired_now: float | None
-    """The share of the latest two seconds' frames that found their poses."""
-    direction: list[float] | None
-    """The plate's newest normal, in the finger's frame."""
-    problem: str | None
-    finger: FingerReport
-
-
 class Workflow(base.Workflow):
     def __init__(self, cell: "Cell", runner: "Runner") -> None:
         super().__init__(cell, runner)
         self._labelled = cell.hub.topic(self.name + LABELLED_SUFFIX)
+        self._progress = cell.hub.topic(f"{self.name}.collection")
+        self._cues = cell.hub.topic(f"{self.name}.cues")  # which press a mount check waits for
         self._rig = Rig(self.settings.mount_offset_deg)
         self._mount = MountChecker(self._rig.offset)
         self._finger = FingerReport(serial=None, rest=None, fitted=None)
-        self._tally = Tally()
+        self._tally, self._recorded = Tally(), RecordedTally()
         self._waiting: deque[TactileFrame] = deque(maxlen=2000)
         self._recent: deque[list[float] | None] = deque(maxlen=200)
         self._press: deque[list[float]] = deque(maxlen=GUIDED_FRAMES)  # the newest directions of the touch in progress
@@ -80,7 +47,8 @@ class Workflow(base.Workflow):
         tracker = self.settings.tracker
         self._tracker = Tracker(f"the tracker of {self.name}", tracker, self._rig) if tracker else None
         self._asked_s = -INTEREST_S
-        self._was_recording = self._touching = False
+        self._recording: str | None = None
+        self._touching = self._checking = False
 
     def health(self) -> dict[str, Any]:
         return self._finger.model_dump()
@@ -96,6 +64,15 @@ class Workflow(base.Workflow):
                     await self._collect()
                 await asyncio.sleep(IDLE_TICK_S)
 
+    @command("controller")
+    async def tare(self, request: Empty) -> Done:
+        """Take the next half second of stillness as the rest level. Nothing may touch the finger."""
+        result = self.runner.topic.latest
+        if result["status"] in ("stopped", "stale"):
+            raise Refused(f"{self.name} cannot take a zero while it gets no samples ({result['detail']})")
+        await self.runner.call("tare", request)
+        return Done()
+
     @command("controller", logged=False)
     async def poses(self, request: Poses) -> Done:
         """Push the plate's and the finger's orientations, to be paired with frames up to a second old."""
@@ -110,14 +87,7 @@ class Workflow(base.Workflow):
     async def collection(self, request: Empty) -> Collection:
         """The share of frames paired and the directions covered, since the recording began or the last reset."""
         self._asked_s = time.monotonic()
-        share = sum(map(bool, self._recent)) / len(self._recent) if self._recent else None
-        return Collection(
-            **self._tally.model_dump(),
-            paired_now=share,
-            direction=self._recent[-1] if self._recent else None,
-            problem=self._problem(share),
-            finger=self._finger,
-        )
+        return self._collection()
 
     @command()
     async def reset_collection(self, request: Empty) -> Done:
@@ -128,21 +98,55 @@ class Workflow(base.Workflow):
     @command()
     async def check_mount(self, request: GuidedPress) -> MountCheck:
         """Check `mount_offset_deg` while the plate is held flat on the pad, and then tilted over the tip."""
+        if self._checking:
+            raise Refused("another check of the mount is running")
+        self._mount.forget(request.press)
+        self._checking = True
+        self._cues.publish({"press": request.press})
+        try:
+            return self._mount.check(request.press, await self._held_press())
+        finally:
+            self._checking = False
+            self._cues.publish({"press": None})
+
+    async def _held_press(self) -> list[list[float]]:
+        """The plate's directions once it is held still, or the latest ones if it never is."""
         self._asked_s = began_s = time.monotonic()
         self._press.clear()
-        while len(self._press) < GUIDED_FRAMES:
-            if time.monotonic() - began_s > GUIDED_PATIENCE_S:
-                advice = "press the plate firmly on the finger, and hold it there"
-                raise Refused((await self.collection(Empty())).problem or advice)
+        while time.monotonic() - began_s < GUIDED_PATIENCE_S:
             await asyncio.sleep(TICK_S)
-        return self._mount.check(request.press, self._press)
+            if len(self._press) == GUIDED_FRAMES and is_steady(self._press):
+                break
+        if len(self._press) < GUIDED_FRAMES:
+            problem = self._collection().problem or self.runner.topic.latest.get("detail")
+            raise Refused(problem or "press the plate firmly on the finger, and hold it there")
+        return list(self._press)
+
+    def _collection(self) -> Collection:
+        self._follow_recorder()
+        share = sum(map(bool, self._recent)) / len(self._recent) if self._recent else None
+        return Collection(
+            **self._tally.model_dump(),
+            paired_now=share,
+            direction=self._recent[-1] if self._recent else None,
+            problem=self._problem(share),
+            finger=self._finger,
+            recorded=self._recorded,
+            mount_checks=self._mount.results,
+        )
+
+    def _follow_recorder(self) -> bool:
+        """Whether this pipeline is being recorded. A new recording starts the counts again."""
+        recorder = self.cell.recorder
+        name = recorder.folder.name if recorder.folder and self.name in recorder.pipelines else None
+        if name and name != self._recording:
+            self._tally, self._recorded = Tally(), RecordedTally(recording=name)
+        self._recording = name
+        return name is not None
 
     def _is_wanted(self) -> bool:
-        recording = self.name in self.cell.recorder.pipelines
-        if recording and not self._was_recording:
-            self._tally = Tally()
-        self._was_recording = recording
-        return recording or self._labelled.wanted or time.monotonic() - self._asked_s < INTEREST_S
+        watched = self._labelled.wanted or self._progress.wanted or time.monotonic() - self._asked_s < INTEREST_S
+        return self._follow_recorder() or watched
 
     async def _collect(self) -> None:
         stop_listening = self.cell.hub.topic(self.settings.device).listen(self._waiting.append)
@@ -151,6 +155,8 @@ class Workflow(base.Workflow):
             while self._is_wanted():
                 await asyncio.sleep(TICK_S)
                 self._pair()
+                if self._progress.wanted and time.monotonic() - self._progress.published_s > PUBLISH_EVERY_S:
+                    self._progress.publish(self._collection().model_dump())
         finally:
             stop_listening()
             if following:
@@ -174,13 +180,15 @@ class Workflow(base.Workflow):
 
     def _label(self, frame: TactileFrame, direction: list[float] | None, pressure: float) -> None:
         touched = pressure > FIRM_COUNTS
+        new_press = touched and direction is not None and not self._touching
         self._recent.append(direction)
-        self._tally.add(direction, touched)
+        if self._follow_recorder():
+            self._recorded.add(direction, touched, new_press)
+        self._tally.add(direction, touched, new_press)
         if not touched:
             self._touching = self._touching and pressure > FIRM_COUNTS / 3
             self._press.clear()
         elif direction:
-            self._tally.presses += not self._touching
             self._touching = True
             self._press.append(direction)
         counts = {"t_s": frame.t_s, "pdc": frame.pdc, "electrodes": frame.electrodes, "serial": frame.serial}

@@ -3,11 +3,11 @@ import { canvas } from "../canvas.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
 import { recordButton } from "../shell/record.js";
+import { onConnection, subscribe } from "../stream.js";
 import { action, badge } from "../ui.js";
 import { drawCoverage } from "./coverage.js";
 import { describe } from "./words.js";
 
-const POLL_MS = 200;
 const COVERED_FRAMES = 20;
 const FITTED = new Map([
   [true, ["Model fitted to this finger", "good"]],
@@ -17,59 +17,75 @@ const FITTED = new Map([
 
 export function mount(page) {
   const part = (name) => page.root.querySelector(`#force-${name}`);
-  mountCollection(page, part);
-  recordButton(part("record"), page.name, { label: "Record presses", hint: "Keep the finger free for a second." });
-  mountGuidedPresses(page, part);
+  const views = [collectView(part), mountCheckView(page, part)];
+  let latest = null;
+  const show = (collection) => views.forEach((view) => view((latest = collection)));
+
+  // The daemon listens to the tracker only while someone subscribes.
+  const openTabs = new Set();
+  let unsubscribe = null;
+  for (const tab of ["Collect", "Mount"]) {
+    page.onTab(tab, (open) => {
+      openTabs[open ? "add" : "delete"](tab);
+      unsubscribe?.();
+      unsubscribe = openTabs.size ? subscribe(`${page.name}.collection`, show) : null;
+    });
+  }
+  onConnection((connected) => connected || !latest || show({ ...latest, paired_now: null, direction: null }));
+
+  async function measure() {
+    const { paired, presses, min_presses } = (await page.command("collection")).recorded;
+    if (!paired) return { amount: "no frame has the plate's pose", enough: false };
+    const enough = presses >= min_presses;
+    const amount = `${presses} ${presses === 1 ? "press" : "presses"}`;
+    return { amount: enough ? amount : `${amount}, and ${min_presses} are needed`, enough };
+  }
+  const hint = "Keep the finger free for a second.";
+  recordButton(part("record"), page.name, { label: "Record presses", hint, measure });
 }
 
-function mountCollection(page, part) {
+function collectView(part) {
   let collection = null;
-  const open = { Collect: false, Mount: false };
   const map = canvas(part("coverage"), (context, width, height) => {
-    if (collection) drawCoverage(context, width, height, collection.coverage, collection.direction);
+    if (collection) drawCoverage(context, width, height, collection.recorded.coverage, collection.direction);
   });
   const showFitted = whenChanged((fitted) => fill(part("fitted"), badge(...FITTED.get(fitted))));
 
-  function show() {
-    const { frames, paired, paired_now, presses, coverage, direction, problem, finger } = collection;
+  return (newest) => {
+    collection = newest;
+    const { recording, frames, paired, presses, coverage } = collection.recorded;
     const cells = coverage.flat();
-    for (const name of ["problem", "mount-problem"]) setText(part(name), capitalised(problem ?? ""));
-    setText(part("plate"), direction ? capitalised(describe(direction)) : "–");
-    setText(part("paired"), percent(paired_now));
+    setText(part("problem"), capitalised(collection.problem ?? ""));
+    setText(part("counted"), recording ? `Counted in ${recording}` : "Nothing is counted until you record");
+    setText(part("paired"), percent(collection.paired_now));
     setText(part("paired-all"), percent(frames ? paired / frames : null));
     setText(part("presses"), presses);
     setText(part("covered"), `${cells.filter((count) => count >= COVERED_FRAMES).length} of ${cells.length}`);
-    showFitted(finger.fitted);
+    showFitted(collection.finger.fitted);
     map.redraw();
-  }
-
-  // Asking is also what keeps the daemon listening to the tracker.
-  async function poll() {
-    if (Object.values(open).includes(true) && !document.hidden) {
-      const lost = (error) => collection && { ...collection, paired_now: null, direction: null, problem: error.message };
-      collection = await page.command("collection").catch(lost);
-      if (collection) show();
-    }
-    setTimeout(poll, POLL_MS);
-  }
-
-  for (const tab in open) page.onTab(tab, (now) => (open[tab] = now));
-  action(part("reset"), () => page.command("reset_collection").then(() => {}));
-  poll();
+  };
 }
 
-function mountGuidedPresses(page, part) {
-  for (const press of ["pad", "tip"]) {
-    action(part(`check-${press}`), async () => {
-      for (const outdated of [press, "tip", "verdict"]) fill(part(outdated)); // the tip is judged by the pad
-      const { off_deg, good, mount_offset_deg } = await page.command("check_mount", { press });
-      fill(part(press), badge(`${fixed(off_deg)}° off`, good ? "good" : "bad"));
-      if (!mount_offset_deg) return;
-      const setting = h("code", `mount_offset_deg = [${mount_offset_deg.map(Math.round).join(", ")}]`);
-      const table = h("code", `[pipelines.${page.name}]`);
-      const advice = ["The offset is wrong. Put ", setting, " under ", table, " in cell.toml, and restart."];
-      part("verdict").className = `notice ${good ? "good" : "bad"}`;
-      fill(part("verdict"), good ? "The offset agrees with both presses." : advice);
-    });
-  }
+function mountCheckView(page, part) {
+  for (const press of ["pad", "tip"]) action(part(`check-${press}`), () => page.command("check_mount", { press }));
+
+  const showChecks = whenChanged(([pad, tip]) => {
+    for (const [press, check] of Object.entries({ pad, tip })) {
+      fill(part(press), check && badge(`${fixed(check.off_deg)}° off`, check.good ? "good" : "bad"));
+    }
+    part("verdict").className = `notice ${tip?.good ? "good" : "bad"}`;
+    fill(part("verdict"), tip && verdict(page.name, tip));
+  });
+  return ({ problem, direction, mount_checks }) => {
+    setText(part("mount-problem"), capitalised(problem ?? ""));
+    setText(part("plate"), direction ? capitalised(describe(direction)) : "–");
+    showChecks(mount_checks);
+  };
+}
+
+function verdict(pipeline, { good, mount_offset_deg }) {
+  if (good) return "The offset agrees with both presses.";
+  const setting = h("code", `mount_offset_deg = [${mount_offset_deg.map(Math.round).join(", ")}]`);
+  const table = h("code", `[pipelines.${pipeline}]`);
+  return ["The offset is wrong. Put ", setting, " under ", table, " in cell.toml, and restart."];
 }

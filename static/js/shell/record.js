@@ -2,7 +2,7 @@
 import { command } from "../api.js";
 import { setText, whenChanged } from "../dom.js";
 import { bytes, duration } from "../format.js";
-import { onStatus } from "../stream.js";
+import { onStatus, status } from "../stream.js";
 import { action, confirmed, toast } from "../ui.js";
 
 const STARTED_HERE = "recording started here";
@@ -69,14 +69,13 @@ export function recordButton(button, pipeline, { label, hint, measure, show = ()
   }
 
   async function start() {
-    update((await command("recordings/start", { topics: [pipeline] })).name);
+    update((await startRecording({ topics: [pipeline] })).name);
     return hint;
   }
 
   async function stop(name) {
-    await command("recordings/stop");
+    if (!(await stopRecording(name, status.recording.topics))) return;
     update(null);
-    if (!measure) return `${name} is saved.`;
     const { amount, enough } = await measure(name);
     if (enough) return `${name} is saved, with ${amount} to train on.`;
     toast(`${name} is saved, but holds too little to train on: ${amount}.`, "warn");
