@@ -18,6 +18,7 @@ QUATERNION = ("qw", "qx", "qy", "qz")
 CALIBRATION = ("cal_sys", "cal_gyr", "cal_acc", "cal_mag")
 FIX = ("fix_x_mm", "fix_y_mm")
 TRUTH_TOPIC = ".truth"  # after the pipeline's name: true positions, for training
+MIN_TRACE_S = 5.0  # of true positions, to train on
 MAX_MM = 1e6
 MIN_RATE_HZ = 10
 MAX_STEP_BACK_S = 0.2  # real logs, stamped by the host, do step back a little

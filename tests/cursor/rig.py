@@ -71,5 +71,8 @@ class Hand:
         self.calibration = (0, 3, 3, 0)
         self._rest = cycle(moves(0)[0])
 
+    def __iter__(self):
+        return self
+
     def __next__(self):
         return replace(self.queue.popleft() if self.queue else next(self._rest), calibration=self.calibration)

@@ -64,6 +64,9 @@ def test_a_model_is_trained_on_a_recording_with_a_tablets_positions(start_cell, 
             cell.post("pipelines/cursor/trace", sent_s=points[-1][0], points=points)
             sent = played
     cell.call("recordings/stop")
+    traced = cell.call("pipelines/cursor/traced")
+    assert traced["recording"] == "strokes"
+    assert 0 < traced["moving_seconds"] < traced["seconds"] <= len(samples) / 100
 
     cell.call("jobs/start", pipeline="cursor", name="mine", recordings=["strokes"], options={"steps": 2})
     job = wait_for(lambda: (job := cell.call("jobs/list")["jobs"][0])["state"] != "running" and job, 170)

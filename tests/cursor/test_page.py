@@ -49,30 +49,63 @@ async def test_an_operator_points_calibrates_and_records(page, rig):
     await expect(page.locator(".readout strong")).to_have_text("Clutched")
     await page.keyboard.up("c")
     await expect(page.locator("#cursor-clutch")).to_have_attribute("aria-pressed", "false")
+    for hold in (lambda: page.keyboard.down("c"), page.locator("#cursor-clutch").click):
+        await hold()
+        await expect(page.locator(".readout strong")).to_have_text("Clutched")
+        await page.reload()
+        await expect(page.locator(".readout strong")).to_have_text("Still")
+    cell.call("pipelines/cursor/clutch", held=True)
+    await expect(page.locator("#cursor-clutch")).to_have_attribute("aria-pressed", "true")
+    await page.locator("#cursor-clutch").click()
+    await expect(page.locator(".readout strong")).to_have_text("Still")
+
+    cell.call("pipelines/cursor/tune", gain=2, heading_deg=90)
+    await expect(page.locator("#cursor-heading")).to_have_value("90")
+    for _ in range(10):
+        await page.locator("#cursor-gain").press("ArrowUp")
+    await asyncio.to_thread(wait_for, lambda: cell.call("pipelines/cursor/tuning")["gain"] == 2.5)
+    await page.locator("#cursor-gain").fill("99")
+    await page.locator("#cursor-gain").blur()
+    await expect(page.locator("#cursor-gain")).to_have_value("2.5")
 
     await page.get_by_role("tab", name="Calibrate").click()
     await expect(page.locator("#cursor-levels")).to_contain_text("six sides")
     seen = cell.wait_for_result("points")["points"][0]
-    for place in ("near left", "near right", "far right", "far left", "middle"):
+    for place in ("near left", "near right"):
         await page.get_by_role("button", name=f"It is on the {place}").click()
-    await expect(page.locator(".toast.bad")).to_contain_text("lie on a line")  # for the point never moved
+    await expect(page.locator("#toasts")).to_contain_text("still on the near left corner")
+    await page.get_by_role("button", name="Undo").click()
+    await expect(page.locator("#cursor-capture")).to_contain_text("near left")
     corners = [(0, 0), (600, 0), (600, 400), (0, 400)]
     mirrored = [{"pixel": [u, v], "x_mm": u / 2, "y_mm": v / 2} for u, v in corners]
+    twice = [*mirrored, mirrored[0] | {"x_mm": 50}]
+    assert "same pixel" in cell.post("pipelines/cursor/calibrate_camera", spots=twice).text
     assert "mirrored" in cell.post("pipelines/cursor/calibrate_camera", spots=mirrored).text
     cell.call("pipelines/cursor/calibrate_camera", spots=[spot | {"y_mm": -spot["y_mm"]} for spot in mirrored])
     await expect(page.locator("#cursor-camera-state")).to_have_text("Calibrated")
     wait_for(lambda: cell.result("cursor")["position_mm"] == pytest.approx([seen["x"] / 2, -seen["y"] / 2], abs=2))
+    revision = cell.status()["pipelines"]["cursor"]["workflow"]["camera_revision"]
+    stale = cell.post("pipelines/cursor/forget_camera", revision=revision + 1)
+    assert (stale.status_code, stale.json()["current"]) == (409, {"revision": revision})
+    await page.locator("#cursor-forget").click()
+    await expect(page.locator("dialog")).to_contain_text("gets no fixes")
+    assert cell.status()["pipelines"]["cursor"]["workflow"]["camera_calibrated"]
+    await page.locator("dialog").get_by_role("button", name="Forget").click()
+    await expect(page.locator("#cursor-camera-state")).to_have_text("Not calibrated")
+    cell.call("pipelines/points/stop")
+    await page.locator("#cursor-capture").click()
+    await expect(page.locator("#toasts")).to_contain_text("paused")
 
     await page.get_by_role("tab", name="Tablet").click()
     await page.locator("[data-tab=Tablet]").get_by_role("button", name="Start recording").click()
-    await expect(page.locator("#cursor-record")).to_contain_text("Stop recording")
+    await expect(page.locator("#cursor-record:not([aria-busy])")).to_contain_text("Stop recording")
     await page.reload()
     await expect(page.locator("#cursor-record")).to_contain_text("Stop recording")
     await page.locator("#cursor-sheet").hover()
     await page.locator("#cursor-sheet").dispatch_event("pointermove", {"pointerId": 99, "pointerType": "touch"})
     await expect(page.locator("#cursor-traced")).to_contain_text("traced")
     await page.locator("#cursor-record").click()
-    await expect(page.locator(".toast.good")).to_contain_text("ready to train on")
+    await expect(page.locator("#toasts")).to_contain_text("too little to train on")
     traces = read_messages(*cell.state.glob("recordings/*/"), "cursor.truth")
     (place,) = {tuple(point[1:]) for _, trace in traces for point in trace["points"]}  # and none of the palm's
     assert place == pytest.approx((64, 36), abs=1)

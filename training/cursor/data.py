@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_recording, read_messages, read_samples, recorded_topics
 from cellsense.drivers.samples import ImuSample
-from cellsense.inference.cursor.files import TRUTH_TOPIC, read_imu, read_positions
+from cellsense.inference.cursor.files import MIN_TRACE_S, TRUTH_TOPIC, read_imu, read_positions
 from cellsense.inference.cursor.inertia import is_oriented
 from cellsense.inference.model import DataCredit
 from cellsense.inference.tables import Table
 from cellsense.training.cursor.tablet import aligned
 from cellsense.training.cursor.world import Floats, Positions
 
-SHORTEST_S = 5.0
 STILL_MM = 0.45  # a little above the jitter of motion capture
 STILL_BEFORE_S, STILL_AFTER_S = 0.25, 0.1
 
@@ -93,5 +92,5 @@ def _from_recording(path: Path) -> Take:
 
 
 def _require_length(path: Path, seen_s: Floats) -> None:
-    if len(seen_s) < 50 or np.ptp(seen_s) < SHORTEST_S:
-        raise InputError(f"{path} has less than {SHORTEST_S:g} s of samples with true positions")
+    if len(seen_s) < 50 or np.ptp(seen_s) < MIN_TRACE_S:
+        raise InputError(f"{path} has less than {MIN_TRACE_S:g} s of samples with true positions")

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from cellsense.core.commands import Message
+from cellsense.inference.cursor.files import MIN_TRACE_S
 from cellsense.inference.cursor.messages import Millimetres, Seconds
 
 Pixel = Annotated[float, Field(ge=-100_000, le=100_000)]
@@ -32,3 +33,19 @@ class CameraFit(Message):
     status: Literal["ok"] = "ok"
     worst_mm: float
     """The largest distance of a spot from the fit. Four spots always fit, so give five or more to check."""
+
+
+class CameraRevision(Message):
+    revision: int | None = None
+    """The calibration that is meant, as `camera_revision` in the status. By default, whichever is in use."""
+
+
+class Traced(Message):
+    """How much of the running or the latest recording has a tablet's trace."""
+
+    recording: str | None = None
+    seconds: float = 0.0
+    moving_seconds: float = 0.0
+    """The part of that in which the IMU moved."""
+    min_seconds: float = MIN_TRACE_S
+    """How much training needs."""

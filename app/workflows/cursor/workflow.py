@@ -1,12 +1,15 @@
 """What the cursor keeps on disk (the chip's offsets, a camera's calibration), and what needs the wall clock."""
 
 import time
+import zlib
+from itertools import combinations
+from math import dist
 from typing import TYPE_CHECKING, Any
 
 from cellsense.app.workflows import base
 from cellsense.app.workflows.cursor.advice import calibration_steps
-from cellsense.app.workflows.cursor.messages import CameraFit, Spots, Trace
-from cellsense.core.commands import Done, Empty, NotFound, Refused, command
+from cellsense.app.workflows.cursor.messages import CameraFit, CameraRevision, Spots, Trace, Traced
+from cellsense.core.commands import Conflict, Done, Empty, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.bno055.driver import Bno055Driver, Offsets
 from cellsense.inference.cursor.files import TRUTH_TOPIC
@@ -17,6 +20,8 @@ if TYPE_CHECKING:
     from cellsense.app.runners.base import Runner
 
 WORST_SPOT_MM = 5.0
+SAME_SPOT_PX = 3.0
+TRACE_GAP_S = 0.3  # the page sends more often than this while the pen is on the sheet
 
 
 class Workflow(base.Workflow):
@@ -27,6 +32,9 @@ class Workflow(base.Workflow):
         self._truth = cell.hub.topic(self.name + TRUTH_TOPIC)
         self._offsets: dict[str, Any] | None = None
         self._camera = CameraMapping()
+        self._traced = Traced()
+        self._recording: str | None = None
+        self._traced_until_s = 0.0
 
     async def start(self) -> None:
         if isinstance(self._imu, Bno055Driver):
@@ -43,6 +51,8 @@ class Workflow(base.Workflow):
             "calibration": levels and calibration_steps(levels, self._imu.details.get("mode") == "ndof"),
             "offsets_saved_s": self._offsets and self._offsets["saved_s"],
             "camera_calibrated": self._camera.mapping is not None and self._size_px() in (None, self._camera.size_px),
+            "camera_revision": self._camera_revision(),
+            "traced": self._current_trace().model_dump(),
         }
 
     def recorded_topics(self) -> list[str]:
@@ -60,8 +70,21 @@ class Workflow(base.Workflow):
     @command(logged=False)
     async def trace(self, request: Trace) -> Done:
         """Give a tablet's true positions for a recording of this pipeline to train on. They do not move the cursor."""
-        self._truth.publish({"t_s": self._now_s(), **request.model_dump()})
+        now_s, traced = self._now_s(), self._current_trace()
+        self._truth.publish({"t_s": now_s, **request.model_dump()})
+        if self._recording:
+            times = [t_s for t_s, _, _ in request.points]
+            follows = 0 <= min(times) - self._traced_until_s < TRACE_GAP_S
+            seconds = max(times) - (self._traced_until_s if follows else min(times))
+            self._traced_until_s = max(times)
+            traced.seconds += seconds
+            traced.moving_seconds += seconds if self.runner.topic.latest["moving"] else 0
         return Done()
+
+    @command("viewer")
+    async def traced(self, request: Empty) -> Traced:
+        """How much there is to train on in the running or the latest recording."""
+        return self._current_trace()
 
     @command()
     async def save_offsets(self, request: Empty) -> Done:
@@ -99,8 +122,11 @@ class Workflow(base.Workflow):
         return CameraFit(worst_mm=worst_mm)
 
     @command()
-    async def forget_camera(self, request: Empty) -> Done:
-        """Take no more fixes from the camera."""
+    async def forget_camera(self, request: CameraRevision) -> Done:
+        """Remove the camera's calibration, and so take no more fixes from it."""
+        revision = self._camera_revision()
+        if None not in (request.revision, revision) and request.revision != revision:
+            raise Conflict("the camera has been calibrated again meanwhile", CameraRevision(revision=revision))
         await self.cell.state.put(self._camera_key(), None)
         await self._use_camera(CameraMapping())
         return Done()
@@ -109,6 +135,17 @@ class Workflow(base.Workflow):
         if not self.runner.fault:
             await self.runner.call("use_camera", camera)
         self._camera = camera
+
+    def _camera_revision(self) -> int | None:
+        return zlib.crc32(self._camera.model_dump_json().encode()) if self._camera.mapping else None
+
+    def _current_trace(self) -> Traced:
+        recorder = self.cell.recorder
+        name = recorder.folder.name if recorder.folder and self.name in recorder.pipelines else None
+        if name and name != self._recording:
+            self._traced = Traced(recording=name)
+        self._recording = name
+        return self._traced
 
     def _size_px(self) -> tuple[int, int] | None:
         points = self.cell.hub.topic(self.settings.fix_topic).latest
@@ -143,6 +180,12 @@ def _fit_camera(request: Spots) -> tuple[dict[str, Any], float]:
     from cellsense.inference.calibration.mapping import fit_plane
 
     pixels, places = [spot.pixel for spot in request.spots], [(spot.x_mm, spot.y_mm) for spot in request.spots]
+    for one, other in combinations(request.spots, 2):
+        if (
+            dist(one.pixel, other.pixel) < SAME_SPOT_PX
+            and dist((one.x_mm, one.y_mm), (other.x_mm, other.y_mm)) > WORST_SPOT_MM
+        ):
+            raise InputError("two different places were seen at the same pixel; take them again")
     mapping = fit_plane(pixels, places)
     worst_mm = round(float(mapping.residuals_mm(pixels, places).max()), 2)
     if not worst_mm <= WORST_SPOT_MM:

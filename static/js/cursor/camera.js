@@ -2,8 +2,9 @@
 import { request, url } from "../api.js";
 import { fill, setText, table } from "../dom.js";
 import { fixed } from "../format.js";
-import { action } from "../ui.js";
+import { action, confirmed } from "../ui.js";
 
+const SAME_SPOT_PX = 3;
 const PLACES = [
   ["near left corner", 0, 0],
   ["near right corner", 1, 0],
@@ -17,6 +18,7 @@ export function mountCamera(page, find) {
   if (!card) return;
   const { topic, point, widthMm, heightMm } = card.dataset;
   let spots = [];
+  let revision = null;
 
   function show(taken) {
     spots = taken;
@@ -27,22 +29,39 @@ export function mountCamera(page, find) {
     ]);
     fill(find("spots"), table(["Place", ">mm", ">Pixel"], rows));
     setText(find("capture"), `It is on the ${PLACES[spots.length][0]}`);
+    find("undo").hidden = !spots.length;
+  }
+
+  async function currentPixel() {
+    const result = await (await request(url(`results/${topic}`))).json();
+    if (result.status !== "ok") throw new Error(`${topic} has no result now: ${result.detail ?? result.status}`);
+    const seen = result.points.find(({ name, visible }) => name === point && visible);
+    if (!seen || !result.plausible) throw new Error(`${topic} does not see "${point}" now`);
+    return [seen.x, seen.y];
   }
 
   action(find("capture"), async () => {
-    const result = await (await request(url(`results/${topic}`))).json();
-    const seen = result.points?.find(({ name, visible }) => name === point && visible);
-    if (!seen) throw new Error(`${topic} does not see "${point}" now`);
-    const [, x, y] = PLACES[spots.length];
-    const taken = [...spots, { pixel: [seen.x, seen.y], x_mm: x * widthMm, y_mm: y * heightMm }];
+    const [u, v] = await currentPixel();
+    const [place, x, y] = PLACES[spots.length];
+    const earlier = spots.findIndex(({ pixel }) => Math.hypot(pixel[0] - u, pixel[1] - v) < SAME_SPOT_PX);
+    if (earlier >= 0) throw new Error(`The point is still on the ${PLACES[earlier][0]}. Move it to the ${place}.`);
+    const taken = [...spots, { pixel: [u, v], x_mm: x * widthMm, y_mm: y * heightMm }];
     if (taken.length < PLACES.length) return show(taken);
-    show([]);
     const { worst_mm } = await page.command("calibrate_camera", { spots: taken });
+    show([]);
     return `Calibrated, to within ${fixed(worst_mm, 1, "mm")}`;
   });
-  action(find("again"), () => show([]));
-  action(find("forget"), () => page.command("forget_camera").then(() => "The camera gives no more fixes"));
+  action(find("undo"), () => show(spots.slice(0, -1)), { repeats: true });
+  action(find("forget"), async () => {
+    const seen = { revision };
+    const question = `Forget the calibration of ${topic}'s camera? ${page.name} gets no fixes from it until you lay out all five places again.`;
+    if (!(await confirmed(question, "Forget"))) return;
+    await page.command("forget_camera", seen);
+    return "The camera gives no more fixes";
+  });
   page.onHealth(({ workflow }) => {
+    revision = workflow.camera_revision;
+    find("forget").hidden = revision === null;
     setText(find("camera-state"), workflow.camera_calibrated ? "Calibrated" : "Not calibrated");
     find("camera-state").className = `badge ${workflow.camera_calibrated ? "good" : "warn"}`;
   });

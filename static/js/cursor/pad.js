@@ -1,13 +1,13 @@
 // The screen in small, with targets to click by dwelling on them or with the space bar.
 import { setText } from "../dom.js";
 import { fixed } from "../format.js";
-import { onConnection } from "../stream.js";
-import { action, isOperator, showError } from "../ui.js";
+import { hold, onConnection } from "../stream.js";
+import { action, isOperator, liveField } from "../ui.js";
 
 const DWELL_S = 0.5;
 const TARGET_RADIUS = 0.08; // of the screen's shorter side
 
-export async function mountPad(page, find) {
+export function mountPad(page, find) {
   const [pad, arrow, marker, clutch] = ["pad", "arrow", "target", "clutch"].map(find);
   const [width, height] = [Number(pad.dataset.width), Number(pad.dataset.height)];
   const radius = TARGET_RADIUS * Math.min(width, height);
@@ -68,15 +68,23 @@ export async function mountPad(page, find) {
     if (target.enteredS !== null && result.t_s - target.enteredS > DWELL_S) click();
   });
 
-  // In order, or a quick tap's release could overtake its press and leave the clutch held.
-  let [keyHeld, sent] = [false, Promise.resolve()];
+  // The key and the button hold the clutch over a connection, so it ends with this page.
+  let [letGo, keyHeld] = [null, false];
+  function holdClutch(held) {
+    letGo?.();
+    letGo = held ? hold(`pipelines/${page.name}/clutch`) : null;
+  }
   function holdKey(held) {
-    if (held === keyHeld || !isOperator) return;
-    keyHeld = held;
-    sent = sent.then(() => page.command("clutch", { held })).catch(showError);
+    if (held !== keyHeld && isOperator) holdClutch((keyHeld = held));
+  }
+  async function toggleClutch() {
+    const held = clutch.ariaPressed === "true";
+    holdClutch(!held);
+    if (held) await page.command("clutch", { held: false }); // someone else may be holding it
   }
   addEventListener("keydown", (event) => {
     if (!open || event.repeat || event.ctrlKey || event.metaKey || event.target.matches("input")) return;
+    if (document.body.dataset.connection === "lost") return;
     if (event.code === "KeyC") holdKey(true);
     if (event.code === "Space" && target && !event.target.matches("button:focus-visible")) {
       event.preventDefault();
@@ -86,19 +94,19 @@ export async function mountPad(page, find) {
   addEventListener("keyup", (event) => event.code === "KeyC" && holdKey(false));
   addEventListener("blur", () => holdKey(false));
 
-  function showTuning({ gain, heading_deg }) {
-    [find("gain").value, find("heading").value] = [gain, heading_deg];
-  }
+  const showGain = liveField(find("gain"), (gain) => page.command("tune", { gain }));
+  const showHeading = liveField(find("heading"), (heading_deg) => page.command("tune", { heading_deg }));
+  page.follow(async () => {
+    const { gain, heading_deg } = await page.command("tuning");
+    showGain(gain);
+    showHeading(heading_deg);
+  });
+
+  // A button gives up the focus, or the space bar would press it again.
   const pressed = (button, work, options) => action(button, async () => (button.blur(), work()), options);
   pressed(find("recenter"), () => page.command("recenter"));
-  pressed(clutch, () => page.command("clutch", { held: clutch.ariaPressed !== "true" }));
+  pressed(clutch, toggleClutch);
   pressed(find("reset"), reset, { viewer: true });
-  pressed(find("align"), async () => {
-    showTuning(await page.command("align"));
-    return "That stroke's direction is now rightward";
-  });
-  action(find("gain"), async (gain) => showTuning(await page.command("tune", { gain })));
-  action(find("heading"), async (heading_deg) => showTuning(await page.command("tune", { heading_deg })));
+  pressed(find("align"), () => page.command("align").then(() => "That stroke's direction is now rightward"));
   reset();
-  await page.command("tuning").then(showTuning, showError);
 }

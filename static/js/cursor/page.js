@@ -3,10 +3,10 @@ import { mountPad } from "./pad.js";
 import { mountSensor } from "./sensor.js";
 import { mountTablet } from "./tablet.js";
 
-export async function mount(page) {
+export function mount(page) {
   const find = (name) => page.root.querySelector(`#cursor-${name}`);
   mountSensor(page, find);
   mountTablet(page, find);
   mountCamera(page, find);
-  await mountPad(page, find);
+  mountPad(page, find);
 }

@@ -12,8 +12,8 @@ const ENOUGH_S = 120;
 
 export function mountTablet(page, find) {
   const sheet = find("sheet");
-  let [recording, pen, waiting, ink, tracedS] = [false, null, [], [], 0];
-  const seconds = (pageMs) => (performance.timeOrigin + pageMs) / 1000;
+  let [recording, pen, waiting, ink] = [false, null, [], []];
+  const unixS = (pageMs) => (performance.timeOrigin + pageMs) / 1000;
 
   const view = canvas(sheet, (context, width, height) => {
     const prompt = recording ? "Move the pen here" : "Start recording, then move the pen here";
@@ -32,7 +32,7 @@ export function mountTablet(page, find) {
     const merged = event.getCoalescedEvents?.() ?? []; // only on localhost and https
     for (const { clientX, clientY, timeStamp } of merged.length ? merged : [event]) {
       pen = { id: event.pointerId, mm: [(clientX - box.left) * mmPerPx, (box.bottom - clientY) * mmPerPx] };
-      if (recording) waiting.push([seconds(timeStamp), ...pen.mm]);
+      if (recording) waiting.push([unixS(timeStamp), ...pen.mm]);
       ink.push([clientX - box.left, clientY - box.top]);
     }
     ink = ink.slice(-INK_POINTS);
@@ -45,25 +45,30 @@ export function mountTablet(page, find) {
   });
 
   function send() {
-    const sent_s = seconds(performance.now());
+    const sent_s = unixS(performance.now());
     if (recording && pen && !waiting.length) waiting.push([sent_s, ...pen.mm]); // a resting pen fires no events
     const points = waiting.splice(0).slice(-MAX_POINTS);
     if (!points.length) return;
-    page.command("trace", { sent_s, points }).then(() => showTraced(tracedS + SEND_MS / 1000), showError);
-  }
-
-  function showTraced(totalS) {
-    tracedS = totalS;
-    find("enough").value = tracedS / ENOUGH_S;
-    setText(find("traced"), tracedS ? `${duration(tracedS)} traced` : "");
+    page.command("trace", { sent_s, points }).catch(showError);
   }
 
   function show(now) {
     recording = now;
-    if (now) showTraced(0);
     view.redraw();
   }
 
-  recordButton(find("record"), page.name, { label: "Start recording", show });
+  async function measure() {
+    const { seconds, moving_seconds, min_seconds } = await page.command("traced");
+    const amount = `${duration(seconds)} of the pen's trace`;
+    if (seconds < min_seconds) return { amount: `${amount}, and ${min_seconds} s are needed`, enough: false };
+    if (!moving_seconds) return { amount: "the IMU never moved with the pen", enough: false };
+    return { amount, enough: true };
+  }
+
+  page.onHealth(({ workflow: { traced } }) => {
+    find("enough").value = traced.seconds / ENOUGH_S;
+    setText(find("traced"), traced.seconds ? `${duration(traced.seconds)} traced` : "");
+  });
+  recordButton(find("record"), page.name, { label: "Start recording", show, measure });
   if (isOperator) setInterval(send, SEND_MS);
 }
