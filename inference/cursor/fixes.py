@@ -81,11 +81,12 @@ class Fixes:
         variance_m2 = anchor.variance_m2 + anchor.gained_m2 + anchor.turn_variance * abs(moved_m) ** 2
         return carried_m + anchor.ahead_m, variance_m2
 
-    def restart(self) -> None:
+    def restart(self, from_m: complex | None = None) -> None:
         """After a break in the samples, neither the position nor the heading can be relied on."""
         self._history.clear()
         if anchor := self.anchor:
             position_m, variance_m2 = self.locate(anchor, self._tracker.position_m())
+            position_m = position_m if from_m is None else from_m
             self._filter.begin(position_m, variance_m2 + BREAK_M2, anchor.turn, self._tracker.estimate)
             self._drop_anchor(anchor.t_s)
 

@@ -1,7 +1,8 @@
 """An IMU as a pointer."""
 
 from cmath import phase
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Sequence
 from math import degrees, sqrt
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from cellsense.inference.calibration.mapping import Mapping
 
 SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
+TRAIL_SAMPLES = 300  # longer than a dead signal takes to show
 MARKS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
 CONSISTENCY = TypeAdapter(Consistency)
 
@@ -61,6 +63,8 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.unaided_mm = 0j
         self.followed_mm = 0j  # the position that the pointer has caught up with
         self.stroke_mm = 0j  # the way gone since the last rest ended
+        # For each recent sample: its time, then x and y of the position, the unaided position and the pointer.
+        self.trail: deque[Sequence[float]] = deque(maxlen=TRAIL_SAMPLES)
 
     @classmethod
     def read(cls, path: Path) -> Iterator[ImuSample]:
@@ -92,6 +96,9 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
             self.stroke_mm = self.stroke_mm + moved if self.moving else moved
             pointer.move(moved)
         self.moving = moving
+        self.trail.append(
+            (sample.t_s, position.real, position.imag, unaided.real, unaided.imag, pointer.x_px, pointer.y_px)
+        )
         return {
             "status": "ok",
             "position_mm": [round(position.real * 100) / 100, round(position.imag * 100) / 100],
@@ -102,6 +109,17 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
             "unaided_mm": [round(unaided.real * 100) / 100, round(unaided.imag * 100) / 100],
             "fix_age_s": anchor and max(round((sample.t_s - anchor.t_s) * 100) / 100, 0.0),
         }
+
+    def discard_since(self, t_s: float) -> None:
+        """Go back to where the cursor was then, and start from there when sound samples return."""
+        while len(self.trail) > 1 and self.trail[-1][0] > t_s:
+            self.trail.pop()
+        if self.trail:
+            _, x_mm, y_mm, unaided_x_mm, unaided_y_mm, self.pointer.x_px, self.pointer.y_px = self.trail[-1]
+            self.tracker.restart()
+            self.fixes.restart(from_m=complex(x_mm, y_mm) / 1000)
+            self.tracked_m = self.tracker.position_m()
+            self.followed_mm, self.unaided_mm = complex(x_mm, y_mm), complex(unaided_x_mm, unaided_y_mm)
 
     def observe(self, result: Fields) -> None:
         if not (self.mapping and self._has_samples() and result["status"] == "ok" and result["plausible"]):
@@ -119,6 +137,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     def recenter(self, request: Empty) -> Done:
         """Put the pointer in the middle of the screen. Without fixes, this spot also becomes the position's origin."""
         self.pointer.recenter()
+        self.trail.clear()
         if not self.fixes.anchor:
             self.unaided_mm, self.tracker.estimate.variance_m2 = 0j, 0.0
         self.unaided_mm = self.followed_mm = self._locate()[0]
@@ -177,6 +196,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
             "fixes": self.fixes.snapshot(),
             "camera": self.camera.model_dump(mode="json"),
             "moving": self.moving,
+            "trail": list(self.trail),
             **{name: getattr(self.pointer, name) for name in Pointer.STATE},
             **{name: repr(getattr(self, name)) for name in MARKS},
         }
@@ -187,6 +207,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.fixes.restore(snapshot["fixes"])
         self.use_camera(CameraMapping.model_validate(snapshot["camera"]))
         self.moving = snapshot["moving"]
+        self.trail = deque(snapshot.get("trail", ()), TRAIL_SAMPLES)
         for name in Pointer.STATE:
             setattr(self.pointer, name, snapshot[name])
         for name in MARKS:
@@ -200,6 +221,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         verdict, miss_m = self.fixes.fix(position_mm / 1000, t_s, noise_mm / 1000)
         position_mm, uncertainty_mm = self._locate()
         if first and self.fixes.anchor:  # a new origin is no movement
+            self.trail.clear()
             self.unaided_mm = self.followed_mm = position_mm
         return FixReply(verdict=verdict, miss_mm=miss_m and round(miss_m * 1000, 2), uncertainty_mm=uncertainty_mm)
 

@@ -16,8 +16,6 @@ DEAD_COUNTS, SATURATED_COUNTS = 10, FULL_SCALE - 10
 GAP_S = 5.0  # after a longer silence or fault the zero may no longer hold
 TARE_GAP_S = 0.25  # after a longer silence, the finger may no longer be as free as it was at the tare
 TARED_COUNTS = 200  # a raw electrode reads a thousand or more
-MOVED_COUNTS = 12  # within a block; noise stays below it
-STUCK_BLOCKS = 12  # of an electrode holding one value while most others move
 PRESSED_COUNTS = 80  # more than drift adds to the pressure
 PRESSED_RESIDUAL = 0.3
 SAME_FINGER_COUNTS = 25
@@ -73,17 +71,17 @@ class Finger:
         self._t_s = 0.0  # of the newest usable frame
         self._block_start_s = 0.0
         self._block: list[Sequence[int]] = []
-        self._held: list[int] = []  # each channel's value at the end of the last block
-        self._stuck_for: list[int] = []
-        self._stuck: str | None = None
         self._waiting = ZEROING
         self._trusting = False  # the operator says that the finger is free
 
     def update(self, frame: TactileFrame) -> Problem | None:
         """Take a frame. Unless a problem comes back, `rest` holds its zero and its contact."""
-        self.counts = counts = [frame.pdc, *frame.electrodes]
-        if not -GAP_S < frame.t_s - self._t_s < GAP_S or frame.serial != self.serial or len(counts) != len(self._held):
-            self._restart(frame, counts)
+        counts = [frame.pdc, *frame.electrodes]
+        same_finger = frame.serial == self.serial and len(counts) == len(self.counts)
+        self.counts = counts
+        if not -GAP_S < frame.t_s - self._t_s < GAP_S or not same_finger:
+            self.serial = frame.serial
+            self.restart()
         if min(counts) <= DEAD_COUNTS or max(counts) >= SATURATED_COUNTS:
             return "fault", NOT_RAW if looks_tared(counts) else _name_broken(counts)
         if frame.t_s - self._t_s > TARE_GAP_S:
@@ -95,8 +93,6 @@ class Finger:
             self._end_block(frame.t_s)
         self._block.append(counts)
         self.rest.feel(frame.pdc)
-        if self._stuck:
-            return "fault", self._stuck
         return ("calibrating", self._waiting) if self.rest.level is None else None
 
     def tare(self) -> None:
@@ -112,15 +108,13 @@ class Finger:
             setattr(self, name, copy(snapshot[name.lstrip("_")]))
         self.rest = RestLevel(self.rest.threshold, **snapshot["rest"])
 
-    def _restart(self, frame: TactileFrame, counts: list[int]) -> None:
+    def restart(self) -> None:
         self.rest.forget()
-        self.serial, self._block, self._waiting, self._trusting = frame.serial, [], ZEROING, False
-        self._held, self._stuck_for, self._stuck = counts, [0] * len(counts), None
+        self._block, self._waiting, self._trusting = [], ZEROING, False
 
     def _end_block(self, t_s: float) -> None:
         channels = list(zip(*self._block, strict=True))
         self._block, self._block_start_s = [], t_s
-        self._watch_for_stuck(channels)
         self.rest.take([sum(values) / len(values) for values in channels])
         if self.rest.level is None:
             self._try_zero()
@@ -141,18 +135,6 @@ class Finger:
         else:
             self.rest.accept(level)
             self.last_rest, self._waiting, self._trusting = level, ZEROING, False
-
-    def _watch_for_stuck(self, channels: list[tuple[int, ...]]) -> None:
-        moving = 2 * sum(abs(values[-1] - values[0]) > MOVED_COUNTS for values in channels) > len(channels)
-        self._stuck_for = [
-            blocks + moving if values.count(held) == len(values) else 0
-            for values, held, blocks in zip(channels, self._held, self._stuck_for, strict=True)
-        ]
-        self._held = [values[-1] for values in channels]
-        stuck = [at for at, blocks in enumerate(self._stuck_for) if blocks >= STUCK_BLOCKS]
-        if self._stuck and not stuck:  # its rest level was as stuck as it was
-            self.rest.forget()
-        self._stuck = "; ".join(f"{_name(at)} is stuck at {self._held[at]}" for at in stuck) or None
 
 
 def looks_tared(counts: Iterable[float]) -> bool:

@@ -94,6 +94,9 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         if (rest := self.finger.rest.level) and len(rest) == self.known.electrodes + 1:
             self.network.direction(self.finger.counts, rest)
 
+    def discard_since(self, t_s: float) -> None:
+        self.finger.restart()  # the rest level may be as stuck as the signal was
+
     @command("controller")
     def tare(self, request: Empty) -> Done:
         """Take the next half second of stillness as the rest level. Nothing may touch the finger."""

@@ -147,10 +147,6 @@ def test_a_rehearsal_changes_nothing_even_if_the_finger_has_changed_meanwhile():
         rehearse()
 
 
-def test_an_electrode_stuck_at_a_likely_value_is_named():
-    assert run(with_electrode(FRAMES, 12, 3300))[-1]["detail"] == "electrode E12 is stuck at 3300"
-
-
 def test_the_19_electrode_model_refuses_an_sp():
     results = run(islice(touches(0, electrodes=24), 100))
     assert statuses(results) == {"fault"}
