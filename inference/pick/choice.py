@@ -1,41 +1,38 @@
 """The one spot that the robot is sent to."""
 
-from dataclasses import dataclass, field, replace
-from typing import Literal, cast
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from cellsense.core.commands import Refused
-from cellsense.drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.pipeline import PickPipeline, Site
 from cellsense.inference.pick.scorer import Floats, HeatMap, probability
-from cellsense.inference.pick.tiles import TILE_PER_PART, cut_tile, middle
-from cellsense.inference.pick.watch import log_brightness, unlikeness
+from cellsense.inference.pick.spots import Avoided, Comparison, compare
+from cellsense.inference.pick.tiles import TILE_PER_PART, cut_tile
 from cellsense.inference.pipeline import Fields
 
 Way = Literal["best", "beside", "random"]
-Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable"]
+Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable", "reserved"]
 
-SECOND_LOOKS = 8  # so many peaks are scored again from eight sides
+RESCORED_PEAKS = 8  # so many are scored again from eight sides
 # As shares of the part's length:
-AVOIDED_RADIUS = 0.25
+SPOT_RADIUS = 0.25
+PART_RADIUS = 1.0  # the aim may have been at one end of the part
 BESIDE = 0.12
 HEIGHT_DOUBT = 0.45  # how far a part may lie above or below the heap's estimated height
 SMALLEST_PART_AREA = 0.02  # and of its square; a flat part in the floor's colour shows only its edges
-CHANGED = 0.25
 # In logits. Taking from the thick of the heap keeps it level, and the height of a level heap is known.
 CROWD_BONUS = 6.0
-
-
-@dataclass(frozen=True, slots=True)
-class Failure:
-    pixel: tuple[float, float]
-    tile_jpeg: bytes
+HOPELESS = 0.001  # the best score in a bin that holds only dirt, or shadows with fine detail
+DOUBTFUL_TRIES = 3
+WORTH_WAITING = 0.9  # if the free parts score below this share of the reserved ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,60 +43,84 @@ class Aim:
     score: float
     tile_jpeg: bytes
     bare_floor: bool
+    doubtful: bool = False  # the picture may show only light or dirt
 
 
 @dataclass(frozen=True, slots=True)
 class Choice:
     found: Aim | Obstacle
-    forgiven: list[Failure] = field(default_factory=list)  # the picture there has changed
+    comparison: Comparison
 
 
-def choose(
-    pipeline: PickPipeline, frame: Frame, result: Fields, failures: list[Failure], way: Way, seed: int
-) -> Choice:
+def choose(pipeline: PickPipeline, frame: Frame, result: Fields, avoided: list[Avoided], way: Way, seed: int) -> Choice:
     """For a frame that the pipeline has just processed."""
-    site, heat, image = pipeline.site, pipeline.heat, frame.image
     if result["status"] != "ok":
         raise Refused(result["detail"])
-    if result["view"] != "clear" or not site or not heat:
-        return Choice(result["view"])
-    tile_px, rng = pipeline.scorer.tile_px, np.random.default_rng(seed)
+    return choose_again(pipeline, avoided, way, seed) or Choice(result["view"], Comparison(frame.t_s, set(), set()))
+
+
+def choose_again(pipeline: PickPipeline, avoided: list[Avoided], way: Way, seed: int = 0) -> Choice | None:
+    """For the newest frame that the pipeline has processed, if that is clear."""
+    if not (frame := pipeline.clear_frame):
+        return None
+    comparison = compare(avoided, frame.image, frame.t_s)
+    still = [each for each in avoided if each.spot.pick_id in comparison.unchanged or frame.t_s < each.until_s]
+    return Choice(_find(pipeline, frame.image, still, way, np.random.default_rng(seed)), comparison)
+
+
+def compare_again(pipeline: PickPipeline, avoided: list[Avoided]) -> Comparison | None:
+    """Likewise, without the cost of a choice."""
+    frame = pipeline.clear_frame
+    return compare(avoided, frame.image, frame.t_s) if frame else None
+
+
+def _find(
+    pipeline: PickPipeline, image: Image, avoided: list[Avoided], way: Way, rng: np.random.Generator
+) -> Aim | Obstacle:
+    site, heat, tile_px = pipeline.site, pipeline.heat, pipeline.scorer.tile_px
+    assert site and heat
     part_px = tile_px / TILE_PER_PART
-    forgiven = [failure for failure in failures if _has_changed(failure, image)]
-    avoided_px = np.reshape([failure.pixel for failure in failures if failure not in forgiven], (-1, 2))
+    smallest_area = SMALLEST_PART_AREA * (part_px * site.watch.scale) ** 2
     occupied = site.watch.occupied(image)
-    if occupied.sum() < SMALLEST_PART_AREA * (part_px * site.watch.scale) ** 2:
-        return Choice("empty", forgiven)
-
-    def is_free(pixels: Points) -> NDArray[np.bool_]:
-        distances_px = np.linalg.norm(pixels[..., None, :] - avoided_px, axis=-1)
-        return np.asarray((distances_px > AVOIDED_RADIUS * part_px).all(-1))
-
+    if occupied.sum() < smallest_area:
+        return "empty"
+    detailed = site.watch.detailed(image)
+    plain = detailed.sum() < smallest_area / 2  # uneven light, or flat parts that cast no shadow: only a try tells
     cells_px = heat.pixels(np.indices(heat.logits.shape)[::-1].transpose(1, 2, 0))
-    near_parts = _share_around(occupied, site, cells_px, part_px) > SMALLEST_PART_AREA / 2
+    near_parts = _share_around(occupied if plain else detailed, site, cells_px, part_px) > SMALLEST_PART_AREA / 2
+    untried = pipeline.reachable(site, heat) & _is_clear_of(avoided, cells_px, SPOT_RADIUS * part_px)
+    reserved = [each for each in avoided if each.whole_part]
+    allowed = untried & _is_clear_of(reserved, cells_px, PART_RADIUS * part_px)
+    scores = probability(heat.logits)
+    best_untried, best_allowed = (scores[cells & near_parts].max(initial=-1) for cells in (untried, allowed))
+    doubtful = bool(plain or (way != "random" and best_untried < HOPELESS))
+    if best_untried < 0 or (doubtful and sum(each.spot.doubtful for each in avoided) >= DOUBTFUL_TRIES):
+        return "empty" if plain else "unreachable"
+    if best_allowed < (0 if doubtful else WORTH_WAITING * best_untried):
+        return "reserved"
+
     bonus = CROWD_BONUS * _share_around(occupied, site, cells_px, 2 * part_px)
     hedged = _hedged(heat, site.bin, HEIGHT_DOUBT * part_px / site.bin.px_per_mm)
-    allowed = pipeline.reachable(site, heat) & is_free(cells_px)
-    if not (allowed & near_parts).any():
-        return Choice("unreachable", forgiven)
     if way == "random":
-        wanted_px = rng.choice(cells_px[allowed], SECOND_LOOKS) + rng.uniform(-0.5, 0.5, 2) * heat.step_px
+        wanted_px = rng.choice(cells_px[allowed], RESCORED_PEAKS) + rng.uniform(-0.5, 0.5, 2) * heat.step_px
     else:
-        wanted_px = hedged.peaks(allowed & near_parts, SECOND_LOOKS, bonus)[0]
+        wanted_px = hedged.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
         if way == "beside":
             wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
     aims_mm, pixels = pipeline.aims_mm(site.bin, wanted_px)
     tiles = [cut_tile(image, pixel, tile_px) for pixel in pixels]
     logits = pipeline.scorer.score_tiles(tiles)
     merits = logits + (bonus + hedged.logits - heat.logits)[heat.nearest(pixels)] if way == "best" else 0
-    # Refining, and the margin, can bring an aim back toward a spot that failed.
-    best = int((1e6 * is_free(pixels) + merits).argmax())
+    # Refining, and the margin, can bring an aim back toward a spot that is avoided.
+    best = int((1e6 * _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px) + merits).argmax())
     (x_px, y_px), (x_mm, y_mm) = pixels[best].tolist(), aims_mm[best].round(2).tolist()
-    bare_floor = not near_parts[heat.nearest(pixels)][best]
-    aim = Aim(
-        (x_px, y_px), x_mm, y_mm, float(probability(logits)[best]), to_jpeg(tiles[best], RECORDING_QUALITY), bare_floor
-    )
-    return Choice(aim, forgiven)
+    score, bare_floor = float(probability(logits)[best]), not near_parts[heat.nearest(pixels)][best]
+    return Aim((x_px, y_px), x_mm, y_mm, score, to_jpeg(tiles[best], RECORDING_QUALITY), bare_floor, doubtful)
+
+
+def _is_clear_of(avoided: list[Avoided], pixels: Points, radius_px: float) -> NDArray[np.bool_]:
+    spots_px = np.reshape([each.spot.pixel for each in avoided], (-1, 2))
+    return np.asarray((np.linalg.norm(pixels[..., None, :] - spots_px, axis=-1) > radius_px).all(-1))
 
 
 def _hedged(heat: HeatMap, bin: Bin, doubt_mm: float) -> HeatMap:
@@ -121,12 +142,3 @@ def _share_around(occupied: NDArray[np.bool_], site: Site, cells_px: Points, sid
     share = cv2.blur(occupied.astype(np.float32), (side, side))
     x, y = (cells_px * site.watch.scale).astype(np.float32).transpose(2, 0, 1)
     return np.asarray(cv2.remap(share, x, y, cv2.INTER_NEAREST), np.float32)
-
-
-def _has_changed(failure: Failure, image: Image) -> bool:
-    def pattern(tile: Image) -> Floats:
-        core = cut_tile(tile, middle(tile), len(tile) // 2)
-        return log_brightness(cast(Image, cv2.resize(core, (14, 14), interpolation=cv2.INTER_AREA))).ravel()
-
-    then = from_jpeg(failure.tile_jpeg)
-    return bool(unlikeness(pattern(then), pattern(cut_tile(image, failure.pixel, len(then)))) > CHANGED)

@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from cellsense.core.commands import Done, Message, command
-from cellsense.drivers.samples import Frame, Image
+from cellsense.drivers.samples import Frame
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.model import Model
 from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.heights import Contact, Contacts, heap_z_mm
+from cellsense.inference.pick.motion import Motion
 from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
 from cellsense.inference.pick.tiles import tile_px_for
 from cellsense.inference.pick.watch import Sight, Watch
@@ -76,6 +77,7 @@ class Site:
 
     bin: Bin
     watch: Watch
+    motion: Motion
     box: tuple[int, int, int, int]
     margin_px: Points
 
@@ -84,7 +86,8 @@ class Site:
         rim_px = bin.mapping.to_pixels(bin.along_walls_mm(8), bin.rim_z_mm).clip(0, np.subtract(bin.size_px, 1))
         x, y, width, height = cv2.boundingRect(rim_px.astype(np.int32))
         margin_px = cv2.approxPolyDP(bin.margin_px().astype(np.float32), 0.5, closed=True).reshape(-1, 2)
-        return cls(bin, Watch(bin), (x, y, width, height), margin_px.astype(float).round(1))
+        box = x, y, width, height
+        return cls(bin, Watch(bin), Motion(box), box, margin_px.astype(float).round(1))
 
 
 class PickPipeline(Pipeline[Frame, PickSettings]):
@@ -100,18 +103,22 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         self.scorer = Scorer(model)
         self.site: Site | None = None
         self.contacts: list[Contact] = []
+        self.clear_frame: Frame | None = None  # the newest frame, if it shows the calibrated bin and nothing in the way
         self.heat: HeatMap | None = None  # of the newest frame
         self.configure(Setup())
 
     def process(self, sample: Frame) -> Fields:
-        view = self._view(sample.image)
+        self.clear_frame = None
+        view = self._view(sample)
         site = self.site if view in ("clear", "blocked") else None
         fields = {"status": "ok", "view": view, "margin_px": site.margin_px if site else None}
         if view == "blocked":
             return fields | {"candidates": [], "heat": None}
         self.heat = heat = self.scorer.heat_map(sample.image, site.box if site else None)
+        self.clear_frame = sample if site else None
         allowed = self.reachable(site, heat) if site else np.ones(heat.logits.shape, bool)
         pixels, logits = heat.peaks(allowed, self.settings.candidates)
+        pixels = pixels.clip(0, np.subtract(sample.image.shape[1::-1], 1))  # the outer cells can overhang the picture
         places = self.aims_mm(site.bin, pixels)[0].round(2).tolist() if site else [(None, None)] * len(pixels)
         candidates = [
             {"pixel": pixel, "score": score, "x_mm": x_mm, "y_mm": y_mm}
@@ -141,6 +148,7 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
     @command("internal")
     def configure(self, request: Setup) -> Done:
         """Take another calibration, part or head."""
+        self.clear_frame = None
         if request.bin is None:
             self.site = None
         elif self.site is None or self.site.bin.model_dump() != request.bin.model_dump():
@@ -173,10 +181,13 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
     def min_interval_s(cls, settings: PickSettings) -> float:
         return 1 / settings.rate_hz
 
-    def _view(self, image: Image) -> View:
+    def _view(self, frame: Frame) -> View:
         if self.site is None:
             return "uncalibrated"
-        return self.site.watch.view(image) if image.shape[1::-1] == self.site.bin.size_px else "resized"
+        if frame.image.shape[1::-1] != self.site.bin.size_px:
+            return "resized"
+        view = self.site.watch.view(frame.image)
+        return "blocked" if view == "clear" and self.site.motion.moves(frame.image, frame.t_s) else view
 
     def _usual_z_mm(self, bin: Bin) -> float:
         return bin.floor_z_mm + self.setup.part_height_mm

@@ -24,12 +24,17 @@ Sight = Literal["clear", "blocked", "moved"]
 
 WATCH_WIDTH_PX = 640  # the lengths below are in pixels of a picture this wide
 STRETCH_PX = 22  # the rim is compared stretch by stretch
+LINES = 4  # across the rim, in each stretch
+THIN_LINES = 3  # a thin arm hides the rim on so many in a row
+EDGE_LEFT = 0.4  # with less of its contrast, the rim is hidden
 INSIDE_PX, OUTSIDE_PX = 3, 14
 SEARCH_PX = 10
 MOVED_MM = 2.0
 NOISE = 0.035  # of the log brightness
-UNLIKE = 0.3
+DIFFERENT = 0.3
 PART_CONTRAST = 0.1
+DETAIL_PX = 11  # patches of light and shade are wider than this; a part's outline, shading and glints are not
+SLACK = np.ones((5, 5), np.uint8)  # a scratch may shift by a pixel or two
 LOG = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps the noise of dark pixels down
 
 
@@ -37,7 +42,7 @@ def keep_picture(image: Image) -> str:
     return b64encode(to_jpeg(_small(image), RECORDING_QUALITY)).decode()
 
 
-def unlikeness(ours: Floats, theirs: Floats) -> Floats:
+def normalised_difference(ours: Floats, theirs: Floats) -> Floats:
     """Along the last axis of log brightness: 0 for the same pattern, about 1 for unrelated ones."""
     ours, theirs = ours - ours.mean(-1, keepdims=True), theirs - theirs.mean(-1, keepdims=True)
     return np.asarray(((ours - theirs) ** 2).mean(-1) / ((ours**2).mean(-1) + (theirs**2).mean(-1) + 2 * NOISE**2))
@@ -54,13 +59,17 @@ class Watch:
         px_per_mm = bin.px_per_mm * self.scale
         self._moved_px = max(2, round(MOVED_MM * px_per_mm))
         self._across_rim, self._normals = self._stretches(bin, px_per_mm)
-        self._rim = self._profiles(empty)[:, SEARCH_PX:-SEARCH_PX]
+        lines = self._lines(empty)[:, SEARCH_PX:-SEARCH_PX]
+        self._rim, self._rim_edges = _by_stretch(lines), _edges(lines)
         self._distinct = self._rim.std(1) > NOISE
         floor_px = self._scaled(bin.mapping.to_pixels(bin.along_walls_mm(8), bin.floor_z_mm))
         floor = np.zeros(empty.shape[:2], np.uint8)
         cv2.fillPoly(floor, [floor_px.round().astype(np.int32)], 1)
         self._floor = cv2.erode(floor, np.ones((7, 7), np.uint8)) > 0
-        self._empty = cv2.blur(empty, (3, 3))
+        x, y, width, height = cv2.boundingRect(self._floor.view(np.uint8))
+        self._box = np.s_[y : y + height, x : x + width]
+        self._empty = self._floor_picture(empty)
+        self._empty_detail = cv2.dilate(_detail(self._empty), SLACK)
 
     def check(self) -> None:
         if self._distinct.mean() < 0.5:
@@ -70,48 +79,81 @@ class Watch:
             )
 
     def view(self, image: Image) -> Sight:
-        shifted = sliding_window_view(self._profiles(_small(image)), self._rim.shape[1], axis=1)
-        unlike = unlikeness(shifted, self._rim[:, None])
-        in_place = unlike[:, SEARCH_PX - self._moved_px + 1 : SEARCH_PX + self._moved_px].min(1)
-        hidden = in_place > UNLIKE
-        displaced = (unlike.min(1) < UNLIKE / 2) & (in_place > 2 * unlike.min(1) + 0.02) & self._distinct
+        shifted_lines = sliding_window_view(self._lines(_small(image)), self._rim.shape[1], axis=1)
+        shifted = _by_stretch(shifted_lines)
+        tolerated = slice(SEARCH_PX - self._moved_px + 1, SEARCH_PX + self._moved_px)
+        difference = normalised_difference(shifted, self._rim[:, None])
+        in_place = difference[:, tolerated].min(1)
+        hidden = in_place > DIFFERENT
+        displaced = (difference.min(1) < DIFFERENT / 2) & (in_place > 2 * difference.min(1) + 0.02) & self._distinct
         # A shift takes away all of the rim that faces one way, on both sides. An arm covers only part of it.
         facing = (abs(self._normals @ self._normals.T) > 0.7) & self._distinct
         gone = (facing & (hidden | displaced)).sum(1) > np.maximum(0.85 * facing.sum(1), 3)
         if (gone.any() or displaced.mean() > 0.25) and image[::8, ::8].std() > 8:  # not merely dark or covered
             return "moved"
-        return "blocked" if (hidden & np.roll(hidden, 1)).any() else "clear"
+        crossed = (hidden & np.roll(hidden, 1)).any() or self._thinly_crossed(shifted_lines[:, tolerated])
+        return "blocked" if crossed else "clear"
 
     def occupied(self, image: Image) -> NDArray[np.bool_]:
         """Where the floor differs from the empty bin's, in a picture of `scale`."""
-        x, y, width, height = cv2.boundingRect(self._floor.view(np.uint8))
-        box = np.s_[y : y + height, x : x + width]
-        now, empty = (cv2.LUT(picture, LOG) for picture in (cv2.blur(_small(image)[box], (3, 3)), self._empty[box]))
+        now, empty = self._floor_picture(image), self._empty
         now = now - cv2.blur(now - empty, (61, 61))
-        slack = np.ones((5, 5), np.uint8)  # a scratch may shift by a pixel or two
-        beyond = np.maximum(now - cv2.dilate(empty, slack), cv2.erode(empty, slack) - now)
-        occupied = np.zeros_like(self._floor)
-        occupied[box] = cv2.cvtColor((beyond > PART_CONTRAST).astype(np.uint8) * 255, cv2.COLOR_BGR2GRAY) > 0
-        return occupied & self._floor
+        beyond = np.maximum(now - cv2.dilate(empty, SLACK), cv2.erode(empty, SLACK) - now)
+        return self._on_floor(cv2.cvtColor((beyond > PART_CONTRAST).astype(np.uint8) * 255, cv2.COLOR_BGR2GRAY) > 0)
+
+    def detailed(self, image: Image) -> NDArray[np.bool_]:
+        """Where it has fine detail that the empty bin lacks. A patch of sun, a shadow's edge or flicker adds none."""
+        return self._on_floor(_detail(self._floor_picture(image)) - self._empty_detail > PART_CONTRAST)
+
+    def _floor_picture(self, image: Image) -> Floats:
+        return cast(Floats, cv2.LUT(cv2.blur(_small(image)[self._box], (3, 3)), LOG))
+
+    def _on_floor(self, in_box: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        whole = np.zeros_like(self._floor)
+        whole[self._box] = in_box
+        return whole & self._floor
+
+    def _thinly_crossed(self, shifted_lines: Floats) -> bool:
+        """An arm takes the rim's edges away, whereas a shadow that crosses it only adds one of its own."""
+        edges = self._rim_edges
+        found = (_edges(shifted_lines) * edges[:, None]).sum(2).max(1)
+        strength = (edges**2).sum(1)
+        lost = (found < EDGE_LEFT * strength) & (strength > (4 * NOISE) ** 2)
+        return bool(np.all([np.roll(lost, shift) for shift in range(THIN_LINES)], axis=0).any())
 
     def _scaled(self, pixels: Points) -> Points:
         return np.asarray((pixels + 0.5) * self.scale - 0.5, float)
 
     def _stretches(self, bin: Bin, px_per_mm: float) -> tuple[Floats, Points]:
-        """For each stretch of rim: four lines of pixels that cross it, and which way it faces."""
+        """For each stretch of rim: the lines of pixels that cross it, and which way it faces."""
         across_mm = np.arange(-INSIDE_PX - SEARCH_PX, OUTSIDE_PX + SEARCH_PX + 1)[:, None] / px_per_mm
         lines, normals = [], []
         for start, end, normal in zip(bin.corners_mm, np.roll(bin.corners_mm, -1, axis=0), bin.normals, strict=True):
             count = int(np.clip(np.linalg.norm(end - start) * px_per_mm / STRETCH_PX, 1, 40))
-            lines += [point + across_mm * normal for point in np.linspace(start, end, 4 * count + 2)[1:-1]]
+            lines += [point + across_mm * normal for point in np.linspace(start, end, LINES * count + 2)[1:-1]]
             normals += [normal] * count
         pixels = self._scaled(bin.mapping.to_pixels(np.concatenate(lines), bin.rim_z_mm))
         return pixels.reshape(len(lines), -1, 2).astype(np.float32), np.array(normals)
 
-    def _profiles(self, small: Image) -> Floats:
+    def _lines(self, small: Image) -> Floats:
         x, y = self._across_rim.transpose(2, 0, 1)
         lines = log_brightness(cast(Image, cv2.remap(small, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)))
-        return cast(Floats, cv2.blur(lines.reshape(-1, 4, lines.shape[1]).mean(1), (3, 1)))
+        return cast(Floats, cv2.blur(lines, (3, 1)))
+
+
+def _by_stretch(lines: Floats) -> Floats:
+    return cast(Floats, lines.reshape(-1, LINES, *lines.shape[1:]).mean(1))
+
+
+def _edges(lines: Floats) -> Floats:
+    return lines[..., 2:] - lines[..., :-2]
+
+
+def _detail(log_colours: Floats) -> Floats:
+    """The contrast of whatever is too narrow for a disc of `DETAIL_PX`, bright or dark."""
+    grey = cv2.cvtColor(log_colours, cv2.COLOR_BGR2GRAY)
+    disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (DETAIL_PX, DETAIL_PX))
+    return cast(Floats, cv2.morphologyEx(grey, cv2.MORPH_CLOSE, disc) - cv2.morphologyEx(grey, cv2.MORPH_OPEN, disc))
 
 
 def _small(image: Image) -> Image:

@@ -100,6 +100,6 @@ def calibrated_pipeline(scene, **setup):
     return pipeline
 
 
-def look(pipeline, picture, failures=(), way="best", seed=0):
+def look(pipeline, picture, avoided=(), way="best", seed=0):
     frame = Frame(0.0, 0, np.ascontiguousarray(picture))
-    return choose(pipeline, frame, pipeline.process(frame), list(failures), way, seed)
+    return choose(pipeline, frame, pipeline.process(frame), list(avoided), way, seed)

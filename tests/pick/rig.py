@@ -1,5 +1,6 @@
-"""The real workflow, pipeline and database in one process, with no camera to wait for."""
+"""The real workflow, pipeline and database in one process, on a clock that only pictures move."""
 
+from collections import deque
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
@@ -13,6 +14,9 @@ from cellsense.drivers.samples import Frame
 from cellsense.inference.model import Model
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from tests.pick.cells import calibrated_bin
+
+FRAME_S = 0.1
+LIVE_EVERY_S = 0.2
 
 
 class Rig:
@@ -30,13 +34,14 @@ class Rig:
             SimpleNamespace(**vars(self) | {"settings": Settings()}, runner=self.runners.get, offload=self.offload)
         )
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
+        self.now_s, self.lag_s, self.scoring_s, self._film = 0.0, 0.0, 0.0, deque()
 
     async def restart(self):
-        self.pipeline, self.workflow = PickPipeline(self.model, self.settings), Workflow(self, self)
+        self.pipeline, self.workflow = PickPipeline(self.model, self.settings), Workflow(self, self, lambda: self.now_s)
         self.serve("", self.workflow)
         await self.state.create(self.workflow.schema)
         await self.workflow.start()
-        self.station, self.teacher = self.workflow._station, self.workflow._teacher
+        self.station, self.teacher, self.cycle = self.workflow._station, self.workflow._teacher, self.workflow._cycle
 
     async def ask(self, command, /, **request):
         method, message = self.served[command]
@@ -45,11 +50,19 @@ class Rig:
     async def pick(self):
         """As the daemon's loop would, the teacher gets its turn after each attempt."""
         while (reply := await self.ask("next", request_id=0)).status != "ok":
-            self.scene.fill()
+            if reply.status != "stale":
+                self.scene.fill()
         sealed, z_mm = self.scene.pick(reply.x_mm, reply.y_mm)
         await self.ask("outcome", pick_id=reply.pick_id, result="success" if sealed else "fail", contact_z_mm=z_mm)
         await self.teacher.study_if_due()
         return sealed
+
+    async def wait(self, seconds):
+        """The live pictures go on meanwhile."""
+        for _ in range(round(seconds / LIVE_EVERY_S)):
+            self.now_s += LIVE_EVERY_S - FRAME_S
+            self.topic.publish(self.pipeline.process(await self.frame()))
+            await self.cycle.watch()
 
     def serve(self, prefix, owner):
         self.served |= {name: (getattr(owner, name), c.request) for name, c in commands_of(type(owner)).items()}
@@ -62,13 +75,21 @@ class Rig:
         return function(*arguments)
 
     async def frame(self, camera="camera"):
-        return Frame(0.0, 0, self.scene.picture(3 * self.scene.picked))
+        self.now_s += FRAME_S
+        self._film.append((self.now_s, self.scene.picture(self.now_s + 3 * self.scene.picked)))
+        while len(self._film) > 1 and self._film[1][0] <= self.now_s - self.lag_s + 1e-6:
+            self._film.popleft()
+        return Frame(self.now_s, 0, self._film[0][1])
+
+    async def run(self, function, *arguments):
+        return function(self.pipeline, *arguments)
 
     async def call(self, command, request):
         return getattr(self.pipeline, command)(request)
 
     async def fresh(self, function, *arguments):
         frame = await self.frame()
+        self.now_s += self.scoring_s
         return function(self.pipeline, frame, self.pipeline.process(frame), *arguments)
 
 

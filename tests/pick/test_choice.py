@@ -6,10 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cellsense.inference.pick.choice import Aim, Failure
+from cellsense.drivers.samples import Frame
+from cellsense.inference.pick.choice import Aim
 from cellsense.inference.pick.heights import Contacts
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from cellsense.inference.pick.scorer import HeatMap
+from cellsense.inference.pick.spots import Avoided, Spot
+from cellsense.simulator.pick.disturbances import Lighting
 from cellsense.simulator.pick.heap import HALF_BIN_MM
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from cellsense.simulator.pick.shapes import Shape
@@ -26,6 +29,10 @@ def pipeline(scene):
     return calibrated_pipeline(scene)
 
 
+def failed(aim):
+    return Avoided(Spot(id(aim.tile_jpeg), aim.pixel, aim.tile_jpeg, 0), whole_part=False, until_s=0)
+
+
 def test_the_shipped_model_picks_a_simulated_bin_until_it_is_empty():
     scene = BinScene(11)
     scene.refills = False
@@ -33,7 +40,7 @@ def test_the_shipped_model_picks_a_simulated_bin_until_it_is_empty():
     pipeline, failures, results = calibrated_pipeline(scene, part_height_mm=20), [], []
     while isinstance(aim := look(pipeline, scene.picture(3 * len(results)), failures).found, Aim):
         results.append(scene.pick(aim.x_mm, aim.y_mm)[0])
-        failures = [] if results[-1] else [*failures, Failure(aim.pixel, aim.tile_jpeg)]
+        failures = [] if results[-1] else [*failures, failed(aim)]
     assert (aim, scene.heap.parts, scene.wall_hits) == ("empty", [], 0)
     assert np.mean(results) > 0.85
 
@@ -53,12 +60,13 @@ def test_a_spot_that_failed_is_avoided_until_the_picture_there_changes():
     scene = BinScene(4)
     pipeline = calibrated_pipeline(scene)
     first = look(pipeline, scene.picture(0)).found
-    failure = Failure(first.pixel, first.tile_jpeg)
+    failure = failed(first)
+    scene.lighting = Lighting(flicker=0.15)
     second = look(pipeline, scene.picture(30), [failure])
-    assert not second.forgiven
+    assert not second.comparison.changed
     assert np.hypot(second.found.x_mm - first.x_mm, second.found.y_mm - first.y_mm) > 8
     scene.fill()
-    assert look(pipeline, scene.picture(30), [failure]).forgiven == [failure]
+    assert look(pipeline, scene.picture(30), [failure]).comparison.changed == {failure.spot.pick_id}
 
 
 def test_a_part_that_fails_everywhere_blocks_and_is_not_called_empty():
@@ -66,7 +74,7 @@ def test_a_part_that_fails_everywhere_blocks_and_is_not_called_empty():
     scene.fill(1)
     pipeline, failures = calibrated_pipeline(scene), []
     while isinstance(aim := look(pipeline, scene.picture(0), failures).found, Aim):
-        failures.append(Failure(aim.pixel, aim.tile_jpeg))
+        failures.append(failed(aim))
         assert len(failures) < 48
     assert aim == "unreachable"
 
@@ -113,6 +121,24 @@ def test_the_arm_blocks_wherever_it_is(scene, pipeline, place_mm):
     scene.arm_mm = BIN_IN_BASE_MM + np.array([*place_mm, 160])
     picture, scene.arm_mm = scene.picture(5), None
     assert look(pipeline, picture).found == "blocked"
+
+
+def test_a_thin_arm_blocks_wherever_it_crosses_the_rim(scene, pipeline):
+    views = set()
+    for x_mm in range(-100, 100, 13):
+        scene.rod_mm = BIN_IN_BASE_MM + np.array([x_mm, 0, 60])
+        picture, scene.rod_mm = scene.picture(5), None
+        views.add(pipeline.site.watch.view(picture))
+    assert views == {"blocked"}
+
+
+@pytest.mark.parametrize("size", [(161, 121), (203, 150), (250, 187)])
+def test_no_candidate_lies_outside_the_picture(scene, pipeline, size):
+    uncalibrated, picture = PickPipeline(pipeline.model, PickSettings(candidates=100)), scene.picture(0)
+    for x, y in np.ndindex(4, 3):
+        cut = np.ascontiguousarray(picture[120 + 17 * y :, 130 + 23 * x :][: size[1], : size[0]])
+        pixels = np.array([each["pixel"] for each in uncalibrated.process(Frame(0.0, 0, cut))["candidates"]])
+        assert ((pixels >= 0) & (pixels <= np.subtract(size, 1))).all()
 
 
 def test_a_peak_is_found_between_the_cells():

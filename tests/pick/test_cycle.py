@@ -57,15 +57,15 @@ def test_picks_succeed_and_are_kept_with_their_tiles_and_in_a_recording(cell):
     assert (abs(place(best) - BIN_IN_BASE_MM[:2]) < HALF_BIN_MM).all()
 
 
-def test_a_request_id_repeats_only_the_newest_unreported_pick(cell):
+def test_a_request_id_repeats_only_an_unreported_pick(cell):
     with ThreadPoolExecutor(2) as robots:
         first, again = robots.map(cell.next, [5, 5])
     assert first == again
     assert (first["z_start_mm"], first["z_limit_mm"]) == (135, 15)
     cell.call("outcome", pick_id=first["pick_id"], result="aborted")
     after_report = cell.next(5)
-    cell.next(6)
-    assert first["pick_id"] < after_report["pick_id"] < cell.next(5)["pick_id"]
+    assert first["pick_id"] < after_report["pick_id"] < cell.next(6)["pick_id"]
+    assert cell.next(5) == after_report
 
 
 def test_the_first_report_of_a_pick_stands(cell):
@@ -101,13 +101,13 @@ def test_a_silent_camera_or_a_pause_gives_no_pick_and_repeats_none(cell):
     cell.camera.frozen = False
 
 
-def test_an_empty_bin_asks_for_a_refill(cell):
+def test_an_empty_bin_asks_for_a_refill_until_it_is_refilled(cell):
     cell.scene.fill(0)
     cell.settle()
     assert cell.next(16)["status"] == "empty"
     assert cell.health()["banner"].startswith("Refill")
     cell.scene.fill()
-    cell.settle()
+    wait_for(lambda: cell.health()["banner"] is None)
 
 
 def test_during_the_hover_check_the_robot_does_not_descend(cell):
@@ -124,7 +124,9 @@ def test_lost_air_is_reported_and_its_failures_never_train(cell):
     cell.call("save_part", name="airless", new=False)
     cell.call("use_part", name="airless")
     for request_id in range(100, 112):
-        cell.call("outcome", pick_id=cell.next(request_id)["pick_id"], result="success")
+        reply = cell.next(request_id)
+        cell.scene.pick(*place(reply))
+        cell.call("outcome", pick_id=reply["pick_id"], result="success")
     places = []
     while cell.health()["alert"] != "failing":
         reply = cell.next()

@@ -21,12 +21,12 @@ async def rig(tmp_path):
         yield rig
 
 
-async def test_a_request_id_is_repeated_for_ten_seconds_only(rig, monkeypatch):
+async def test_a_request_id_is_repeated_for_ten_seconds_only(rig):
     async def pick_id_at(now_s):
-        monkeypatch.setattr("cellsense.app.workflows.pick.cycle.time", SimpleNamespace(monotonic=lambda: now_s))
+        rig.now_s = now_s
         return (await rig.ask("next", request_id=1)).pick_id
 
-    assert [await pick_id_at(now_s) for now_s in (100, 105, 109.9, 110.1, 115)] == [1, 1, 1, 2, 2]
+    assert [await pick_id_at(now_s) for now_s in (100, 105, 109.9, 110.2, 115)] == [1, 1, 1, 2, 2]
 
 
 async def test_heights_outlast_a_restart_but_not_a_change_of_part_and_a_miss_tells_none(rig):

@@ -68,22 +68,23 @@ def train(
     rng = np.random.default_rng(seed)
     bins = SceneBatches(scenes, rng) if scenes else None
 
-    def fitted(stage: str, lessons: Attempts) -> tuple[PickNetwork, tuple[float, float]]:
+    def fitted(stage: str, examples: Attempts) -> tuple[PickNetwork, tuple[float, float]]:
         network = PickNetwork()
-        fitter = Fitter(network, TileBatches(lessons, tile_px, rng), bins, tile_weight)
+        fitter = Fitter(network, TileBatches(examples, tile_px, rng), bins, tile_weight)
         if origin:
             network.load(origin.folder)
         # A network that has seen these parts places the landing better than the one that it started from.
         rate = FINE_TUNING_RATE if origin else LEARNING_RATE
         fitter.fit(
-            "finding the landing", steps // 10 + 1, _landing(network, lessons, tile_px) if origin else (0, 0), rate
+            "finding the landing", steps // 10 + 1, _landing(network, examples, tile_px) if origin else (0, 0), rate
         )
-        landing_px = _landing(network, lessons, tile_px)
+        landing_px = _landing(network, examples, tile_px)
         fitter.fit(stage, steps, landing_px, rate)
         return network, landing_px
 
     network, landing_px = fitted("training", training)
     scores = ranking(_scorer(network, tile_px).score_tiles(test.tiles, landing_px), test.success)
+    scores["held_out_attempts"] = len(test.tiles)
     current_scores = ranking(current.score_tiles(test.tiles, landing_px), test.success) if current else None
     if refit:
         network, landing_px = fitted("training on all attempts", attempts)

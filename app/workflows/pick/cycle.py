@@ -5,22 +5,32 @@ import random
 import time
 from base64 import b64encode
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from cellsense.app.workflows.pick.attempts import Report, Row
+from cellsense.app.runners.base import STALE_AFTER_S
+from cellsense.app.tasks import to_the_end
+from cellsense.app.workflows.pick.attempts import LATE_PICTURE, Report, Row
 from cellsense.app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher
 from cellsense.app.workflows.pick.wizard import Wizard
-from cellsense.core.commands import Refused, command
+from cellsense.core.commands import Refused, command, current_caller
 from cellsense.core.errors import InputError
 from cellsense.inference.pick.bin import Descent
-from cellsense.inference.pick.choice import Aim, Failure, Obstacle, Way, choose
+from cellsense.inference.pick.choice import Aim, Choice, Obstacle, Way, choose, choose_again, compare_again
 from cellsense.inference.pick.heights import KEPT_CONTACTS, Contact, Contacts
+from cellsense.inference.pick.spots import KEPT_SPOTS, Comparison, Spot, Spots
 
 REPEATABLE_FOR_S = 10.0  # a restarted robot program counts from 1 again, and must not get an old answer
-AVOIDED_SPOTS = 48
-AVOIDED_WITHOUT_AIR = 4  # the spots were not to blame then
+ANSWER_S = 1.5  # what `next` may take beyond `blocked_wait_s`
+WATCH_EVERY_S = 0.1
+MAX_PICKS_BEHIND = 1  # one can be aimed around; after more, too much of the heap has shifted
+PASSING = ("blocked", "moved", "reserved")  # an arm close to the camera can look like a bin that has moved
+CURED_BY_PARTS = ("empty", "unreachable")
+TOO_LATE = "no answer was ready in time: the computer or its disk is overloaded"
 OBSTACLES: dict[Obstacle, tuple[PickStatus, str]] = {
     "uncalibrated": ("uncalibrated", "Calibrate: this camera has no calibration."),
     "resized": (
@@ -28,10 +38,17 @@ OBSTACLES: dict[Obstacle, tuple[PickStatus, str]] = {
         "Calibrate again, or restore the resolution: the picture is not of the calibrated size.",
     ),
     "moved": ("uncalibrated", "Put the bin back, or calibrate again: the bin or the camera has moved."),
-    "blocked": ("blocked", "Clear the view: something hides the bin."),
+    "blocked": ("blocked", "Clear the view: something hides the bin, or moves in it."),
     "unreachable": ("blocked", "Shake or refill the bin: what is left lies by the walls, or has failed where it lies."),
     "empty": ("empty", "Refill the bin: it is empty."),
+    "reserved": ("stale", "Ask again: the parts in the picture are handed out, or were picked a moment ago."),
 }
+
+
+class RequestKey(NamedTuple):
+    link: str
+    address: str
+    request_id: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,102 +58,169 @@ class Issued:
 
 
 class Cycle:
-    def __init__(self, station: Station, wizard: Wizard, teacher: Teacher) -> None:
-        self._station, self._wizard, self._teacher = station, wizard, teacher
-        self._runner = station.runner
-        self.topic = station.cell.hub.topic(f"{self._runner.name}.attempts")
+    def __init__(self, station: Station, wizard: Wizard, teacher: Teacher, clock: Callable[[], float]) -> None:
+        self._station, self._wizard, self._teacher, self._clock = station, wizard, teacher, clock
+        self._runner, self._hub = station.runner, station.cell.hub
+        self.topic = self._hub.topic(f"{self._runner.name}.attempts")
         self.obstacle: Obstacle | None = None  # why the last `next` gave no pick
-        self._newest: Issued | None = None
+        self.spots = Spots()
+        self._repeatable: dict[RequestKey, Issued] = {}
         self._aimed_by: tuple[object, ...] = ()
-        self._failures: deque[Failure] = deque(maxlen=AVOIDED_SPOTS)
         self._contacts: deque[Contact] = deque(maxlen=KEPT_CONTACTS)
+        self._outdated: list[int] = []  # picks aimed by a late picture, which are yet to be set aside
+        self._unpublished: list[int] = []  # and those that are, but which recordings have not heard of
+        self._watched_s = float("-inf")
 
     async def start(self) -> None:
         stored = self._station.stored
         self._aimed_by = self._aiming()
-        recent = await self._station.log.since(stored.part, stored.aimed_after_id, AVOIDED_SPOTS)
-        failed = [row for row in recent if row["result"] == "fail" and not row["set_aside"]]
-        self._failures.extend(Failure((row["x_px"], row["y_px"]), row["tile"]) for row in reversed(failed))
-        for attempt in reversed(recent):
-            self._note_contact(attempt)
+        for row in reversed(await self._station.log.since(stored.part, stored.aimed_after_id, KEPT_SPOTS)):
+            self._note_contact(row)
+            if not row["set_aside"]:
+                at_s = self._clock() - max(time.time() - row["at_s"], 0)
+                pixel = row["x_px"], row["y_px"]
+                self.spots.add(Spot(row["id"], pixel, row["tile"], at_s, result=row["result"], reported_s=at_s))
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(WATCH_EVERY_S)
+            with suppress(Refused):  # the pipeline's own status says why it cannot be asked
+                await self.watch()
+
+    async def watch(self) -> None:
+        """Follow the live pictures between requests: to time the changes at the spots, and to see a refill."""
+        if self._watched_s == self._runner.topic.published_s or self._station.turn.locked():
+            return
+        self._watched_s = self._runner.topic.published_s
+        if self.obstacle in CURED_BY_PARTS:
+            choice = await self._runner.run(choose_again, self.spots.avoided(self._clock()), self._teacher.way())
+            if choice and isinstance(choice.found, Aim) and not choice.found.doubtful:
+                self.obstacle = None
+        if awaited := self.spots.awaited(self._clock()):
+            self._take_in(await self._runner.run(compare_again, awaited))
+        await self._set_outdated_aside()
 
     @command("controller", logged=False)
     async def next(self, request: NextRequest) -> NextReply:
         """Where to pick, from a picture that arrives after this call. The attempt is stored before the answer."""
         status: PickStatus
-        async with self._station.turn:
-            try:
-                return await self._answer(request.request_id)
-            except TimeoutError as error:
-                status, detail = "stale", str(error)
-            except (Refused, InputError) as error:
-                status, detail = "fault" if self._runner.running else "stopped", str(error)
+        caller, wait_s = current_caller(), self._runner.settings.blocked_wait_s
+        key = RequestKey(caller.link, caller.address, request.request_id)
+        try:
+            async with asyncio.timeout(wait_s + ANSWER_S):
+                # A pick that is stored after the deadline is kept for the repeat of this request.
+                return await to_the_end(self._answer(key, self._clock() + wait_s))
+        except TimeoutError as error:
+            status, detail = "stale", str(error) or TOO_LATE
+        except (Refused, InputError) as error:
+            status, detail = "fault" if self._runner.running else "stopped", str(error)
         return NextReply(status=status, request_id=request.request_id, detail=detail)
 
     @command("controller", logged=False)
     async def outcome(self, request: OutcomeRequest) -> OutcomeReply:
         """What came of a pick. Saying it again changes nothing."""
+        reported_s = self._clock()
         report = await self._station.log.report(request)
         attempt = report.attempt
-        if self._newest and self._newest.reply.pick_id == request.pick_id:
-            self._newest = None
-        if report.first and attempt["result"] != "aborted" and attempt["way"] != "hover":
-            self._publish(report)
-            if attempt["part"] == self._station.part.name:
-                await self._take_note(report)
+        self._repeatable = {key: each for key, each in self._repeatable.items() if each.reply.pick_id != attempt["id"]}
+        if report.first and attempt["way"] != "hover":
+            self.spots.report(attempt["id"], attempt["result"], reported_s)
+            self._announce()
+            if attempt["result"] != "aborted":
+                self._publish(report)
+                await self._learn(report)
         return OutcomeReply(pick_id=request.pick_id, result=attempt["result"])
 
-    async def _answer(self, request_id: int) -> NextReply:
-        if not self._runner.running:
-            raise Refused("paused by an operator")
-        if self._aimed_by != (aiming := self._aiming()):
-            self._aimed_by, self._newest = aiming, None
-            self._failures.clear()
-            self._contacts.clear()
-        newest = self._newest
-        if newest and newest.reply.request_id == request_id and time.monotonic() - newest.at_s < REPEATABLE_FOR_S:
-            return newest.reply
-        self._newest = None
+    async def _answer(self, key: RequestKey, wait_until_s: float) -> NextReply:
+        """Look at picture after picture, until an answer is ready while its picture is still fresh."""
+        async with self._station.turn:
+            while self._clock() < wait_until_s and self.spots.picks_behind(self._clock()) > MAX_PICKS_BEHIND:
+                await self._look("best")
+            while self._clock() < wait_until_s + ANSWER_S:
+                found, seen_s = await self._try(key)
+                self._require_running()
+                if isinstance(found, NextReply):
+                    if self._clock() - seen_s <= STALE_AFTER_S:
+                        self.obstacle = None
+                        return found
+                elif found not in PASSING or self._clock() >= wait_until_s:
+                    return self._refusal(found, key.request_id)
+        raise TimeoutError(TOO_LATE)
+
+    async def _try(self, key: RequestKey) -> tuple[NextReply | Obstacle, float]:
+        """The answer by one picture, and when that arrived."""
+        self._require_running()
+        self._forget_what_no_longer_applies()
+        issued = self._repeatable.get(key)
         if hover := self._wizard.draft.hover:
             aim = Aim(hover.pixel, hover.x_mm, hover.y_mm, 0.0, b"", bare_floor=True)
-            return await self._issue(request_id, "hover", aim, Descent(z_start_mm=hover.z_mm, z_limit_mm=hover.z_mm))
-        bin, way = self._station.bin, self._teacher.way()
-        found = await self._look(way) if bin else "uncalibrated"
-        if bin and isinstance(found, Aim):
-            return await self._issue(request_id, way, found, bin.descent)
-        assert isinstance(found, str)
-        self.obstacle = found
-        status, detail = OBSTACLES[found]
-        detail = detail if bin else self._station.uncalibrated_because
-        return NextReply(status=status, request_id=request_id, detail=detail)
+            descent = Descent(z_start_mm=hover.z_mm, z_limit_mm=hover.z_mm)
+            return issued.reply if issued else await self._issue(key, "hover", aim, descent), self._clock()
+        if not (bin := self._station.bin):
+            return "uncalibrated", self._clock()
+        way = self._teacher.way()
+        choice = await self._look(way)
+        found, seen_s = choice.found, choice.comparison.t_s
+        if issued and issued.reply.pick_id in choice.comparison.unchanged and key in self._repeatable:
+            return issued.reply, seen_s
+        return await self._issue(key, way, found, bin.descent) if isinstance(found, Aim) else found, seen_s
 
-    async def _look(self, way: Way) -> Aim | Obstacle:
-        """An arm close to the camera can look like a bin that has moved, so both get time to pass."""
+    async def _look(self, way: Way) -> Choice:
         await self._station.tell_pipeline()
         await self._runner.call("touch", Contacts(contacts=list(self._contacts)))
-        deadline_s = time.monotonic() + self._runner.settings.blocked_wait_s
-        while True:
-            choice = await self._runner.fresh(choose, list(self._failures), way, random.getrandbits(32))
-            self._failures = deque((spot for spot in self._failures if spot not in choice.forgiven), AVOIDED_SPOTS)
-            if choice.found not in ("blocked", "moved") or time.monotonic() >= deadline_s:
-                return choice.found
-            await asyncio.sleep(0.02)
+        choice = await self._runner.fresh(choose, self.spots.avoided(self._clock()), way, random.getrandbits(32))
+        self._take_in(choice.comparison)
+        return choice
 
-    async def _issue(self, request_id: int, way: str, aim: Aim, descent: Descent) -> NextReply:
+    async def _issue(self, key: RequestKey, way: str, aim: Aim, descent: Descent) -> NextReply:
         pick_id = await self._station.log.add(self._station.part.name, way, aim)
         place = {"x_mm": aim.x_mm, "y_mm": aim.y_mm, "score": round(aim.score, 4)} | descent.model_dump()
-        reply = NextReply(status="ok", request_id=request_id, pick_id=pick_id, **place)
-        self._newest, self.obstacle = Issued(reply, time.monotonic()), None
+        reply = NextReply(status="ok", request_id=key.request_id, pick_id=pick_id, **place)
+        self._repeatable[key] = Issued(reply, self._clock())
+        if way != "hover":
+            self.spots.add(Spot(pick_id, aim.pixel, aim.tile_jpeg, self._clock(), aim.doubtful))
+            self._announce()
         return reply
 
-    async def _take_note(self, report: Report) -> None:
+    def _refusal(self, obstacle: Obstacle, request_id: int) -> NextReply:
+        self.obstacle = obstacle
+        status, advice = OBSTACLES[obstacle]
+        detail = advice if self._station.bin else self._station.uncalibrated_because
+        return NextReply(status=status, request_id=request_id, detail=detail)
+
+    def _require_running(self) -> None:
+        if not self._runner.running:
+            raise Refused("paused by an operator")
+
+    def _forget_what_no_longer_applies(self) -> None:
+        oldest_s = self._clock() - REPEATABLE_FOR_S
+        self._repeatable = {key: issued for key, issued in self._repeatable.items() if issued.at_s > oldest_s}
+        if self._aimed_by != (aiming := self._aiming()):
+            self._aimed_by = aiming
+            self._repeatable.clear()
+            self._contacts.clear()
+            self.spots.clear()
+
+    def _take_in(self, comparison: Comparison | None) -> None:
+        if comparison:
+            self._outdated += self.spots.update(comparison)
+
+    async def _set_outdated_aside(self) -> None:
+        while self._outdated:
+            self._unpublished.append(pick_id := self._outdated.pop())
+            await self._station.log.set_aside(self._station.part.name, range(pick_id, pick_id + 1), LATE_PICTURE)
+            self._announce()
+
+    async def _learn(self, report: Report) -> None:
         attempt = report.attempt
-        if attempt["result"] == "fail":
-            self._failures.append(Failure((attempt["x_px"], attempt["y_px"]), attempt["tile"]))
-        while report.set_aside and len(self._failures) > AVOIDED_WITHOUT_AIR:
-            self._failures.popleft()
-        self._note_contact(attempt)
-        await self._teacher.count(attempt["result"] == "success")
+        if attempt["part"] == self._station.part.name:
+            if report.set_aside:
+                self.spots.excuse_failures()
+            self._note_contact(attempt)
+            await self._teacher.count(attempt["result"] == "success")
+
+    def _announce(self) -> None:
+        self._hub.announce(f"attempts/{self._runner.name}")
 
     def _note_contact(self, attempt: Row) -> None:
         """A cup that reached the floor or its limit, or never came down, says nothing about the parts."""
@@ -147,12 +231,13 @@ class Cycle:
     def _publish(self, report: Report) -> None:
         """For recordings, which can be trained on."""
         facts = {key: report.attempt[key] for key in ("id", "part", "x_mm", "y_mm", "score", "result", "contact_z_mm")}
-        lesson = {"teaches": bool(report.attempt["teaches"]), "set_aside": report.set_aside}
+        training = {"teaches": bool(report.attempt["teaches"]), "set_aside": report.set_aside + self._unpublished}
+        self._unpublished = []
         self.topic.publish(
-            {"t_s": time.monotonic(), **facts, **lesson, "jpeg": b64encode(report.attempt["tile"]).decode()}
+            {"t_s": self._clock(), **facts, **training, "jpeg": b64encode(report.attempt["tile"]).decode()}
         )
 
     def _aiming(self) -> tuple[object, ...]:
-        """When this changes, earlier answers, failures and heights no longer apply."""
+        """When this changes, earlier answers, spots and heights no longer apply."""
         stored = self._station.stored
         return stored.part, stored.aimed_after_id, stored.bin and stored.bin.model_dump(), self._wizard.draft.hover

@@ -14,7 +14,10 @@ PickResult = Literal["success", "fail", "aborted"]
 
 class NextRequest(Message):
     request_id: Identifier
-    """The robot's own counter. A repeat gets the same answer while that pick is newest, unreported and under 10 s."""
+    """The robot's own counter, kept apart for each link and address.
+
+    A repeat gets the same pick while that is unreported, under 10 s old, and still there in a new picture.
+    """
 
 
 class NextReply(Message):

@@ -1,6 +1,8 @@
 """The pick cell's workflow: it joins wizard, parts, cycle and teacher, and holds the commands for the history."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -10,11 +12,11 @@ from cellsense.app.tasks import keep_running
 from cellsense.app.transfers import Download
 from cellsense.app.workflows import base
 from cellsense.app.workflows.pick.attempts import SCHEMA
-from cellsense.app.workflows.pick.cycle import OBSTACLES, Cycle
+from cellsense.app.workflows.pick.cycle import CURED_BY_PARTS, OBSTACLES, Cycle
 from cellsense.app.workflows.pick.messages import Identifier, PickResult
 from cellsense.app.workflows.pick.parts import PartCommands
 from cellsense.app.workflows.pick.station import Station
-from cellsense.app.workflows.pick.teacher import Teacher, write_examples
+from cellsense.app.workflows.pick.teacher import RATE_OVER, Teacher, write_examples
 from cellsense.app.workflows.pick.wizard import Wizard
 from cellsense.core.commands import Empty, Message, command
 
@@ -67,12 +69,12 @@ class OfPick(Message):
 class Workflow(base.Workflow):
     schema = SCHEMA
 
-    def __init__(self, cell: "Cell", runner: "FrameRunner") -> None:
+    def __init__(self, cell: "Cell", runner: "FrameRunner", clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__(cell, runner)
         self._station = Station(runner)
         self._teacher = Teacher(self._station)
         self._wizard = Wizard(self._station, self._teacher)
-        self._cycle = Cycle(self._station, self._wizard, self._teacher)
+        self._cycle = Cycle(self._station, self._wizard, self._teacher, clock)
         parts = cell.models.users[self.name] = PartCommands(self._station, self._teacher, cell.models)
         for helper in (self._wizard, parts, self._teacher, self._cycle):
             cell.commands.serve(f"pipelines/{self.name}", helper)
@@ -84,7 +86,7 @@ class Workflow(base.Workflow):
         await self._cycle.start()
 
     async def run(self) -> None:
-        await asyncio.gather(*map(keep_running, (self._teacher.run, self._prune)))
+        await asyncio.gather(*map(keep_running, (self._teacher.run, self._cycle.run, self._prune)))
 
     async def _prune(self) -> None:
         while True:
@@ -93,6 +95,7 @@ class Workflow(base.Workflow):
 
     def health(self) -> dict[str, Any]:
         teacher, bin = self._teacher, self._station.calibration
+        lag_s = self._cycle.spots.lag_s
         alert, banner = self._alert() or (None, None)
         return {
             "calibrated": bin is not None,
@@ -100,6 +103,8 @@ class Workflow(base.Workflow):
             "parts": len(self._station.stored.parts),
             "attempts": teacher.attempts,
             "success_rate": teacher.rate,
+            "rate_over": min(len(teacher.recent), RATE_OVER),
+            "camera_lag_s": None if lag_s is None else round(lag_s, 2),
             "picks_per_hour": teacher.picks_per_hour,
             "random_share": teacher.random_share,
             "drift": teacher.drift and teacher.drift.model_dump(),
@@ -141,7 +146,7 @@ class Workflow(base.Workflow):
             return "uncalibrated", self._station.uncalibrated_because
         if view in ("moved", "resized"):
             return view, OBSTACLES[view][1]
-        if obstacle and (obstacle in ("empty", "unreachable") or obstacle == view == "blocked"):
+        if obstacle and (obstacle in CURED_BY_PARTS or obstacle == view == "blocked"):
             return obstacle, OBSTACLES[obstacle][1]
         if (drift := self._teacher.drift) and drift.convincing:
             offset = f"{drift.x_mm:+.1f} mm in x and {drift.y_mm:+.1f} mm in y"
