@@ -66,19 +66,32 @@ async def test_a_cut_at_any_moment_of_any_step_neither_loses_nor_repeats_a_pick(
         assert cell.scene.picked - picked == (result == "success")
 
 
-async def test_every_link_gives_the_same_pick_in_its_own_units(cell):
+@pytest.mark.parametrize("name", LINKS)
+async def test_every_link_gives_the_stored_pick_in_its_own_units(cell, name):
+    await cell.fill(30)
+    with closing(LINKS[name](cell.ports[name])) as link:
+        reply = await until_ok(link)
+        if name == "modbus":
+            assert mbpoll(cell.ports[name], 378, 2, "4:int") == [reply["request_id"], reply["pick_id"]]
+            lengths = [reply[key] for key in ("x_mm", "y_mm", "z_start_mm", "z_limit_mm")]
+            assert mbpoll(cell.ports[name], 382, 4, "4:float") == pytest.approx(lengths, abs=0.001)
+        await link.outcome(reply["pick_id"], "aborted", None)
+    stored = cell.attempts()[0]
+    assert stored["id"] == reply["pick_id"]
+    assert [reply["x_mm"], reply["y_mm"]] == pytest.approx([stored["x_mm"], stored["y_mm"]], abs=0.01)
+    assert 0 < reply["z_limit_mm"] < 50 < reply["z_start_mm"] < 500
+
+
+async def test_a_pause_withdraws_a_pick_that_stands_in_the_registers(cell):
     await cell.fill(30)
     with closing(ModbusLink(cell.ports["modbus"])) as link:
-        request_id = (await until_ok(link))["request_id"]
-    reply = cell.daemon.call("pipelines/pick/next", request_id=request_id)
-    ids, lengths = [request_id, reply["pick_id"]], [reply[key] for key in ("x_mm", "y_mm", "z_start_mm", "z_limit_mm")]
-    assert mbpoll(cell.ports["modbus"], 376, 2) == [request_id, 1]
-    assert mbpoll(cell.ports["modbus"], 378, 2, "4:int") == ids
-    assert mbpoll(cell.ports["modbus"], 382, 5, "4:float") == pytest.approx([*lengths, reply["score"]], abs=0.001)
-    in_metres = [1, *ids, *(length / 1000 for length in lengths), reply["score"]]
-    assert ask(cell.ports["socket"], f"next {request_id}") == pytest.approx(in_metres, abs=0.00001)
-    text = cell.daemon.http.post(f"/api/v1/pipelines/pick/next?format=text&request_id={request_id}").text
-    assert list(map(float, text.split(","))) == pytest.approx([1, *ids, *lengths, reply["score"]], abs=0.01)
+        reply = await until_ok(link)
+        cell.daemon.call("pipelines/pick/stop")
+        found = await link.read(377, "Hiif")
+        cell.daemon.call("pipelines/pick/start")
+        await link.outcome(reply["pick_id"], "aborted", None)
+    cell.daemon.wait_for_result("pick")
+    assert found == (3, reply["request_id"], reply["pick_id"], 0)
 
 
 async def test_a_reported_pick_leaves_the_registers_and_its_contact_height_is_stored(cell):
