@@ -55,7 +55,7 @@ async def serve(settings: Settings) -> None:
         server = uvicorn.Server(configure(cell))
         async with cell.running(), serving_links(cell):
             gc.collect()
-            gc.freeze()  # what start-up built stays, and walking it again would stall the streams
+            gc.freeze()  # a later collection that scanned all of start-up's objects would stall the streams
             token_command = shlex.join(["cellsense", "token", "--state", str(settings.state)])
             sign_in = f"; sign in with `{token_command}`" if http.needs_token else ""
             log.info("%s is at %s%s", settings.name, http.url, sign_in)

@@ -29,15 +29,15 @@ class Tokens:
 
     def all(self) -> dict[str, Token]:
         try:
-            facts = self._path.stat()
+            stat = self._path.stat()
         except FileNotFoundError:
             return {}
-        if self._version != (facts.st_ino, facts.st_mtime_ns):
+        if self._version != (stat.st_ino, stat.st_mtime_ns):
             try:
                 self._tokens = TOKEN_FILE.validate_json(self._path.read_bytes())
             except ValidationError:  # its message would quote the secrets
                 raise InputError(f"{self._path} is damaged; delete it to get new tokens") from None
-            self._version = facts.st_ino, facts.st_mtime_ns
+            self._version = stat.st_ino, stat.st_mtime_ns
         return self._tokens
 
     def issue(self, name: str, role: Role, renew: bool = False) -> Token:

@@ -1,4 +1,4 @@
-"""A line in, and a list in brackets out, as URScript's `socket_read_ascii_float` reads it. Lengths are in metres."""
+"""Answers each line with numbers in brackets, for URScript's `socket_read_ascii_float`. Lengths are in metres."""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from cellsense.app.links.calls import Answer, call_command
 from cellsense.app.links.codes import Status
 from cellsense.app.links.flat import digits, layout_of
 from cellsense.app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
-from cellsense.app.links.listener import MAX_REQUEST_BYTES, Client, Hangup, Listener
+from cellsense.app.links.listener import MAX_REQUEST_BYTES, Client, ClientRefused, Listener
 from cellsense.app.links.settings import SocketSettings
 from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
@@ -25,7 +25,7 @@ class CobotSocket(Listener):
         super().__init__(cell, settings)
         self._running: dict[str, asyncio.Task[Answer]] = {}
 
-    async def talk(self, client: Client) -> None:
+    async def handle(self, client: Client) -> None:
         while True:
             line = await client.reader.readexactly(1)
             deadline_s = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
@@ -35,9 +35,11 @@ class CobotSocket(Listener):
             except (TimeoutError, asyncio.LimitOverrunError):
                 # Part of a line is never carried out: `outcome 12` may be the start of `outcome 123`.
                 await self.answer(client, _bracketed((STATUS,), [Status.bad_request]))
-                raise Hangup(f"expected a newline within {MAX_REQUEST_BYTES} bytes; use socket_send_line") from None
+                raise ClientRefused(
+                    f"expected a newline within {MAX_REQUEST_BYTES} bytes; use socket_send_line"
+                ) from None
             if b" HTTP/" in line:  # or any web page could post commands to this port
-                raise Hangup("this port does not speak HTTP")
+                raise ClientRefused("this port does not speak HTTP")
             if words := line.decode("ascii", "replace").replace(",", " ").split():
                 await self.answer(client, await self._reply(self.caller(client), words, deadline_s))
             else:
@@ -83,7 +85,7 @@ class CobotSocket(Listener):
             self.last_error = f"{verb}: the cell has {len(choices)} pipelines for it; name one as in NAME/{verb}"
             return Status.not_found, arguments
         pipeline = pipeline or choices[0]
-        # A repeat after `busy` joins the first call. Were it to start afresh, it might run out of time for ever.
+        # A repeat after `busy` joins the first call. If it started again, a slow command would never finish.
         if (key := f"{caller.address} {pipeline} {verb} {arguments}") not in self._running:
             self._running[key] = asyncio.create_task(call_command(self.cell, caller, pipeline, verb, arguments))
             self._running[key].add_done_callback(partial(self._running.pop, key))

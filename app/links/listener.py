@@ -22,8 +22,8 @@ MAX_REQUEST_BYTES = 256
 LAST_REPLY_S = 1.0  # `close` alone would wait for ever on a client that reads nothing
 
 
-class Hangup(Exception):
-    """The client does not speak this protocol. The message says what was found."""
+class ClientRefused(Exception):
+    """The client is not allowed, or does not speak this protocol. The message says which."""
 
 
 @dataclass(eq=False, slots=True)
@@ -47,7 +47,7 @@ class Listener(ABC):
         self._clients: set[Client] = set()
 
     @abstractmethod
-    async def talk(self, client: Client) -> None:
+    async def handle(self, client: Client) -> None:
         """Read requests and `answer` them until the connection ends."""
 
     def caller(self, client: Client) -> Caller:
@@ -62,7 +62,7 @@ class Listener(ABC):
             raise InputError(f"links.{self.name}: cannot listen on {host}, port {port}: {cause}") from None
 
     async def probe(self) -> str:
-        """Try the port, and let nobody in."""
+        """Check that the port can be opened, without serving anyone."""
         await self.start()
         self._server.close()
         return f"can listen on {self.health()['address']}"
@@ -98,11 +98,11 @@ class Listener(ABC):
         client, allow = Client(peer[0], reader, writer), self._settings.allow
         try:
             if allow and not any(ip_address(client.address) in network for network in allow):
-                raise Hangup(f"not in links.{self.name}.allow")
+                raise ClientRefused(f"not in links.{self.name}.allow")
             self._make_room(client)
             self._clients.add(client)
-            await self.talk(client)
-        except Hangup as error:
+            await self.handle(client)
+        except ClientRefused as error:
             self.refusals += 1
             self.last_error = f"{client.address} was refused: {error}"
             warnings.warn(f"{self.name}: a client was refused", self.last_error)

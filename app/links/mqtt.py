@@ -25,7 +25,7 @@ from cellsense.core.errors import DeviceError, InputError
 
 KEEPALIVE_S = 5  # the broker sends the last will after one and a half of these
 ANSWER_S = 5.0
-TWIN = "Another cell uses this name on the broker; give each its own `name` in cell.toml."
+DUPLICATE_NAME = "Another cell uses this name on the broker; give each its own `name` in cell.toml."
 
 
 class Forget(Message):
@@ -33,7 +33,7 @@ class Forget(Message):
 
 
 def topic_level(name: str) -> str:
-    """A name as it is, but for what means something in a topic or is not allowed there."""
+    """Percent-encode the characters that are special or forbidden in an MQTT topic."""
     return re.sub(r"[^\w .,()-]", lambda match: quote(match[0], safe=""), name)
 
 
@@ -47,7 +47,7 @@ class MqttLink(Publisher):
         self._key = topic_level(cell.settings.name)
         self._plant = Plant()
         self._client: Client | None = None
-        self._twin_heard_s = -math.inf
+        self._duplicate_seen_s = -math.inf
         try:
             self._tls = ssl.create_default_context(cafile=settings.tls_authority) if settings.tls else None
         except ssl.SSLError as error:
@@ -58,14 +58,14 @@ class MqttLink(Publisher):
         return list(self.cell.hub.topics)
 
     async def start(self) -> None:
-        """The id outlives a restart, so that the broker drops the old connection and its will before we report."""
+        """The client id is stored, so that after a restart the broker drops the old connection and its last will."""
         await super().start()
         if not (seed := await self.cell.state.get("mqtt/seed")):
             await self.cell.state.put("mqtt/seed", seed := secrets.token_hex(16))
         self._id = "cellsense" + hashlib.sha256(f"{seed}{self._key}".encode()).hexdigest()[:14]
 
     @asynccontextmanager
-    async def visit(self, will: aiomqtt.Will | None = None) -> AsyncIterator[Client]:
+    async def connect(self, will: aiomqtt.Will | None = None) -> AsyncIterator[Client]:
         settings = self._settings
         await self._check_reachable()
         try:
@@ -96,7 +96,7 @@ class MqttLink(Publisher):
 
     async def stream(self) -> None:
         state_topic = self._state_topic(self._key)
-        async with self.visit(aiomqtt.Will(state_topic, self._goodbye(None), qos=1, retain=True)) as client:
+        async with self.connect(aiomqtt.Will(state_topic, self._offline_report(None), qos=1, retain=True)) as client:
             await client.subscribe(self._state_topic("+"))
             self._client = client
             self.connected()
@@ -105,7 +105,7 @@ class MqttLink(Publisher):
                 await self._publish(client, listening)
             except asyncio.CancelledError:
                 with suppress(aiomqtt.MqttError):  # a clean disconnection sends no will
-                    await client.publish(state_topic, self._goodbye(time.time()), retain=True)
+                    await client.publish(state_topic, self._offline_report(time.time()), retain=True)
                 raise
             finally:
                 self._client = None
@@ -143,7 +143,7 @@ class MqttLink(Publisher):
                 self.cell.hub.announce("plant")
             if now_s >= results_s:
                 results_s = now_s + 1 / self._settings.rate_hz
-                for topic in self.news():
+                for topic in self.updated_topics():
                     payload = b'%b,"time_s":%.3f}' % (topic.json()[:-1], time.time() - topic.age_ms() / 1000)
                     await client.publish(f"{self._settings.prefix}/{self._key}/results/{topic.name}", payload)
             await asyncio.wait([listening], timeout=min(report_s, results_s) - time.monotonic())
@@ -154,15 +154,15 @@ class MqttLink(Publisher):
             key = message.topic.value.split("/")[-2]
             report = self._plant.hear(key, message.payload, message.retain)
             if key == self._key and report and report.online and report.id != self._id and not message.retain:
-                self._twin_heard_s = time.monotonic()
+                self._duplicate_seen_s = time.monotonic()
 
     def _report(self) -> str:
-        facts = summary(self.cell.hub.topic("status").latest)
-        if time.monotonic() - self._twin_heard_s < SILENT_AFTER_S:
-            facts["problems"].insert(0, TWIN)
-        return Report(**self._identity(), online=True, time_s=time.time(), **facts).model_dump_json()
+        fields = summary(self.cell.hub.topic("status").latest)
+        if time.monotonic() - self._duplicate_seen_s < SILENT_AFTER_S:
+            fields["problems"].insert(0, DUPLICATE_NAME)
+        return Report(**self._identity(), online=True, time_s=time.time(), **fields).model_dump_json()
 
-    def _goodbye(self, time_s: float | None) -> str:
+    def _offline_report(self, time_s: float | None) -> str:
         return Report(**self._identity(), online=False, time_s=time_s).model_dump_json(exclude_unset=True)
 
     def _identity(self) -> dict[str, str | None]:

@@ -21,7 +21,7 @@ Health = Literal["ok", "attention", "offline", "silent", "unknown"]
 
 
 class Report(BaseModel, allow_inf_nan=False):
-    """The retained `state` message. Keys that a newer cell adds are passed over."""
+    """The retained `state` message. Keys that a newer cell adds are ignored."""
 
     name: Text
     online: bool
@@ -100,7 +100,7 @@ class Plant:
             self.ignored += 1
             return None
         at_s: float | None = time.monotonic()
-        if retained:  # it may have lain on the broker for days, and a last will does not say when it fired
+        if retained:  # it may be days old, and a last will has no time
             at_s = time.monotonic() - max(time.time() - report.time_s, 0) if report.time_s else None
         self.heard[key] = Heard(report, at_s)
         return report

@@ -14,7 +14,7 @@ from cellsense.core.reconnect import Reconnecting
 
 
 class Publisher(Reconnecting):
-    """Its `stream` connects and publishes the `news`."""
+    """Its `stream` connects and publishes the `updated_topics`."""
 
     def __init__(self, cell: Cell, settings: PublisherSettings, address: str) -> None:
         super().__init__()
@@ -29,12 +29,12 @@ class Publisher(Reconnecting):
         """The topics that this link can carry."""
 
     @abstractmethod
-    def visit(self) -> AbstractAsyncContextManager[object]:
+    def connect(self) -> AbstractAsyncContextManager[object]:
         """A connection that leaves no trace on the server. Raises `DeviceError`."""
 
     async def probe(self) -> str:
         await self.start()
-        async with self.visit():
+        async with self.connect():
             return f"{self.address} answers"
 
     @property
@@ -51,10 +51,10 @@ class Publisher(Reconnecting):
 
     def connected(self) -> None:
         self._note_success("connected")
-        self._sent_seq = {topic: topic.seq for topic in self._sent_seq}  # what came meanwhile is old by now
+        self._sent_seq = {topic: topic.seq for topic in self._sent_seq}  # skip the results from before the connection
 
-    def news(self) -> Iterator[Topic]:
-        """The topics with a message that has not been sent. Looking now and then keeps this off the results' path."""
+    def updated_topics(self) -> Iterator[Topic]:
+        """The topics with a message that has not been sent. They are polled, so publishing a result costs no more."""
         for topic, seq in self._sent_seq.items():
             topic.polled_s = time.monotonic()  # some topics are made only while they are wanted
             if topic.seq != seq:

@@ -126,11 +126,11 @@ class RosLink(Publisher):
     def choices(self) -> list[str]:
         return list(self.cell.runners)
 
-    def visit(self) -> AbstractAsyncContextManager[Rosbridge]:
+    def connect(self) -> AbstractAsyncContextManager[Rosbridge]:
         return Rosbridge.connect(self._settings.url)
 
     async def stream(self) -> None:
-        async with self.visit() as ros:
+        async with self.connect() as ros:
             for topic in self.topics:
                 for name, output in self._outputs(topic).items():
                     await ros.advertise(self._path(topic, name), output.type)
@@ -139,7 +139,7 @@ class RosLink(Publisher):
             listening = asyncio.create_task(read_back.listen())
             try:
                 while not listening.done():
-                    for topic in self.news():
+                    for topic in self.updated_topics():
                         await self._publish(read_back, topic)
                     await asyncio.sleep(1 / self._settings.rate_hz)
                     if self.state != "connected" and (read_back.complete or not self.topics):

@@ -15,7 +15,7 @@ LINKS = {
     "mqtt": "cellsense.app.links.mqtt:MqttLink",
     "ros": "cellsense.app.links.ros:RosLink",
 }
-GOODBYE_S = 0.2
+DISCONNECT_WITHIN_S = 0.2
 
 
 def make_link(cell: Cell, name: str) -> Listener | Publisher:
@@ -34,7 +34,7 @@ async def serving_links(cell: Cell) -> AsyncIterator[None]:
             tasks.add(asyncio.create_task(link.run()))
         yield
     finally:
-        while tasks:  # cancelling again cuts short a goodbye that nobody answers
+        while tasks:  # the second cancellation ends a link whose server does not answer its disconnection
             for task in tasks:
                 task.cancel()
-            _, tasks = await asyncio.wait(tasks, timeout=GOODBYE_S)
+            _, tasks = await asyncio.wait(tasks, timeout=DISCONNECT_WITHIN_S)

@@ -30,13 +30,13 @@ def parse(model: type[ModelT], message: Any, topic: str) -> ModelT:
         raise DeviceError(f"{topic}: {explain(error)}; expected {model.__doc__}") from None
 
 
-def either(*names: str, **options: Any) -> Any:
+def aliased(*names: str, **options: Any) -> Any:
     return Field(validation_alias=AliasChoices(*names), **options)
 
 
 class Stamp(RosModel):
-    seconds: int = either("secs", "sec", ge=0, lt=1 << 32)
-    nanoseconds: int = either("nsecs", "nanosec", ge=0, lt=1 << 32)
+    seconds: int = aliased("secs", "sec", ge=0, lt=1 << 32)
+    nanoseconds: int = aliased("nsecs", "nanosec", ge=0, lt=1 << 32)
 
 
 class Header(RosModel):
@@ -49,11 +49,11 @@ class Header(RosModel):
 
 
 class Finger(RosModel):
-    pdc: Word = either("pdc_data", "pdc")
-    electrodes: list[Word] = either("electrode_data", "electrodes")
-    tac: Word | None = either("tac_data", "tac", default=None)
-    tdc: Word | None = either("tdc_data", "tdc", default=None)
-    pac: list[Word] = either("pac_data", "pac", default=[])
+    pdc: Word = aliased("pdc_data", "pdc")
+    electrodes: list[Word] = aliased("electrode_data", "electrodes")
+    tac: Word | None = aliased("tac_data", "tac", default=None)
+    tdc: Word | None = aliased("tdc_data", "tdc", default=None)
+    pac: list[Word] = aliased("pac_data", "pac", default=[])
     pac0: Word | None = None
     pac1: Word | None = None
     bt_serial: str = Field("", max_length=64)
@@ -76,7 +76,7 @@ class Hand(RosModel):
     """biotac_sensors/BioTacHand or sr_robot_msgs/BiotacAll"""
 
     header: Header
-    sockets: list[Finger] = either("bt_data", "tactiles")
+    sockets: list[Finger] = aliased("bt_data", "tactiles")
 
     @property
     def fingers(self) -> dict[int, Finger]:

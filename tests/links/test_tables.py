@@ -76,9 +76,9 @@ def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale(monkeypatc
         return reply["ack"], reply["status"], reply["x_mm"]
 
     asking.inputs[0] = 7
-    asking.notice(Caller("plc", "controller"))
+    asking.check_trigger(Caller("plc", "controller"))
     assert seen() == (0, 9, 0)
-    asking.settle(codes.Status.ok, {"x_mm": 420.5})
+    asking.set_reply(codes.Status.ok, {"x_mm": 420.5})
     now_s = 109.9
     assert seen() == (7, 1, 420.5)
     now_s = 110.1

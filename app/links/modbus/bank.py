@@ -22,7 +22,7 @@ from cellsense.app.links.settings import ModbusSettings
 from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 
-HELD_FOR_S = 0.25
+SNAPSHOT_KEPT_S = 0.25
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -35,7 +35,7 @@ class Section:
 
 
 @dataclass(frozen=True, slots=True)
-class Held:
+class Snapshot:
     words: Sequence[int]
     read_up_to: int
     taken_s: float
@@ -52,10 +52,10 @@ class Bank:
         for name, start in self.blocks.items():
             self._add(cell, name, start)
 
-    def read(self, held: dict[Section, Held], address: int, count: int) -> list[int] | None:
+    def read(self, snapshots: dict[Section, Snapshot], address: int, count: int) -> list[int] | None:
         """None for addresses outside the map.
 
-        `held` belongs to one connection. Some clients fetch a register at a time: for as long as their reads move
+        `snapshots` belongs to one connection. Some clients fetch a register at a time: for as long as their reads move
         upward through a section, they are given the same snapshot of it.
         """
         end, now_s, registers = address + count, time.monotonic(), [0] * count
@@ -63,13 +63,13 @@ class Bank:
             return None
         for section in self._sections:
             if section.start < end and address < section.end:
-                last = held.get(section)
-                if last and last.read_up_to <= address and now_s - last.taken_s < HELD_FOR_S:
-                    held[section] = Held(last.words, end, last.taken_s)
+                last = snapshots.get(section)
+                if last and last.read_up_to <= address and now_s - last.taken_s < SNAPSHOT_KEPT_S:
+                    snapshots[section] = Snapshot(last.words, end, last.taken_s)
                 else:
-                    held[section] = Held(section.words(), end, now_s)
+                    snapshots[section] = Snapshot(section.words(), end, now_s)
                 first = max(address, section.start)
-                words = held[section].words[first - section.start : end - section.start]
+                words = snapshots[section].words[first - section.start : end - section.start]
                 registers[first - address : first - address + len(words)] = words
         return registers
 
@@ -81,7 +81,7 @@ class Bank:
         for (_, handshake, offset), word in zip(filter(None, places), words, strict=True):
             handshake.inputs[offset] = word
         for handshakes, handshake in {place[:2] for place in places if place}:
-            handshake.notice(caller)
+            handshake.check_trigger(caller)
             if handshake.waiting:
                 handshakes.written.set()
         return True
@@ -112,7 +112,7 @@ class Bank:
 
 
 def place_blocks(kinds: dict[str, str], given: dict[str, int]) -> dict[str, int]:
-    """Of several pipelines of a kind none is placed by default, or reordering cell.toml would swap two fingers."""
+    """Several pipelines of one kind get no default block, since reordering cell.toml would then swap them."""
     for name in given.keys() - kinds.keys():
         raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(kinds)}")
     blocks = {}

@@ -17,7 +17,7 @@ from cellsense.inference.pipeline import Fields
 
 log = logging.getLogger(__name__)
 
-REPLY_STANDS_S = 10.0  # by then the heap may have moved
+REPLY_VALID_S = 10.0  # after that, the parts in the bin may have moved
 
 
 class Handshake:
@@ -27,7 +27,7 @@ class Handshake:
         self.mailbox = mailbox
         self.inputs = [0] * mailbox.inputs.size
         self.trigger = 0
-        self.waiting: tuple[Caller, Fields] | None = None  # who sent what, until it is taken up
+        self.waiting: tuple[Caller, Fields] | None = None  # the caller and the arguments, until the command starts
         self.changes = 0
         self.fields: Fields = {}
         self._call = CALLS[mailbox.command]
@@ -38,18 +38,18 @@ class Handshake:
     def resume(self, trigger: int) -> None:
         """After a restart of the daemon, a trigger that is still being written has not changed."""
         self.trigger = self.inputs[self.mailbox.inputs.offsets[-1]] = trigger
-        self.settle(Status.stale, {})
+        self.set_reply(Status.stale, {})
 
-    def notice(self, caller: Caller) -> None:
-        """Look at the inputs, which have just been written."""
+    def check_trigger(self, caller: Caller) -> None:
+        """Queue the command if the inputs that were just written have changed its trigger."""
         found = self.mailbox.inputs.unpack(self.inputs, self._order)
         if found["trigger"] != self.trigger:
             self.trigger, self._status, self.fields = int(found["trigger"]), None, {}
             self.waiting = caller, self._arguments(found | {REQUEST_ID.name: self.trigger})
             self.changes += 1
 
-    def settle(self, status: Status, fields: Fields) -> None:
-        self._status, self.fields, self._expires_s = status, fields, time.monotonic() + REPLY_STANDS_S
+    def set_reply(self, status: Status, fields: Fields) -> None:
+        self._status, self.fields, self._expires_s = status, fields, time.monotonic() + REPLY_VALID_S
 
     def expire(self) -> None:
         self._expires_s = 0.0
@@ -95,23 +95,23 @@ class Handshakes:
             await self.written.wait()
             self.written.clear()
             while handshake := next((each for each in self.all if each.waiting), None):
-                await self._take_up(handshake)
+                await self._execute(handshake)
 
-    async def _take_up(self, handshake: Handshake) -> None:
+    async def _execute(self, handshake: Handshake) -> None:
         assert handshake.waiting
         (caller, arguments), trigger, changes = handshake.waiting, handshake.trigger, handshake.changes
         handshake.waiting, command = None, handshake.mailbox.command
         if not trigger:
-            await self._remember(handshake, trigger)
+            await self._store_trigger(handshake, trigger)
             return
         status, fields = await call_command(self._cell, caller, self.pipeline, command, arguments)
-        await self._remember(handshake, trigger)
+        await self._store_trigger(handshake, trigger)
         if status >= Status.bad_request:
             self.last_error = f"{command}: {fields['detail']}"
         if status is Status.ok and command == "outcome":
             self._withdraw(fields["pick_id"])
         if handshake.changes == changes:
-            handshake.settle(status, arguments | fields)
+            handshake.set_reply(status, arguments | fields)
 
     def _on_result(self, result: Fields) -> None:
         """A PLC that reads a pick late must not find it `ok` after the camera has failed or an operator has paused."""
@@ -126,7 +126,7 @@ class Handshakes:
             if other.mailbox.command == "next" and other.fields.get("pick_id") == pick_id:
                 other.expire()
 
-    async def _remember(self, handshake: Handshake, trigger: int) -> None:
+    async def _store_trigger(self, handshake: Handshake, trigger: int) -> None:
         try:
             await self._cell.state.put(self._key(handshake), trigger)
         except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail

@@ -11,8 +11,8 @@ from pymodbus.framer.base import FramerSocket
 from pymodbus.pdu import ModbusPdu, PDUexception
 
 from cellsense.app.cell import Cell
-from cellsense.app.links.listener import Client, Hangup, Listener
-from cellsense.app.links.modbus.bank import Bank, Held, Section
+from cellsense.app.links.listener import Client, ClientRefused, Listener
+from cellsense.app.links.modbus.bank import Bank, Section, Snapshot
 from cellsense.app.links.settings import ModbusSettings
 from cellsense.core.commands import Caller
 
@@ -41,13 +41,13 @@ class ModbusServer(Listener):
         refused = {each.pipeline: each.last_error for each in self._bank.handshakes if each.last_error}
         return super().health() | {"blocks": self._bank.blocks, "refused_commands": refused}
 
-    async def talk(self, client: Client) -> None:
+    async def handle(self, client: Client) -> None:
         view = View(self._bank, self.caller(client))
         while True:
             prefix = await client.reader.readexactly(PREFIX.size)
             transaction, protocol, length = PREFIX.unpack(prefix)
             if protocol or not 2 <= length <= MAX_LENGTH:
-                raise Hangup(f"expected a Modbus TCP header; found {prefix.hex(' ')}")
+                raise ClientRefused(f"expected a Modbus TCP header; found {prefix.hex(' ')}")
             body = await client.reader.readexactly(length)
             reply = await self._reply(view, prefix + body, function=body[1])
             reply.transaction_id, reply.dev_id = transaction, body[0]
@@ -70,10 +70,10 @@ class View:
     def __init__(self, bank: Bank, caller: Caller) -> None:
         self._bank = bank
         self._caller = caller
-        self._held: dict[Section, Held] = {}
+        self._snapshots: dict[Section, Snapshot] = {}
 
     async def read(self, unit: int, function: int, address: int, count: int) -> list[int] | ExcCodes:
-        return self._bank.read(self._held, address, count) or ExcCodes.ILLEGAL_ADDRESS
+        return self._bank.read(self._snapshots, address, count) or ExcCodes.ILLEGAL_ADDRESS
 
     async def write(self, unit: int, function: int, address: int, words: Sequence[int]) -> ExcCodes | None:
         return None if self._bank.write(self._caller, address, words) else ExcCodes.ILLEGAL_ADDRESS
