@@ -66,8 +66,6 @@ class MockRosbridge:
             case {"op": "publish", "topic": topic, "msg": message} if topic in own_topics:
                 self.received.append((topic, message))
                 self.publish(topic, message)
-            case {"op": "publish", "topic": "/never_advertised"}:
-                await client.send(orjson.dumps({"op": "status", "level": "error", "msg": "refused"}).decode())
 
     def _accepts(self, topic: str, message_type: str | None) -> bool:
         """A type may be left out only for a topic that exists, and must match that of an advertised one."""

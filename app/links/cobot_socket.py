@@ -35,9 +35,7 @@ class CobotSocket(Listener):
             except (TimeoutError, asyncio.LimitOverrunError):
                 # Part of a line is never carried out: `outcome 12` may be the start of `outcome 123`.
                 await self.answer(client, _bracketed((STATUS,), [Status.bad_request]))
-                raise ClientRefused(
-                    f"expected a newline within {MAX_REQUEST_BYTES} bytes; use socket_send_line"
-                ) from None
+                raise ClientRefused(f"no newline in {MAX_REQUEST_BYTES} bytes; use socket_send_line") from None
             if b" HTTP/" in line:  # or any web page could post commands to this port
                 raise ClientRefused("this port does not speak HTTP")
             if words := line.decode("ascii", "replace").replace(",", " ").split():

@@ -87,7 +87,7 @@ class Connection(asyncio.Protocol):
         self._connections = connections
         self._inner = inner
         self._handshake: asyncio.Task[None] | None = None
-        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)  # type: ignore[arg-type]
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
         self._header_bytes = 0
         self._deadline_s: float | None = self.heard_s + HEADERS_WITHIN_S
         self._refused = False

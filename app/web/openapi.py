@@ -46,7 +46,7 @@ def describe_api(cell: Cell) -> Json:
     with_age = {cls: _with_age(result_model(cls)) for cls in {runner.cls for runner in cell.all_runners()}}
     results = {runner.name: with_age[runner.cls] for runner in cell.all_runners()}
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(each.request, "validation") for each in commands.values()]
-    replies = [Problem, Done, Uploaded, Session, CellStatus, *results.values()]
+    replies: list[type[BaseModel]] = [Problem, Done, Uploaded, Session, CellStatus, *results.values()]
     replies += [each.reply for each in commands.values() if each.reply is not Download]
     models += [(reply, "serialization") for reply in replies]
     references, definitions = models_json_schema(
@@ -90,6 +90,8 @@ def describe_api(cell: Cell) -> Json:
     for name, device in cell.devices.items():
         if device.sample_type is FrameNotice:
             picture = operation("cameras", "The newest picture.", BYTES, "image/jpeg")
+            # Some client generators read bytes only from this type.
+            picture["responses"]["200"]["content"]["application/octet-stream"] = {"schema": BYTES}
             paths[f"/api/v1/cameras/{name}/frame.jpg"] = {"get": picture}
     paths |= {f"/api/v1/{path}": {"post": command_operation(path, each)} for path, each in sorted(commands.items())}
     for path, methods in paths.items():

@@ -73,8 +73,6 @@ class Rosbridge:
             match packet:
                 case {"op": "publish", "topic": str(topic), "msg": dict(message)}:
                     return topic, message
-                case {"op": "status", "level": "error", "msg": cause}:
-                    raise DeviceError(f"rosbridge reports: {str(cause)[:200]}")
 
     async def messages(self, silence_s: float = DEADLINE_S) -> AsyncIterator[tuple[str, RosMessage]]:
         """Begins once every subscribed topic has been heard. Raises `DeviceError` when any of them falls silent."""
