@@ -78,17 +78,18 @@ class Consistency:
         del self.window[:-MAX_WINDOW]
         if abs(sample.t_s - self.screened_s) >= SCREEN_EVERY_S:
             self.window = [row for row in self.window if abs(sample.t_s - row[TIME]) <= WINDOW_S]
-            if self.fault or abs(sample.t_s - self.checked_s) >= WINDOW_S or self._is_suspect():
-                self.check(np.array(self.window))
-                self.checked_s = sample.t_s
+            self._screen([row for row in self.window if row[TIME] >= self.screened_s] or self.window)
             self.screened_s = sample.t_s
 
-    def _is_suspect(self) -> bool:
+    def _screen(self, newest: list[list[float]]) -> None:
         """A check takes as long as thirty samples, so without a reason it runs only once a window."""
-        newest = [row for row in self.window if row[TIME] >= self.screened_s] or self.window
-        if all(hypot(*row[LINEAR]) > SUSPECT_M_S2 for row in newest):
-            return True
-        return not self.rotation_confirmed and dist(newest[0][QUATERNION], newest[-1][QUATERNION]) > SUSPECT_TURN
+        now_s, weakest = newest[-1][TIME], min(hypot(*row[LINEAR]) for row in newest)
+        turned = not self.rotation_confirmed and dist(newest[0][QUATERNION], newest[-1][QUATERNION]) > SUSPECT_TURN
+        if self.fault or turned or weakest > SUSPECT_M_S2 or abs(now_s - self.checked_s) >= WINDOW_S:
+            self.check(np.array(self.window))
+            self.checked_s = now_s
+        if weakest > TOO_STRONG_M_S2 and len(newest) >= MIN_SAMPLES:  # it may have begun within the window
+            self._check_acceleration(np.array(newest))
 
     def check(self, rows: Floats) -> None:
         if len(rows) >= MIN_SAMPLES and np.ptp(rows[:, TIME]) >= MIN_DURATION_S:

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 
 from cellsense.core.commands import Done, Empty, Refused, command
 from cellsense.drivers.samples import ImuSample
-from cellsense.inference.cursor.consistency import Consistency
+from cellsense.inference.cursor.consistency import WINDOW_S, Consistency
 from cellsense.inference.cursor.files import MAX_MM, read_imu
 from cellsense.inference.cursor.fixes import Fixes
 from cellsense.inference.cursor.inertia import MAX_GAP_S, is_oriented
@@ -77,8 +77,11 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     def process(self, sample: ImuSample) -> Fields:
         tracker, fixes, pointer = self.tracker, self.fixes, self.pointer
         if is_oriented(sample):
+            was_consistent = not self.consistency.fault
             self.consistency.add(sample)
             if fault := self.consistency.fault:
+                if was_consistent:
+                    self.discard_since(sample.t_s - WINDOW_S)
                 return {"status": "fault", "detail": fault}
             if not tracker.integrator.follows(sample):
                 tracker.restart()

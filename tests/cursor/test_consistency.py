@@ -61,6 +61,15 @@ def test_a_live_stream_is_at_fault_until_right_samples_come(cause):
     assert list(map(pipeline.process, later(RIGHT, 20)))[-1]["status"] == "ok"
 
 
+def test_gravity_that_appears_within_a_stream_is_noticed_in_a_second_and_moves_nothing():
+    pipeline, (rest, _) = cursor(), moves(tilt_deg=40)
+    gravity = poses(rest)[0].inv().apply([0, 3, 9.3])
+    wrong = [replace(sample, linear_m_s2=(sample.linear_m_s2 + gravity).tolist()) for sample in later(rest, 2.2)]
+    results = list(map(pipeline.process, rest + later(rest, 2)[:20] + wrong + later(rest, 10)))
+    assert {result["status"] for result in results[320:420]} == {"fault"}
+    assert results[-1]["position_mm"] == pytest.approx([0, 0], abs=1)
+
+
 @pytest.mark.parametrize("style", ["strokes", "writing", "air"])
 def test_simulated_motion_raises_no_alarm(style):
     for seed in range(3):

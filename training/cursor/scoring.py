@@ -1,15 +1,17 @@
 """How far a path strays from the truth."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cellsense.core.errors import InputError
 from cellsense.drivers.samples import ImuSample
 from cellsense.inference.cursor.messages import CursorSettings
 from cellsense.inference.cursor.pipeline import CursorPipeline
 from cellsense.inference.model import Model
+from cellsense.inference.pipeline import Fields
 from cellsense.training.cursor.data import Take
 from cellsense.training.cursor.world import Floats, Positions
 
@@ -18,10 +20,17 @@ FIX_EVERY_S = 0.5
 FIX_NOISE_MM = 1.0
 
 
-def track(model: Model, samples: Iterable[ImuSample]) -> Positions:
-    """The live pipeline's positions."""
+def results(model: Model, samples: Iterable[ImuSample]) -> Iterator[Fields]:
+    """The live pipeline's results. Samples that it finds at fault cannot be scored."""
     pipeline = CursorPipeline(model, CursorSettings())
-    return np.array([complex(*pipeline.process(sample).get("position_mm", (0, 0))) for sample in samples])
+    for sample in samples:
+        if (result := pipeline.process(sample))["status"] == "fault":
+            raise InputError(f"at t_s = {sample.t_s:g}, {result['detail']}")
+        yield result
+
+
+def track(model: Model, samples: Iterable[ImuSample]) -> Positions:
+    return np.array([complex(*result.get("position_mm", (0, 0))) for result in results(model, samples)])
 
 
 def with_fixes(take: Take) -> list[ImuSample]:

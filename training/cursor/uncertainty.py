@@ -3,12 +3,10 @@
 import numpy as np
 from scipy.optimize import minimize
 
-from cellsense.inference.cursor.messages import CursorSettings
-from cellsense.inference.cursor.pipeline import CursorPipeline
 from cellsense.inference.cursor.tracker import Widening
 from cellsense.inference.model import Model
 from cellsense.training.cursor.data import Take
-from cellsense.training.cursor.scoring import spans
+from cellsense.training.cursor.scoring import results, spans
 from cellsense.training.cursor.world import Floats
 
 SPAN_S = 10.0
@@ -31,10 +29,10 @@ def fit_widening(model: Model, takes: list[Take]) -> Widening:
 
 def _over_spans(model: Model, take: Take) -> Floats:
     """For each span: the squared error, the variance that was stated for it, and the seconds of motion."""
-    results = list(map(CursorPipeline(model, CursorSettings()).process, take.samples))
-    error = np.array([complex(*result["position_mm"]) for result in results]) - take.truth
-    variance = np.array([result["uncertainty_mm"] for result in results]) ** 2
-    moved_s = np.cumsum([result["moving"] for result in results] * np.gradient(take.times))
+    found = list(results(model, take.samples))
+    error = np.array([complex(*result["position_mm"]) for result in found]) - take.truth
+    variance = np.array([result["uncertainty_mm"] for result in found]) ** 2
+    moved_s = np.cumsum([result["moving"] for result in found] * np.gradient(take.times))
     starts, ends = spans(take, SPAN_S)
     rows = np.array(
         [abs(error[ends] - error[starts]) ** 2, *(each[ends] - each[starts] for each in (variance, moved_s))]
