@@ -102,7 +102,7 @@ def _split(takes: list[Take]) -> tuple[list[Take], list[Take]]:
 
 
 def _scores(model: Model, takes: list[Take]) -> dict[str, float]:
-    scores: dict[str, float] = {}
+    scores = {"held_out_seconds": float(round(sum(np.isfinite(take.truth).sum() / take.rows(1) for take in takes)))}
     for prefix, simulated in (("", False), ("simulated_", True)):
         if chosen := [take for take in takes if take.credit.simulated == simulated]:
             found = figures([errors(take, track(model, take.samples)) for take in chosen])

@@ -62,6 +62,7 @@ def train(
         network, out / NETWORK_FILE, {"counts": example}, ["direction"], {"counts": {0: "n"}, "direction": {0: "n"}}
     )
 
+    size = {"held_out_presses": presses.count}
     card = Card(
         pipeline="force",
         description=f"{ENSEMBLE} networks of {recipe.depth} x {recipe.width}, from {presses.count} presses on a "
@@ -74,10 +75,10 @@ def train(
         "for each count of pressure.",
         parameters=_fingerprint(presses).model_dump(),
         data=[DataCredit(name=path.name, source=source, licence=licence, simulated=simulated) for path in data],
-        scores=score(held_out_directions(members, presses), presses.directions),
+        scores=score(held_out_directions(members, presses), presses.directions) | size,
     )
     comparable = current and Fingerprint.model_validate(current.card.parameters).electrodes == presses.electrodes
-    finish(out, card, score(predict(current, presses), presses.directions) if current and comparable else None)
+    finish(out, card, score(predict(current, presses), presses.directions) | size if current and comparable else None)
 
 
 def _one(values: list[Number] | None, usual: Number) -> Number:
