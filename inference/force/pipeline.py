@@ -1,6 +1,6 @@
 """The direction of a touch on a BioTac."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
@@ -85,14 +85,6 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
             return {"status": "fault", "detail": f"the model {self.model.name} gave no direction for this touch"}
         pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT * 1e3) / 1e3
         return {"status": "ok", "contact": True, "direction": direction, "pressure_kpa": pressure_kpa}
-
-    def rehearsal(self) -> Callable[[], object] | None:
-        """After 10 ms of idleness the network takes several times as long as after 2."""
-        return self._rehearse if self.finger.rest.contact else None
-
-    def _rehearse(self) -> None:
-        if (rest := self.finger.rest.level) and len(rest) == self.known.electrodes + 1:
-            self.network.direction(self.finger.counts, rest)
 
     def discard_since(self, t_s: float) -> None:
         self.finger.restart()  # the rest level may be as stuck as the signal was

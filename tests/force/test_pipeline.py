@@ -4,12 +4,13 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import onnxruntime
 import pytest
 
 from cellsense.core.commands import Empty
 from cellsense.core.errors import InputError
 from cellsense.inference.force.pipeline import ForcePipeline, ForceSettings
-from cellsense.inference.model import Model
+from cellsense.inference.model import Model, Runtime
 from cellsense.simulator.force.signal import touches
 from tests.force.rig import FIRM, FRAMES, REST, degrees, pipeline, run, signal, with_electrode
 
@@ -136,15 +137,17 @@ def test_live_frames_with_their_rest_level_subtracted_get_one_cause():
     assert "raw counts are needed" in run(signal([0, 1], [0, 0], rest=np.ones(20)))[-1]["detail"]
 
 
-def test_a_rehearsal_changes_nothing_even_if_the_finger_has_changed_meanwhile():
-    frames, force = signal([0, 1, 1.2, 2], [0, 0, 300, 300]), pipeline()
-    run(frames[:150], force)
-    rehearse = force.rehearsal()
-    rehearse()
-    assert run(frames[150:], force) == run(frames)[150:]
-    for change in (lambda: force.tare(Empty()), lambda: run(islice(touches(0, electrodes=24), 100), force)):
-        change()
-        rehearse()
+def test_the_network_runs_as_the_onnx_table_says(monkeypatch):
+    threads, start = [], onnxruntime.InferenceSession
+
+    def note_threads(weights, options, **keywords):
+        threads.append(options.intra_op_num_threads)
+        return start(weights, options, **keywords)
+
+    monkeypatch.setattr(onnxruntime, "InferenceSession", note_threads)
+    force = ForcePipeline(Model.find("biotac", "force", Runtime(threads=2)), ForceSettings())
+    assert threads == [2]
+    assert degrees(run(signal([0, 1, 1.2, 2], [0, 0, 400, 400]), force)[-1]["direction"], FIRM.direction) < 10
 
 
 def test_the_19_electrode_model_refuses_an_sp():
