@@ -2,6 +2,9 @@
 
 Horizontal vectors are complex numbers, x + iy. Summing over real time steps here is what lets one network serve
 any sample rate, dropped samples and any mounting angle.
+
+The quaternion algebra is written out because it runs for every sample: scipy's Rotation would add 90 µs to the
+15 µs that a sample takes, and 0.3 ms to the p99.
 """
 
 from dataclasses import dataclass, field

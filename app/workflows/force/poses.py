@@ -1,11 +1,13 @@
 """From a tracker's poses to the plate's normal in the finger's frame, at each tactile frame's own stamp."""
 
+import warnings
 from bisect import bisect_left, insort
 from collections.abc import Sequence
 from operator import itemgetter
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
 
 NEAR_S = 0.002  # a pose this close to a frame is taken as it is
 MAX_GAP_S = 0.05  # across a longer gap, a hand's path is a guess
@@ -35,17 +37,17 @@ class Track:
     def has_reached(self, stamp_s: float) -> bool:
         return bool(self._poses) and self._poses[-1][0] >= stamp_s - NEAR_S
 
-    def at(self, stamp_s: float) -> Array | None:
+    def at(self, stamp_s: float) -> Rotation | None:
         after = bisect_left(self._poses, stamp_s, key=itemgetter(0))
         around = self._poses[max(after - 1, 0) : after + 1]
         nearest = min(around, key=lambda pose: abs(pose[0] - stamp_s), default=None)
         if nearest and abs(nearest[0] - stamp_s) <= NEAR_S:
-            return rotation(nearest[1])
+            return Rotation.from_quat(nearest[1], scalar_first=True)
         if len(around) < 2 or around[1][0] - around[0][0] > MAX_GAP_S:
             return None
         (start_s, start), (end_s, end) = around
-        share, sign = (stamp_s - start_s) / (end_s - start_s), np.copysign(1, np.dot(start, end))  # q and -q are one
-        return rotation([(1 - share) * a + share * sign * b for a, b in zip(start, end, strict=True)])
+        share = (stamp_s - start_s) / (end_s - start_s)
+        return Rotation.from_quat([start, end], scalar_first=True).mean([1 - share, share])
 
 
 class Rig:
@@ -66,29 +68,14 @@ class Rig:
         plate, mount = self.plate.at(stamp_s), self.mount.at(stamp_s)
         if plate is None or mount is None:
             return None
-        return list((plate[:, 2] @ mount @ self.offset).round(5).tolist())
-
-
-def rotation(quaternion: Sequence[float]) -> Array:
-    w, x, y, z = quaternion
-    rows = [
-        [w * w + x * x - y * y - z * z, 2 * (x * y - w * z), 2 * (x * z + w * y)],
-        [2 * (x * y + w * z), w * w - x * x + y * y - z * z, 2 * (y * z - w * x)],
-        [2 * (x * z - w * y), 2 * (y * z + w * x), w * w - x * x - y * y + z * z],
-    ]
-    return np.array(np.divide(rows, w * w + x * x + y * y + z * z))
+        return list((plate.as_matrix()[:, 2] @ mount.as_matrix() @ self.offset).round(5).tolist())
 
 
 def from_turns(degrees: Sequence[float]) -> Array:
     """Turns about the fixed x, y and z axes, in that order."""
-    halves = np.radians(degrees) / 2
-    x, y, z = (rotation([np.cos(half), *axis * np.sin(half)]) for half, axis in zip(halves, np.eye(3), strict=True))
-    return np.asarray(z @ y @ x)
+    return Rotation.from_euler("xyz", degrees, degrees=True).as_matrix()
 
 
 def to_turns(matrix: Array) -> list[float]:
-    """The reverse. The turn about x comes last, from what is left, so it holds where y is a right angle too."""
-    about_z = np.degrees(np.arctan2(matrix[1, 0], matrix[0, 0]))
-    about_y = np.degrees(np.arctan2(-matrix[2, 0], np.hypot(matrix[0, 0], matrix[1, 0])))
-    left = from_turns([0, about_y, about_z]).T @ matrix
-    return [round(float(turn), 1) + 0.0 for turn in (np.degrees(np.arctan2(left[2, 1], left[1, 1])), about_y, about_z)]
+    with warnings.catch_warnings(action="ignore"):  # of gimbal lock, where any of the equal answers will do
+        return [round(turn, 1) + 0.0 for turn in Rotation.from_matrix(matrix).as_euler("xyz", degrees=True).tolist()]
