@@ -16,6 +16,7 @@ from cellsense.inference.cursor.inertia import Integrator, Step
 from cellsense.inference.cursor.tracker import Estimate
 
 POSITION, VELOCITY, BIAS, TURN, DRIFT, LEAD = range(6)
+LEVER = slice(6, 9)  # from the sensor to the fixed point
 STATES = 9
 FIRST_VARIANCES = np.array([0, 0, 0.1, 0, 0.05, 0.003, 0.02, 0.02, 0.02]) ** 2
 UNKNOWN_TURN = 2.0  # the mean square distance between 1 and any other point of the unit circle
@@ -32,11 +33,13 @@ NOISE = np.array(
         [1e-5, 0.0, 0.0, 0.0],
     ]
 )
-ADAPTATION = 0.15  # how fast the noise follows the fixes' misses,
-SURPRISE_LIMIT = 8.0  # of which one counts for at most this many variances,
-NOISE_FACTORS = (0.2, 300.0)  # and between what multiples of `NOISE`
+ADAPTATION = 0.15  # how fast the process noise follows the errors at the fixes
+MAX_NORMALISED_ERROR = 8.0  # in variances, so that one bad fix cannot inflate the noise much
+NOISE_FACTORS = (0.2, 300.0)  # the least and the most, as multiples of `NOISE`
 GAP_NOISE = 10.0  # (m/s³)²: how the acceleration may have changed between two samples
-REPEATS = 20.0  # the tracker's error in velocity lasts for about this many steps, so each counts for that much less
+CORRELATED_STEPS = (
+    20.0  # the tracker's error in velocity lasts for about this many steps, so each counts for that much less
+)
 
 Complexes = NDArray[np.complex128]
 
@@ -50,7 +53,8 @@ class AidedFilter:
 
     def begin(self, position_m: complex, variance_m2: float, turn: complex, estimate: Estimate) -> None:
         """Start from the tracker's motion, with `turn` as no more than a guess."""
-        turned = np.array([0, estimate.velocity_m_s, estimate.bias_m_s2, 1, 0, 0, 0, 0, 0], complex)
+        turned = np.zeros(STATES, complex)
+        turned[[VELOCITY, BIAS, TURN]] = estimate.velocity_m_s, estimate.bias_m_s2, 1
         self.mean = turned * turn
         self.mean[POSITION] = position_m
         self.covariance = np.diag(FIRST_VARIANCES) + UNKNOWN_TURN * np.outer(turned, turned.conj())
@@ -59,7 +63,7 @@ class AidedFilter:
 
     def advance(self, step: Step, estimate: Estimate) -> None:
         duration_s, transition = step.duration_s, self._transition
-        transition[:3, 1:5] = (
+        transition[POSITION:TURN, VELOCITY:LEAD] = (
             (duration_s, -duration_s * duration_s / 2, step.travel_m, 0),
             (1, -duration_s, step.velocity_m_s, 0),
             (0, 1, step.tilt_m_s2 + step.turn_m_s2, duration_s),
@@ -73,11 +77,14 @@ class AidedFilter:
 
         # The tracker's velocity is a measurement too: a firm zero at rest, and otherwise a hint. It comes from the
         # same IMU, so it says nothing of the turn, and is weighed as if that were known.
-        hint, repeats = (estimate.velocity_m_s, REPEATS) if estimate.moving or estimate.settling_s else (0j, 1.0)
+        hint, repeats = (
+            (estimate.velocity_m_s, CORRELATED_STEPS) if estimate.moving or estimate.settling_s else (0j, 1.0)
+        )
         with_turn = self.covariance[:, TURN]
         shared = self.covariance[:, VELOCITY] - with_turn * (with_turn[VELOCITY].conjugate() / with_turn[TURN])
         variance = repeats * estimate.velocity_variance + 1e-7
-        view = np.array([0, 1, 0, -hint, 0, 0, 0, 0, 0])
+        view = np.zeros(STATES, complex)
+        view[VELOCITY], view[TURN] = 1, -hint
         self._correct(view, 0, variance, shared / (shared[VELOCITY].real + variance))
 
     def update(self, view: Complexes, seen: complex, variance: float) -> None:
@@ -88,10 +95,10 @@ class AidedFilter:
         if turn and with_turn[TURN].real < KNOWN_TURN:
             self.mean += with_turn * ((turn / abs(turn) - turn) / with_turn[TURN])
 
-    def adapt(self, surprise: float) -> None:
-        """Expect as much noise as the fixes show. `surprise` is a squared miss over its variance."""
+    def adapt(self, normalised_error: float) -> None:
+        """Expect as much noise as the fixes show. `normalised_error` is a squared error over its variance."""
         least, most = NOISE_FACTORS
-        change = exp(ADAPTATION * (min(surprise, SURPRISE_LIMIT) - 1))
+        change = exp(ADAPTATION * (min(normalised_error, MAX_NORMALISED_ERROR) - 1))
         self.noise_factor = min(max(self.noise_factor * change, least), most)
 
     def variance(self, view: Complexes) -> float:

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 from pydantic import TypeAdapter
 
-from cellsense.inference.cursor.aided import KNOWN_TURN, STATES, TURN, VELOCITY, AidedFilter
+from cellsense.inference.cursor.aided import KNOWN_TURN, LEAD, LEVER, POSITION, STATES, TURN, VELOCITY, AidedFilter
 from cellsense.inference.cursor.inertia import Step
 from cellsense.inference.cursor.tracker import BREAK_M2, Tracker
 from cellsense.inference.pipeline import Fields
@@ -19,17 +19,17 @@ from cellsense.inference.pipeline import Fields
 MAX_DELAY_S = 1.0
 MAX_AHEAD_S = 0.1
 HISTORY = 210  # samples: the longest delay at 200 Hz
-ANYWHERE_M2 = 100.0
+UNKNOWN_POSITION_M2 = 100.0
 OUTLIER = 30.0  # squared miss over its variance; real motion has longer tails than a normal distribution
-FIRST_DOUBT = 4.0  # one outlier widens the motion's variances by this, in case the filter was merely too sure
-DOUBT_S, DOUBT_COUNT = 1.0, 3  # when fixes disagree for this long and this often, it is the filter that is wrong
+OUTLIER_WIDENING = 4.0  # one outlier widens the motion's variances by this, in case the filter was merely too sure
+LOST_AFTER_S, LOST_AFTER_OUTLIERS = 1.0, 3  # after this many outliers in a row, for this long, the filter restarts
 
 Verdict = Literal["accepted", "outlier", "too_old", "too_new"]
 
 
 @dataclass(slots=True)
 class Anchor:
-    """How things stood after the last accepted fix, and what has come of it since."""
+    """The state just after the last accepted fix, and how it has developed since."""
 
     t_s: float
     position_m: complex
@@ -40,17 +40,17 @@ class Anchor:
     tracked_m: complex
     tracker_variance_m2: float
     filter_share: float = 1.0
-    ahead_m: complex = 0j  # of where the tracker alone would be
+    ahead_m: complex = 0j  # how far the position is from where the tracker alone would be
     gained_m2: float = 0.0
-    doubts: int = 0  # outliers in a row,
-    doubted_s: float = 0.0  # and when the first of them came
+    doubts: int = 0  # the number of outliers in a row
+    doubted_s: float = 0.0  # when the first of them came
 
 
 ANCHOR: TypeAdapter[Anchor | None] = TypeAdapter(Anchor | None)
 
 
 class Fixes:
-    """Idle until the first fix, but for remembering enough samples to use one that comes late."""
+    """Until the first fix, it only keeps enough samples to use a fix that comes late."""
 
     def __init__(self, tracker: Tracker) -> None:
         self.anchor: Anchor | None = None
@@ -88,7 +88,7 @@ class Fixes:
             position_m, variance_m2 = self.locate(anchor, self._tracker.position_m())
             position_m = position_m if from_m is None else from_m
             self._filter.begin(position_m, variance_m2 + BREAK_M2, anchor.turn, self._tracker.estimate)
-            self._drop_anchor(anchor.t_s)
+            self._set_anchor(anchor.t_s)
 
     def fix(self, position_m: complex, t_s: float, noise_m: float) -> tuple[Verdict, float | None]:
         """What became of a true position, and by how much the filter had missed it."""
@@ -96,22 +96,22 @@ class Fixes:
         if not now_s - MAX_DELAY_S <= t_s <= now_s + MAX_AHEAD_S:
             return "too_old" if t_s < now_s else "too_new", None
         if not anchor:
-            aided.begin(position_m, ANYWHERE_M2, 1, self._tracker.estimate)
+            aided.begin(position_m, UNKNOWN_POSITION_M2, 1, self._tracker.estimate)
         view, variance = aided.view(self._history, now_s - self._tracker.integrator.elapsed_s, t_s)
         miss_m, variance = abs(position_m - complex(view @ aided.mean)), variance + 2 * noise_m**2
-        surprise = miss_m**2 / (aided.variance(view) + variance)
-        if anchor and surprise > OUTLIER:
+        normalised_error = miss_m**2 / (aided.variance(view) + variance)
+        if anchor and normalised_error > OUTLIER:
             if not anchor.doubts:
                 anchor.doubted_s = now_s
-                aided.covariance[VELOCITY:TURN, VELOCITY:TURN] *= FIRST_DOUBT
+                aided.covariance[VELOCITY:TURN, VELOCITY:TURN] *= OUTLIER_WIDENING
             anchor.doubts += 1
-            if anchor.doubts < DOUBT_COUNT or now_s - anchor.doubted_s < DOUBT_S:
+            if anchor.doubts < LOST_AFTER_OUTLIERS or now_s - anchor.doubted_s < LOST_AFTER_S:
                 return "outlier", miss_m
-            aided.begin(position_m, ANYWHERE_M2, anchor.turn, self._tracker.estimate)
+            aided.begin(position_m, UNKNOWN_POSITION_M2, anchor.turn, self._tracker.estimate)
         elif anchor and self._tracker.estimate.moving:
-            aided.adapt(surprise)
+            aided.adapt(normalised_error)
         aided.update(view, position_m, variance)
-        self._drop_anchor(max(t_s, anchor.t_s) if anchor else t_s)
+        self._set_anchor(max(t_s, anchor.t_s) if anchor else t_s)
         return "accepted", miss_m if anchor else None
 
     def snapshot(self) -> Fields:
@@ -132,10 +132,12 @@ class Fixes:
         self._filter.mean, self._filter.covariance = mean, covariance.reshape(STATES, STATES)
         self._filter.noise_factor = snapshot["noise_factor"]
 
-    def _drop_anchor(self, t_s: float) -> None:
+    def _set_anchor(self, t_s: float) -> None:
         aided, tracker = self._filter, self._tracker
         turn, turn_variance = aided.mean.item(TURN), aided.covariance.item(TURN, TURN).real
-        view = np.array([1, tracker.integrator.elapsed_s, 0, 0, 0, aided.mean[VELOCITY], *tracker.integrator.axes])
+        view = np.zeros(STATES, complex)
+        view[[POSITION, VELOCITY, LEAD]] = 1, tracker.integrator.elapsed_s, aided.mean[VELOCITY]
+        view[LEVER] = tracker.integrator.axes
         self.anchor = Anchor(
             t_s,
             aided.position_m(tracker.integrator),

@@ -18,24 +18,24 @@ STEP_S = 0.045  # a step ends with the first sample past this: the fifth at 100 
 MAX_GAP_S = 0.5  # nothing can be said of the motion in a longer silence
 UNFELT_TURN_RAD = 0.1
 
-CALM_M_S2 = 0.07  # a sensor at rest changes less than this from step to step,
-CALM_RAD_S = 0.03  # turns slower than this,
-CALM_S = 0.3  # and keeps that up for this long
+CALM_M_S2 = 0.07  # the most that a resting sensor's acceleration changes from step to step
+CALM_RAD_S = 0.03  # the fastest that a resting sensor seems to turn
+CALM_S = 0.3  # how long both must hold before the bias is learned
 BIAS_MEMORY_S = 10.0
 LEAD_MEMORY = 50.0  # in (rad/s)² of change in the rate of turn: some seconds of brisk motion
 MAX_LEAD_S = 0.03
 
 STEP_SIZE = 20  # numbers in `Step.row`
 LENGTHS = 15  # how many of them, from the start, scale with the size of the motion
-SPIN, DURATION = 15, 17  # the places of two more
+SPIN, DURATION = 15, 17  # the indices of the spin and the duration
 
 
 @dataclass(slots=True)
 class Step:
     duration_s: float
-    velocity_m_s: complex  # the acceleration integrated once,
-    travel_m: complex  # and twice
-    tilt_m_s2: complex  # gravity moved into the horizontal by the part of the quaternion's turn that no gyro felt
+    velocity_m_s: complex  # the acceleration integrated once
+    travel_m: complex  # the acceleration integrated twice
+    tilt_m_s2: complex  # gravity that leaks into the horizontal when the quaternion tilts and the gyro does not
     turn_m_s2: complex  # how far the sensor's own bias has swung round with it
     spin_rad_s: float
     roughness_m_s2: float  # the mean change from one sample to the next
@@ -65,7 +65,7 @@ class Integrator:
     unfelt_rad: complex = 0j
     roughness: float = 0.0
     readings: list[tuple[float, ...]] = field(default_factory=list)
-    # The last step, and what rests have taught: three accelerations and three rates, in the sensor's frame.
+    # The last step, and the bias learned at rest: three accelerations and three rates, in the sensor's frame.
     last_mean: list[float] = field(default_factory=list)
     last_axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)
     last_acceleration: complex = 0j
@@ -73,8 +73,8 @@ class Integrator:
     bias: list[float] = field(default_factory=lambda: [0.0] * 6)
     calm_s: float = 0.0
     rested_s: float = 0.0
-    lead_s: float = 0.0  # of the quaternion over the gyro,
-    lead_weight: float = 0.05  # and how much has been seen of it
+    lead_s: float = 0.0  # how far the quaternion runs ahead of the gyro
+    lead_weight: float = 0.05  # how much evidence there is for that
 
     def follows(self, sample: ImuSample) -> bool:
         """Whether a sample continues the stream: after no long silence, and with the heading that it had."""
@@ -94,7 +94,7 @@ class Integrator:
         self._begin_step()
 
     def add(self, sample: ImuSample) -> Step | None:
-        """Take in a sample, and give the step that it completes, if any."""
+        """Trial in a sample, and give the step that it completes, if any."""
         w, x, y, z = sample.quaternion
         ax, ay, az = linear = sample.linear_m_s2
         gx, gy, gz = sample.gyro_rad_s

@@ -34,9 +34,10 @@ from cellsense.inference.tables import Table
 if TYPE_CHECKING:
     from cellsense.inference.calibration.mapping import Mapping
 
-SHORTEST_STROKE_MM = 20.0  # a shorter one is no sure guide to a direction
+MM_PER_M = 1000
+SHORTEST_STROKE_MM = 20.0  # a shorter one gives no reliable direction
 TRAIL_SAMPLES = 300  # longer than a dead signal takes to show
-MARKS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
+POSITIONS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
 CONSISTENCY = TypeAdapter(Consistency)
 
 
@@ -62,7 +63,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.tracked_m = 0j  # the tracker's position at the last sample
         self.unaided_mm = 0j
         self.followed_mm = 0j  # the position that the pointer has caught up with
-        self.stroke_mm = 0j  # the way gone since the last rest ended
+        self.stroke_mm = 0j  # the displacement since the last rest ended
         # For each recent sample: its time, then x and y of the position, the unaided position and the pointer.
         self.trail: deque[Sequence[float]] = deque(maxlen=TRAIL_SAMPLES)
 
@@ -104,13 +105,13 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         )
         return {
             "status": "ok",
-            "position_mm": [round(position.real * 100) / 100, round(position.imag * 100) / 100],
-            "screen_px": [round(pointer.x_px * 10) / 10, round(pointer.y_px * 10) / 10],
+            "position_mm": _rounded(position),
+            "screen_px": [round(pointer.x_px, 1), round(pointer.y_px, 1)],
             "moving": moving,
             "clutched": pointer.clutched,
             "uncertainty_mm": uncertainty_mm,
-            "unaided_mm": [round(unaided.real * 100) / 100, round(unaided.imag * 100) / 100],
-            "fix_age_s": anchor and max(round((sample.t_s - anchor.t_s) * 100) / 100, 0.0),
+            "unaided_mm": _rounded(unaided),
+            "fix_age_s": anchor and max(round(sample.t_s - anchor.t_s, 2), 0.0),
         }
 
     def discard_since(self, t_s: float) -> None:
@@ -120,7 +121,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         if self.trail:
             _, x_mm, y_mm, unaided_x_mm, unaided_y_mm, self.pointer.x_px, self.pointer.y_px = self.trail[-1]
             self.tracker.restart()
-            self.fixes.restart(from_m=complex(x_mm, y_mm) / 1000)
+            self.fixes.restart(from_m=complex(x_mm, y_mm) / MM_PER_M)
             self.tracked_m = self.tracker.position_m()
             self.followed_mm, self.unaided_mm = complex(x_mm, y_mm), complex(unaided_x_mm, unaided_y_mm)
 
@@ -183,7 +184,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
 
     @command("internal")
     def use_camera(self, request: CameraMapping) -> Done:
-        """Take the mapping from the tracked point's pixels to millimetres."""
+        """Trial the mapping from the tracked point's pixels to millimetres."""
         self.camera, self.mapping = request, None
         if request.mapping:
             # OpenCV is slow to import, and only a camera needs it
@@ -201,7 +202,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
             "moving": self.moving,
             "trail": list(self.trail),
             **{name: getattr(self.pointer, name) for name in Pointer.STATE},
-            **{name: repr(getattr(self, name)) for name in MARKS},
+            **{name: repr(getattr(self, name)) for name in POSITIONS},
         }
 
     def restore(self, snapshot: Fields) -> None:
@@ -213,7 +214,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.trail = deque(snapshot.get("trail", ()), TRAIL_SAMPLES)
         for name in Pointer.STATE:
             setattr(self.pointer, name, snapshot[name])
-        for name in MARKS:
+        for name in POSITIONS:
             setattr(self, name, complex(snapshot[name]))
 
     def _has_samples(self) -> bool:
@@ -221,19 +222,23 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
 
     def _fix(self, position_mm: complex, t_s: float, noise_mm: float) -> FixReply:
         first = not self.fixes.anchor
-        verdict, miss_m = self.fixes.fix(position_mm / 1000, t_s, noise_mm / 1000)
+        verdict, miss_m = self.fixes.fix(position_mm / MM_PER_M, t_s, noise_mm / MM_PER_M)
         position_mm, uncertainty_mm = self._locate()
         if first and self.fixes.anchor:  # a new origin is no movement
             self.trail.clear()
             self.unaided_mm = self.followed_mm = position_mm
-        return FixReply(verdict=verdict, miss_mm=miss_m and round(miss_m * 1000, 2), uncertainty_mm=uncertainty_mm)
+        return FixReply(verdict=verdict, miss_mm=miss_m and round(miss_m * MM_PER_M, 2), uncertainty_mm=uncertainty_mm)
 
     def _locate(self) -> tuple[complex, float]:
         """Catch up with the tracker, and give the position and its uncertainty in mm."""
         tracked_m, anchor = self.tracker.position_m(), self.fixes.anchor
-        self.unaided_mm += (tracked_m - self.tracked_m) * (1000 * anchor.turn if anchor else 1000)
+        self.unaided_mm += (tracked_m - self.tracked_m) * MM_PER_M * (anchor.turn if anchor else 1)
         self.tracked_m = tracked_m
         if not anchor:
-            return self.unaided_mm, round(sqrt(self.tracker.estimate.variance_m2) * 10_000) / 10
+            return self.unaided_mm, round(sqrt(self.tracker.estimate.variance_m2) * MM_PER_M, 1)
         position_m, variance_m2 = self.fixes.locate(anchor, tracked_m)
-        return position_m * 1000, round(sqrt(variance_m2) * 10_000) / 10
+        return position_m * MM_PER_M, round(sqrt(variance_m2) * MM_PER_M, 1)
+
+
+def _rounded(position_mm: complex) -> list[float]:
+    return [round(position_mm.real, 2) + 0.0, round(position_mm.imag, 2) + 0.0]  # adding zero turns -0.0 into 0.0

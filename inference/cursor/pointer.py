@@ -8,7 +8,7 @@ from typing import ClassVar
 
 @dataclass(slots=True)
 class Pointer:
-    """Moves by displacements, as a mouse does, so what an edge or the clutch swallows is gone for good."""
+    """Moves by displacements, as a mouse does, so motion past an edge or under the clutch is discarded."""
 
     STATE: ClassVar = ("gain", "heading_deg", "clutched", "x_px", "y_px")
 

@@ -16,8 +16,8 @@ from cellsense.inference.pipeline import Fields
 NETWORK_FILE = "tracker.onnx"
 MOTION_SIZE = 9
 MAX_STATE_SIZE = 4096
-SETTLING_S = 1.0  # the position is held for this long while the bias is found,
-SETTLED_AT_REST_S = 0.4  # or at rest for only this long
+SETTLING_S = 1.0  # how long the position is held while the bias is found
+SETTLED_AT_REST_S = 0.4  # the same, if the sensor is at rest
 BREAK_M2 = 0.05**2  # a guess at what is missed while the samples break off
 RESTING_STEP = [0.0] * 13 + [0.03, 0.0, 0.0, 0.0, 0.05, 0.01, 0.0]
 
@@ -40,7 +40,7 @@ class Estimate:
 ESTIMATE = TypeAdapter(Estimate)
 
 
-class Widening(BaseModel):
+class VarianceCorrection(BaseModel):
     """From the variance that the network states to the one that was measured. These are the card's parameters."""
 
     variance_factor: float = Field(1.0, gt=0, le=1000)
@@ -51,7 +51,7 @@ class Tracker:
     def __init__(self, model: Model) -> None:
         self._where = f"{model.name}/{NETWORK_FILE}"
         try:
-            self._widening = Widening.model_validate(model.card.parameters)
+            self._correction = VarianceCorrection.model_validate(model.card.parameters)
         except ValidationError as error:
             raise InputError(f"{model.name}/{CARD_FILE}: {explain(error)}") from None
         inputs = {"step": (1, STEP_SIZE), "state": (1, None)}
@@ -78,19 +78,19 @@ class Tracker:
         self._state = np.zeros_like(self._state)
 
     def add(self, sample: ImuSample) -> Step | None:
-        """Take in a sample, and give the step that it completes, if any."""
+        """Trial in a sample, and give the step that it completes, if any."""
         if step := self.integrator.add(sample):
-            x, y, vx, vy, bx, by, stillness, log_drift, log_doubt = self._run(step.row)
+            x, y, vx, vy, bx, by, stillness, log_drift, log_velocity_variance = self._run(step.row)
             estimate = self.estimate
             settled = stillness > 0 and estimate.settling_s < SETTLING_S - SETTLED_AT_REST_S
             estimate.settling_s = 0.0 if settled else max(estimate.settling_s - step.duration_s, 0.0)
             estimate.moving = stillness <= 0 and not estimate.settling_s
             estimate.velocity_m_s, estimate.bias_m_s2 = complex(vx, vy), complex(bx, by)
-            estimate.velocity_variance = exp(min(log_doubt, 5))
+            estimate.velocity_variance = exp(min(log_velocity_variance, 5))
             if estimate.moving:
                 estimate.position_m += complex(x, y)
-                estimate.variance_m2 += self._widening.variance_factor * exp(min(log_drift, 5))
-                estimate.variance_m2 += self._widening.variance_mm2_s * step.duration_s / 1e6
+                estimate.variance_m2 += self._correction.variance_factor * exp(min(log_drift, 5))
+                estimate.variance_m2 += self._correction.variance_mm2_s * step.duration_s / 1e6
         return step
 
     def position_m(self) -> complex:

@@ -92,7 +92,7 @@ class Finger:
         elif not 0 <= frame.t_s - self._block_start_s < BLOCK_S - 1e-6:
             self._end_block(frame.t_s)
         self._block.append(counts)
-        self.rest.feel(frame.pdc)
+        self.rest.update_contact(frame.pdc)
         return ("calibrating", self._waiting) if self.rest.level is None else None
 
     def tare(self) -> None:
@@ -115,7 +115,7 @@ class Finger:
     def _end_block(self, t_s: float) -> None:
         channels = list(zip(*self._block, strict=True))
         self._block, self._block_start_s = [], t_s
-        self.rest.take([sum(values) / len(values) for values in channels])
+        self.rest.add_block([sum(values) / len(values) for values in channels])
         if self.rest.level is None:
             self._try_zero()
         else:
@@ -126,7 +126,7 @@ class Finger:
         if level is None:
             if len(self.rest.recent) < ZERO_BLOCKS:
                 self._waiting = ZEROING
-            else:  # a tare vouches for this moment, and not for a grip that steadies later
+            else:  # a tare applies to this moment, and not to a grip that steadies later
                 self._waiting, self._trusting = UNSTEADY, False
         elif not self._trusting and any(
             self._known.explains_as_touch(level, rest) for rest in (self.last_rest, self._known.rest)

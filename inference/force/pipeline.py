@@ -83,7 +83,7 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         direction = self.network.direction(self.finger.counts, rest)
         if direction is None:
             return {"status": "fault", "detail": f"the model {self.model.name} gave no direction for this touch"}
-        pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT * 1e3) / 1e3
+        pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT, 3)
         return {"status": "ok", "contact": True, "direction": direction, "pressure_kpa": pressure_kpa}
 
     def discard_since(self, t_s: float) -> None:

@@ -21,7 +21,7 @@ SLACK_SHARE, MAX_SLACK = 0.06, 1.5  # of a press's peak, and of the threshold
 SETTLE_BLOCKS = 10  # after a release the pressure undershoots, and the skin creeps back
 FOLLOW_SHARE = 0.8
 FOLLOW_COUNTS = 0.35  # the most that the rest pressure climbs in a block
-ANCHOR_SHARE = 1 / 6000  # ten minutes: slower than any touch, faster than the weather
+ANCHOR_SHARE = 1 / 6000  # ten minutes: slower than any touch, faster than a room warms
 BENT_COUNTS = 2.5  # the spread of the electrodes under the lightest touch
 WARMING_SPREAD = 0.4  # warming spreads the electrodes by at most this share of their common rise
 LOG_TO_COUNTS = 600  # near rest, a change of log impedance times this is about a change in counts
@@ -36,7 +36,7 @@ def deformation(level: Sequence[float], rest: Sequence[float]) -> NDArray[np.flo
     return np.asarray((now - before) * LOG_TO_COUNTS)
 
 
-def _explain(level: Level, rest: Level) -> Literal["bent", "warmed", "same"]:
+def _classify_change(level: Level, rest: Level) -> Literal["bent", "warmed", "same"]:
     change = deformation(level, rest)
     spread, allowed = change.std(), WARMING_SPREAD * abs(change.mean())
     if max(spread, allowed) < BENT_COUNTS:
@@ -60,7 +60,7 @@ class RestLevel:
     def snapshot(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if key != "threshold"}
 
-    def feel(self, pdc: float) -> None:
+    def update_contact(self, pdc: float) -> None:
         """Take a frame's pressure, which decides whether the finger is touched."""
         if self.level is None:
             return
@@ -74,7 +74,7 @@ class RestLevel:
             self.slack, self.quiet_blocks = max(left_behind, self.slack if self.contact else 0), 0
         self.contact = touched
 
-    def take(self, block: Level) -> None:
+    def add_block(self, block: Level) -> None:
         self.recent = [*self.recent[1 - ZERO_BLOCKS :], block]
         if self.level is None:
             return
@@ -98,7 +98,7 @@ class RestLevel:
     def _has_only_warmed(self, block: Level, level: Level) -> bool:
         """Whether what seems a light touch is the drift that built up under a long one."""
         outweighs_pressure = abs(deformation(block, level).mean()) > block[0] - level[0]
-        return bool(outweighs_pressure) and _explain(block, level) == "warmed" and self.steady() is not None
+        return bool(outweighs_pressure) and _classify_change(block, level) == "warmed" and self.steady() is not None
 
     def _follow(self, level: Level) -> None:
         self.quiet_blocks += 1
@@ -116,7 +116,7 @@ class RestLevel:
             self.anchor = followed
         elif block[0] - self.anchor[0] <= self.threshold:
             self.anchor = _toward(self.anchor, followed, ANCHOR_SHARE) if followed[0] >= self.anchor[0] else followed
-        elif (cause := _explain(block, self.anchor)) == "bent":
+        elif (cause := _classify_change(block, self.anchor)) == "bent":
             self.level, self.contact = self.anchor, True
         elif cause == "warmed":
             self.anchor = followed

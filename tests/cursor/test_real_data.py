@@ -5,16 +5,16 @@ import pytest
 
 from cellsense.inference.cursor.pipeline import CursorPipeline
 from cellsense.inference.model import Model
-from cellsense.training.cursor.data import read_takes
+from cellsense.training.cursor.data import read_trials
 from cellsense.training.cursor.scoring import errors, figures, track, with_fixes
 from tests.cursor.rig import cursor, play
 
 
-@pytest.mark.parametrize(("trial", "after_1s_mm", "with_fixes_mm"), [(14, 51, 4), (18, 70, 7)])
-def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
-    (take,), model = read_takes(*real_data.glob(f"cursor/test/{trial}_*")), Model.find("handheld", "cursor")
-    found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])
-    frozen = figures([errors(take, np.zeros_like(take.truth))])
+@pytest.mark.parametrize(("number", "after_1s_mm", "with_fixes_mm"), [(14, 51, 4), (18, 70, 7)])
+def test_hand_held_motion(real_data, number, after_1s_mm, with_fixes_mm):
+    (trial,), model = read_trials(*real_data.glob(f"cursor/test/{number}_*")), Model.find("handheld", "cursor")
+    found = figures([errors(trial, track(model, trial.samples), track(model, with_fixes(trial)))])
+    frozen = figures([errors(trial, np.zeros_like(trial.truth))])
     assert found["1s_mm"] <= after_1s_mm
     assert found["10s_mm"] <= 0.8 * frozen["10s_mm"]
     assert found["rest_10s_mm"] <= 1
@@ -22,9 +22,9 @@ def test_hand_held_motion(real_data, trial, after_1s_mm, with_fixes_mm):
 
 
 def test_a_stylus_with_an_uncalibrated_gyro_beats_a_frozen_cursor_and_keeps_to_its_fixes(real_data):
-    (take,), model = read_takes(real_data / "cursor/stylus.csv"), Model.find("handheld", "cursor")
-    found = figures([errors(take, track(model, take.samples), track(model, with_fixes(take)))])
-    assert found["10s_mm"] < 0.9 * figures([errors(take, np.zeros_like(take.truth))])["10s_mm"]
+    (trial,), model = read_trials(real_data / "cursor/stylus.csv"), Model.find("handheld", "cursor")
+    found = figures([errors(trial, track(model, trial.samples), track(model, with_fixes(trial)))])
+    assert found["10s_mm"] < 0.9 * figures([errors(trial, np.zeros_like(trial.truth))])["10s_mm"]
     assert found["with_fixes_mm"] < 4.4
 
 

@@ -14,7 +14,7 @@ from cellsense.simulator.force.signal import touches
 from cellsense.training.force import baselines
 from cellsense.training.force.evaluate import evaluate
 from cellsense.training.force.features import Changes, features
-from cellsense.training.force.network import Direction, Recipe, fit
+from cellsense.training.force.network import Direction, Hyperparameters, fit
 from cellsense.training.force.scores import held_out_folds, score_stream
 from cellsense.training.force.train import train
 from tests.force.rig import FRAMES, pipeline, run
@@ -40,7 +40,7 @@ def test_a_search_on_an_sp_writes_its_table_and_a_model_that_works(tmp_path, cap
 @pytest.mark.parametrize("depth", [1, 3])
 def test_the_joined_network_that_is_exported_gives_the_mean_of_its_members(depth):
     presses = Presses.of([FRAMES])
-    members = fit(presses, [presses.press >= 0] * 3, Recipe(depth, width=8, steps=20), "fitting")
+    members = fit(presses, [presses.press >= 0] * 3, Hyperparameters(depth, width=8, steps=20), "fitting")
     counts = torch.from_numpy(presses.counts)
     each = members(features(*Changes(19)(counts)).expand(3, -1, -1), torch.ones(3))
     torch.testing.assert_close(Direction(members, [1, 2])(counts), each[1:].mean(0))

@@ -1,4 +1,4 @@
-"""Takes: stretches of IMU samples with true positions, from CSV files and from recordings."""
+"""Trials: stretches of IMU samples with true positions, from CSV files and from recordings."""
 
 import re
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ CREDITS = {
 
 
 @dataclass(frozen=True, slots=True)
-class Take:
+class Trial:
     name: str
     samples: list[ImuSample]
     times: Floats
@@ -55,7 +55,7 @@ class Take:
         return np.where(np.isnan(spread), np.nan, spread < STILL_MM)
 
 
-def read_takes(path: Path) -> list[Take]:
+def read_trials(path: Path) -> list[Trial]:
     """One file or recording, or a folder of them."""
     if is_recording(path):
         return [_from_recording(path)]
@@ -64,10 +64,10 @@ def read_takes(path: Path) -> list[Take]:
     inside = [item for item in sorted(path.glob("[!.]*")) if item.suffix.lower() == ".csv" or is_recording(item)]
     if not inside:
         raise InputError(f"{path} holds no CSV files or recordings")
-    return [take for item in inside for take in read_takes(item)]
+    return [trial for item in inside for trial in read_trials(item)]
 
 
-def _from_csv(path: Path) -> Take:
+def _from_csv(path: Path) -> Trial:
     table = Table.read(path)
     samples, truth = read_imu(table), read_positions(table, ("x_mm", "y_mm")) @ np.array([1, 1j])
     usable = np.flatnonzero([is_oriented(sample) for sample in samples])
@@ -75,10 +75,10 @@ def _from_csv(path: Path) -> Take:
     samples = [samples[row] for row in usable]
     times = np.array([sample.t_s for sample in samples])
     _require_length(path, times[np.isfinite(truth[usable])])
-    return Take(path.stem, samples, times, truth[usable], moving)
+    return Trial(path.stem, samples, times, truth[usable], moving)
 
 
-def _from_recording(path: Path) -> Take:
+def _from_recording(path: Path) -> Trial:
     topics = [topic for topic in recorded_topics(path) if topic.endswith(TRUTH_TOPIC)]
     traces = [trace for topic in topics[:1] for _, trace in read_messages(path, topic)]
     if not traces:
@@ -88,7 +88,7 @@ def _from_recording(path: Path) -> Take:
     samples = [sample for sample in read_samples(path, ImuSample) if is_oriented(sample)]
     times = np.array([sample.t_s for sample in samples])
     _require_length(path, times[(times >= seen_s[0]) & (times <= seen_s[-1])])
-    return Take(path.stem, samples, times, aligned(str(path), samples, seen_s, x_mm + 1j * y_mm))
+    return Trial(path.stem, samples, times, aligned(str(path), samples, seen_s, x_mm + 1j * y_mm))
 
 
 def _require_length(path: Path, seen_s: Floats) -> None:

@@ -12,7 +12,7 @@ from cellsense.core.console import emit
 from cellsense.inference.cursor.pipeline import CursorPipeline
 from cellsense.inference.model import Model
 from cellsense.training.cursor import filters
-from cellsense.training.cursor.data import Take, read_takes
+from cellsense.training.cursor.data import Trial, read_trials
 from cellsense.training.cursor.original import Gate, Original
 from cellsense.training.cursor.scoring import errors, figures, track, with_fixes
 from cellsense.training.cursor.world import Positions
@@ -46,48 +46,48 @@ def evaluate(
     """
     torch.set_num_threads(1)
     ours = Model.find(model or CursorPipeline.default_model, "cursor")
-    sets = {path: read_takes(path) for path in data}
-    lessons = [take for path in train or data for take in sets.get(path) or read_takes(path)]
+    sets = {path: read_trials(path) for path in data}
+    lessons = [trial for path in train or data for trial in sets.get(path) or read_trials(path)]
     originals = {f"original, {gate} gate": Original(gate, lessons, steps) for gate in get_args(Gate)}
-    for number, (path, takes) in enumerate(sets.items(), 1):
-        found = {"cellsense": [track(ours, take.samples)[:, None] for take in takes]}
-        found |= {name: [method(take.samples) for take in takes] for name, method in FILTERS.items()}
-        found |= {name: [original.track(take) for take in takes] for name, original in originals.items()}
+    for number, (path, trials) in enumerate(sets.items(), 1):
+        found = {"cellsense": [track(ours, trial.samples)[:, None] for trial in trials]}
+        found |= {name: [method(trial.samples) for trial in trials] for name, method in FILTERS.items()}
+        found |= {name: [original.track(trial) for trial in trials] for name, original in originals.items()}
         aided = {
-            "cellsense": [track(ours, with_fixes(take))[:, None] for take in takes],
-            "Kalman filter": [filters.kalman_filter(with_fixes(take)) for take in takes],
+            "cellsense": [track(ours, with_fixes(trial))[:, None] for trial in trials],
+            "Kalman filter": [filters.kalman_filter(with_fixes(trial)) for trial in trials],
         }
         plot, shown = plots / f"cursor_{number}_{path.resolve().stem}.png", {}
-        common = {"data": str(path), "simulated": any(take.credit.simulated for take in takes), "plot": str(plot)}
+        common = {"data": str(path), "simulated": any(trial.credit.simulated for trial in trials), "plot": str(plot)}
         for name, paths in found.items():
-            scores = _each_setting(takes, paths, aided.get(name))
+            scores = _each_setting(trials, paths, aided.get(name))
             emit({"method": name, **{key: min(each[key] for each in scores) for key in scores[0]}, **common})
             shown[name] = paths[0][:, np.argmin([each.get("1s_mm", 0) for each in scores])]
-        _plot(takes[0], shown | {"cellsense with fixes": aided["cellsense"][0][:, 0]}, plot)
+        _plot(trials[0], shown | {"cellsense with fixes": aided["cellsense"][0][:, 0]}, plot)
 
 
-def _each_setting(takes: list[Take], paths: list[Positions], aided: list[Positions] | None) -> list[dict[str, float]]:
+def _each_setting(trials: list[Trial], paths: list[Positions], aided: list[Positions] | None) -> list[dict[str, float]]:
     return [
         figures(
             [
-                errors(take, paths[at][:, setting], aided[at][:, setting] if aided else None)
-                for at, take in enumerate(takes)
+                errors(trial, paths[at][:, setting], aided[at][:, setting] if aided else None)
+                for at, trial in enumerate(trials)
             ]
         )
         for setting in range(paths[0].shape[1])
     ]
 
 
-def _plot(take: Take, paths: dict[str, Positions], file: Path) -> None:
+def _plot(trial: Trial, paths: dict[str, Positions], file: Path) -> None:
     """Ten seconds from the middle of the motion, with each path moved to start on the true one."""
-    seen = np.isfinite(take.truth)
-    way_mm = np.cumsum(np.nan_to_num(abs(np.diff(take.truth[seen], prepend=np.nan))))
+    seen = np.isfinite(trial.truth)
+    way_mm = np.cumsum(np.nan_to_num(abs(np.diff(trial.truth[seen], prepend=np.nan))))
     start = np.flatnonzero(seen)[np.searchsorted(way_mm, way_mm[-1] / 2)]
-    span = slice(start, start + take.rows(PLOTTED_S))
-    truth = take.truth[span]
+    span = slice(start, start + trial.rows(PLOTTED_S))
+    truth = trial.truth[span]
     figure = Figure(figsize=(15, 7.5), layout="constrained")
     figure.suptitle(
-        f"{take.name}: {PLOTTED_S:g} s from {take.times[start] - take.times[0]:.0f} s on, with mean errors",
+        f"{trial.name}: {PLOTTED_S:g} s from {trial.times[start] - trial.times[0]:.0f} s on, with mean errors",
         parse_math=False,
     )
     for axes, (name, found) in zip(figure.subplots(2, 4).flat, paths.items(), strict=True):

@@ -49,25 +49,27 @@ def fit(tracker: Tracker, lanes: Lanes, steps: int, rate: float, compiled: bool)
 
 
 def _loss(motions: Tensor, batch: Batch, past: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
-    shift, velocity, _, still, log_drift, log_doubt = motions.split_with_sizes([2, 2, 2, 1, 1, 1], 2)
+    shift, velocity, _, still, log_drift, log_velocity_variance = motions.split_with_sizes([2, 2, 2, 1, 1, 1], 2)
     moving = still.detach() < 0
     gathered = torch.cat([shift, torch.exp(log_drift.clamp(-20, 5))], 2).mul(moving).cumsum(0)
     position, variance = (gathered + past[-1][:, [0, 1, 4]]).split_with_sizes([2, 1], 2)
     history = torch.cat([past, torch.cat([position, batch.position_m, variance], 2)])
 
     labelled = batch.still.isfinite()
-    surprise = nn.functional.binary_cross_entropy_with_logits(still[..., 0], batch.still.nan_to_num(), reduction="none")
-    loss = 2 * _lane_means(surprise, labelled).mean()
+    still_loss = nn.functional.binary_cross_entropy_with_logits(
+        still[..., 0], batch.still.nan_to_num(), reduction="none"
+    )
+    loss = 2 * _lane_means(still_loss, labelled).mean()
 
     error, seen = _errors(velocity, batch.velocity_m_s)
     loss = loss + 0.3 * _scale_free(_lane_means(error, seen) + 0.001, members)
-    loss = loss + 0.05 * _misjudged(error, torch.exp(log_doubt[..., 0].clamp(-20, 5)) + 1e-7, seen)
+    loss = loss + 0.05 * _variance_loss(error, torch.exp(log_velocity_variance[..., 0].clamp(-20, 5)) + 1e-7, seen)
     for span, weight, floor_m in SPANS:
         moved, truly, spread = (history[LONGEST:] - history[LONGEST - span : -span]).split_with_sizes([2, 2, 1], 2)
         error, seen = _errors(moved, truly)
         loss = loss + weight * _scale_free(_lane_means(error, seen) + floor_m, members)
         if span == LONGEST:
-            loss = loss + 0.05 * _misjudged(error, spread[..., 0].clamp(min=0) + floor_m**2 / 4, seen)
+            loss = loss + 0.05 * _variance_loss(error, spread[..., 0].clamp(min=0) + floor_m**2 / 4, seen)
     return loss, history[-LONGEST:].detach().clone()
 
 
@@ -84,6 +86,6 @@ def _scale_free(errors: Tensor, members: Tensor) -> Tensor:
     return 2 * torch.log(errors.sqrt() @ members / members.sum(0)).mean()
 
 
-def _misjudged(error: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
+def _variance_loss(error: Tensor, variance: Tensor, seen: Tensor) -> Tensor:
     """Least where the variance is the mean square of the error. Only misses of ten deviations are forgiven."""
     return _lane_means(torch.log(variance) + 100 * torch.log1p(error.detach().square() / variance / 100), seen).mean()

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from cellsense.core.console import progress
-from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.data import Trial
 from cellsense.training.cursor.filters import tanh_gate
 from cellsense.training.cursor.world import Positions, poses, world_acceleration
 
@@ -29,37 +29,37 @@ class Recurrent(nn.Module):
 class Original:
     """It is given acceleration in the world frame, which spares it the mounting angle, and trained on random turns."""
 
-    def __init__(self, gate: Gate, takes: list[Take], steps: int) -> None:
+    def __init__(self, gate: Gate, trials: list[Trial], steps: int) -> None:
         torch.manual_seed(0)
         self._rng = np.random.default_rng(0)
         self._lstm = Recurrent(nn.LSTM(3, 24), 1) if gate == "lstm" else None
         self._grus = Recurrent(nn.GRU(4, 30, num_layers=2), 2)
-        shifts = np.concatenate([np.diff(take.truth, prepend=np.nan) for take in takes])
+        shifts = np.concatenate([np.diff(trial.truth, prepend=np.nan) for trial in trials])
         self._shift_mm = float(np.sqrt(np.nanmean(abs(shifts) ** 2))) + 1e-6
-        self._push_m_s2 = float(np.concatenate([world_acceleration(take.samples) for take in takes]).std()) + 1e-6
+        self._push_m_s2 = float(np.concatenate([world_acceleration(trial.samples) for trial in trials]).std()) + 1e-6
         if self._lstm:
-            rows = np.concatenate([np.c_[self._linear(take), 1 - take.stillness()] for take in takes])
+            rows = np.concatenate([np.c_[self._linear(trial), 1 - trial.stillness()] for trial in trials])
             self._fit(self._lstm, "the original's LSTM gate", rows, steps, self._gate_loss)
-        inputs = np.concatenate([self._inputs(take) for take in takes])
+        inputs = np.concatenate([self._inputs(trial) for trial in trials])
         rows = np.c_[inputs, shifts.real / self._shift_mm, shifts.imag / self._shift_mm]
         self._fit(self._grus, f"the original's GRUs, {gate} gate", rows, steps, self._motion_loss)
 
-    def track(self, take: Take) -> Positions:
+    def track(self, trial: Trial) -> Positions:
         with torch.no_grad():
-            shifts = self._grus(self._inputs(take)).double().numpy() @ np.array([1, 1j])
+            shifts = self._grus(self._inputs(trial)).double().numpy() @ np.array([1, 1j])
         return np.cumsum(shifts * self._shift_mm)[:, None]
 
-    def _linear(self, take: Take) -> Tensor:
-        return torch.asinh(torch.tensor([sample.linear_m_s2 for sample in take.samples]) / 0.1)
+    def _linear(self, trial: Trial) -> Tensor:
+        return torch.asinh(torch.tensor([sample.linear_m_s2 for sample in trial.samples]) / 0.1)
 
-    def _inputs(self, take: Take) -> Tensor:
-        acceleration = world_acceleration(take.samples) / self._push_m_s2
-        yaw = (poses(take.samples) * poses(take.samples[:1]).inv()).as_rotvec()[:, 2]
+    def _inputs(self, trial: Trial) -> Tensor:
+        acceleration = world_acceleration(trial.samples) / self._push_m_s2
+        yaw = (poses(trial.samples) * poses(trial.samples[:1]).inv()).as_rotvec()[:, 2]
         if self._lstm:
             with torch.no_grad():
-                moving = self._lstm(self._linear(take)).sigmoid()[:, 0].numpy()
+                moving = self._lstm(self._linear(trial)).sigmoid()[:, 0].numpy()
         else:
-            moving = tanh_gate(np.linalg.norm([sample.linear_m_s2 for sample in take.samples], axis=1))
+            moving = tanh_gate(np.linalg.norm([sample.linear_m_s2 for sample in trial.samples], axis=1))
         return torch.tensor(np.c_[acceleration.real, acceleration.imag, yaw, moving], dtype=torch.float32)
 
     def _fit(

@@ -1,4 +1,4 @@
-"""Takes as the network meets them: steps, in many parallel lanes that carry on from one batch to the next."""
+"""Trials as the network meets them: steps, in many parallel lanes that carry on from one batch to the next."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cellsense.drivers.samples import ImuSample
 from cellsense.inference.cursor.inertia import DURATION, LENGTHS, SPIN, STEP_SIZE, Integrator
-from cellsense.training.cursor.data import Take
+from cellsense.training.cursor.data import Trial
 from cellsense.training.cursor.network import TURNING_RAD_S
 from cellsense.training.cursor.world import Floats
 
@@ -21,7 +21,7 @@ BACKWARD_SHARE = 0.3
 WANDER_SHARE = 0.8
 # Flaws are kept rare: a network that always expects them trusts a good sensor too little.
 NOISY_SHARE, LOSSY_SHARE, UNCALIBRATED_SHARE = 0.2, 0.2, 0.06
-COLD_START_SHARE = 0.3  # of the takes, entered in the middle of their motion
+COLD_START_SHARE = 0.3  # of the trials, entered in the middle of their motion
 RESTART_SHARE = 0.07  # of the lanes, each batch: setting off from rest is rare in the recordings, and common in use
 
 
@@ -32,23 +32,23 @@ class Batch(NamedTuple):
     position_m: Tensor
     velocity_m_s: Tensor
     still: Tensor
-    fresh: Tensor  # the lanes that start another take
+    fresh: Tensor  # the lanes that start another trial
 
 
-def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
-    """A take played at another pace or backward, by a worse sensor, over a link that loses samples.
+def augmented_steps(trial: Trial, rng: np.random.Generator) -> Tensor:
+    """A trial played at another pace or backward, by a worse sensor, over a link that loses samples.
 
     Each row is a step, and then the truth at its end.
     """
     if rng.random() < BACKWARD_SHARE:
-        backward = [replace(sample, gyro_rad_s=[-rate for rate in sample.gyro_rad_s]) for sample in take.samples[::-1]]
-        take = Take(take.name, backward, -take.times[::-1], take.truth[::-1])
-    slowness, count = np.exp(rng.uniform(-0.3, 0.3)), len(take.samples)
-    times = (take.times - take.times[0]) * slowness
-    truth = take.truth * slowness**2 / 1000  # the accelerations stay as they were
+        backward = [replace(sample, gyro_rad_s=[-rate for rate in sample.gyro_rad_s]) for sample in trial.samples[::-1]]
+        trial = Trial(trial.name, backward, -trial.times[::-1], trial.truth[::-1])
+    slowness, count = np.exp(rng.uniform(-0.3, 0.3)), len(trial.samples)
+    times = (trial.times - trial.times[0]) * slowness
+    truth = trial.truth * slowness**2 / 1000  # the accelerations stay as they were
     velocity = np.gradient(truth) / np.gradient(times).clip(1e-3)
-    linear = np.array([sample.linear_m_s2 for sample in take.samples])
-    gyro = np.array([sample.gyro_rad_s for sample in take.samples]) / slowness
+    linear = np.array([sample.linear_m_s2 for sample in trial.samples])
+    gyro = np.array([sample.gyro_rad_s for sample in trial.samples]) / slowness
     for start in np.flatnonzero(rng.random(count - 10) < 0.0003):  # knocks on the table, which go nowhere
         shaken = np.pad(rng.normal(0, rng.uniform(0, 0.08), (8, 3)), ((2, 2), (0, 0)))
         linear[start : start + 10] += np.diff(shaken, 2, axis=0)
@@ -63,13 +63,13 @@ def varied_steps(take: Take, rng: np.random.Generator) -> Tensor:
     for at, t_s, acceleration, rate in zip(range(count), stamps.tolist(), linear.tolist(), gyro.tolist(), strict=True):
         if not arrived[at]:
             continue
-        sample = ImuSample(t_s, acceleration, rate, take.samples[at].quaternion)
+        sample = ImuSample(t_s, acceleration, rate, trial.samples[at].quaternion)
         if not integrator.follows(sample):
             integrator.restart()
         if step := integrator.add(sample):
             rows.append(step.row)
             ends.append(at)
-    labels = np.stack([truth.real, truth.imag, velocity.real, velocity.imag, take.stillness()], 1)[ends]
+    labels = np.stack([truth.real, truth.imag, velocity.real, velocity.imag, trial.stillness()], 1)[ends]
     deep_in_rest = minimum_filter1d(labels[:, -1] == 1, 2 * REST_KEPT, mode="constant")
     return torch.tensor(np.hstack([rows, labels])[~deep_in_rest], dtype=torch.float32)
 
@@ -88,7 +88,7 @@ def _link(times: Floats, rng: np.random.Generator) -> tuple[Floats, list[bool]]:
 
 class Lanes:
     def __init__(self, groups: list[list[Tensor]], count: int, length: int, rng: np.random.Generator) -> None:
-        """Each group of takes gets an equal share of the lanes, however long its takes are."""
+        """Each group of trials gets an equal share of the lanes, however long its trials are."""
         self.groups, self.length, self.rng = groups, length, rng
         self.left = [torch.zeros(0) for _ in range(count)]
 
@@ -117,7 +117,7 @@ class Lanes:
 
 
 def _wandered(steps: Tensor, rng: np.random.Generator) -> Tensor:
-    """The take with its slow motion turned and scaled. Otherwise the network learns that by heart."""
+    """The trial with its slow motion turned and scaled. Otherwise the network learns that by heart."""
     rows = steps.numpy().copy()
     mean, travel, last, jerk, *_, position, velocity = rows[:, :-1].view(np.complex64).T
     seen, index, duration = np.isfinite(position), np.arange(len(rows)), rows[:, DURATION]
@@ -140,7 +140,7 @@ def _wandered(steps: Tensor, rng: np.random.Generator) -> Tensor:
 
 
 def _drifted(steps: Tensor, rng: np.random.Generator) -> Tensor:
-    """The take by a gyro that drifts while it turns: mostly a little, and now and then as if never calibrated."""
+    """The trial by a gyro that drifts while it turns: mostly a little, and now and then as if never calibrated."""
     rows = steps.numpy().copy()
     mean, travel, last, _, tilt, *_ = rows[:, :-1].view(np.complex64).T
     duration, size_m_s3 = rows[:, DURATION], 0.006 * np.exp(rng.normal(0, 1))

@@ -14,12 +14,12 @@ from cellsense.inference.cursor.inertia import STEP_SIZE
 from cellsense.inference.cursor.pipeline import CursorPipeline
 from cellsense.inference.cursor.tracker import MOTION_SIZE, NETWORK_FILE
 from cellsense.inference.model import Card, Model
-from cellsense.training.cursor.data import Take, read_takes
+from cellsense.training.cursor.data import Trial, read_trials
 from cellsense.training.cursor.fitting import fit
 from cellsense.training.cursor.network import STATE_SIZE, Tracker
 from cellsense.training.cursor.scoring import errors, figures, track
-from cellsense.training.cursor.streams import Lanes, varied_steps
-from cellsense.training.cursor.uncertainty import fit_widening
+from cellsense.training.cursor.streams import Lanes, augmented_steps
+from cellsense.training.cursor.uncertainty import fit_variance_correction
 from cellsense.training.export import export_onnx
 from cellsense.training.options import Against, Data, Out
 from cellsense.training.report import Steps, finish
@@ -29,7 +29,7 @@ LANES, LANE_STEPS = 144, 350
 FRESH_RATE, TUNING_RATE = 0.005, 0.0005
 VARIANTS_PER_GROUP = 96
 EVERY_NTH_HELD_OUT = 12
-HELD_OUT_PART = (0.5, 0.65)  # a take's end would be mostly rest
+HELD_OUT_PART = (0.5, 0.65)  # a trial's end would be mostly rest
 
 
 def train(
@@ -54,11 +54,11 @@ def train(
     credits = [] if fresh else _resume(tracker, Model.find(start, "cursor")).data
     groups, held_out = [], []
     for path in data:
-        seen, unseen = _split(takes := read_takes(path))
-        credits += [take.credit for take in takes]
+        seen, unseen = _split(trials := read_trials(path))
+        credits += [trial.credit for trial in trials]
         held_out += unseen
         count = max(len(seen), min(VARIANTS_PER_GROUP, steps // 10))
-        groups.append([varied_steps(seen[at % len(seen)], rng) for at in Steps(f"varying {path.name}", count)])
+        groups.append([augmented_steps(seen[at % len(seen)], rng) for at in Steps(f"varying {path.name}", count)])
 
     fit(tracker, Lanes(groups, LANES, LANE_STEPS, rng), steps, FRESH_RATE if fresh else TUNING_RATE, compiled)
     example = {"step": groups[0][0][-1:, :STEP_SIZE], "state": torch.zeros(1, STATE_SIZE)}
@@ -74,7 +74,7 @@ def train(
         preprocessing="Samples are turned into the world frame and integrated into steps of 50 ms.",
         data=list({credit.name: credit for credit in credits}.values()),
     )
-    card.parameters = fit_widening(Model(out, out.name, card), held_out).model_dump()
+    card.parameters = fit_variance_correction(Model(out, out.name, card), held_out).model_dump()
     card.scores = _scores(Model(out, out.name, card), held_out)
     finish(out, card, _scores(current, held_out) if current else None)
 
@@ -88,25 +88,25 @@ def _resume(tracker: Tracker, model: Model) -> Card:
     return model.card.model_copy(deep=True)
 
 
-def _split(takes: list[Take]) -> tuple[list[Take], list[Take]]:
-    """The takes to train on and those to score on. They never share a true position."""
-    if len(takes) >= EVERY_NTH_HELD_OUT:
-        return [take for at, take in enumerate(takes) if at % EVERY_NTH_HELD_OUT], takes[::EVERY_NTH_HELD_OUT]
+def _split(trials: list[Trial]) -> tuple[list[Trial], list[Trial]]:
+    """The trials to train on and those to score on. They never share a true position."""
+    if len(trials) >= EVERY_NTH_HELD_OUT:
+        return [trial for at, trial in enumerate(trials) if at % EVERY_NTH_HELD_OUT], trials[::EVERY_NTH_HELD_OUT]
     seen, unseen = [], []
-    for take in takes:
-        known = np.cumsum(np.isfinite(take.truth)) / np.isfinite(take.truth).sum()
+    for trial in trials:
+        known = np.cumsum(np.isfinite(trial.truth)) / np.isfinite(trial.truth).sum()
         held = (known > HELD_OUT_PART[0]) & (known <= HELD_OUT_PART[1])
-        seen.append(replace(take, truth=np.where(held, np.nan, take.truth)))
-        unseen.append(replace(take, truth=np.where(held, take.truth, np.nan)))
+        seen.append(replace(trial, truth=np.where(held, np.nan, trial.truth)))
+        unseen.append(replace(trial, truth=np.where(held, trial.truth, np.nan)))
     return seen, unseen
 
 
-def _scores(model: Model, takes: list[Take]) -> dict[str, float]:
-    scores = {"held_out_seconds": float(round(sum(np.isfinite(take.truth).sum() / take.rows(1) for take in takes)))}
+def _scores(model: Model, trials: list[Trial]) -> dict[str, float]:
+    scores = {"held_out_seconds": float(round(sum(np.isfinite(trial.truth).sum() / trial.rows(1) for trial in trials)))}
     for prefix, simulated in (("", False), ("simulated_", True)):
-        if chosen := [take for take in takes if take.credit.simulated == simulated]:
-            found = figures([errors(take, track(model, take.samples)) for take in chosen])
-            frozen = figures([errors(take, np.zeros_like(take.truth)) for take in chosen])
+        if chosen := [trial for trial in trials if trial.credit.simulated == simulated]:
+            found = figures([errors(trial, track(model, trial.samples)) for trial in chosen])
+            frozen = figures([errors(trial, np.zeros_like(trial.truth)) for trial in chosen])
             scores |= {prefix + name: value for name, value in found.items()}
             scores |= {f"{prefix}frozen_{name}": value for name, value in frozen.items() if "rest" not in name}
     return scores

@@ -1,4 +1,4 @@
-"""Whole takes as arrays in the world's frame."""
+"""Whole trials as arrays in the world's frame."""
 
 import numpy as np
 from numpy.typing import NDArray

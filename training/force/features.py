@@ -9,7 +9,7 @@ from cellsense.inference.force.rest import FULL_SCALE, LOG_TO_COUNTS
 
 LINEAR_UP_TO = 0.3  # counts of deformation a count of pressure; the electrode under the plate goes far beyond
 LEAST_PRESSURE_COUNTS = 10.0
-YARDSTICK_COUNTS = 100.0  # divided by the load like the electrodes, it tells the network what the load was
+REFERENCE_COUNTS = 100.0  # divided by the load like the electrodes, it tells the network what the load was
 GAINS = torch.tensor([0.18, 0.7])  # bring the two halves of `features` to one size
 
 # ONNX has the operator, but the exporter does not know it.
@@ -19,14 +19,14 @@ register_custom_op_symbolic("aten::asinh", lambda graph, values: graph.op("Asinh
 class Changes(nn.Module):
     """Gives `rest.deformation` less its mean, which is all that warming changes, and the load that it is divided by.
 
-    The yardstick takes the place of the pressure, ahead of the electrodes.
+    The reference value takes the place of the pressure, ahead of the electrodes.
     """
 
     def __init__(self, electrodes: int) -> None:
         super().__init__()
         pressure = np.eye(1, electrodes + 1)
         centred = np.pad(np.eye(electrodes) - 1 / electrodes, (1, 0))
-        self.bend = _frame_less_rest(centred * LOG_TO_COUNTS, pressure[0] * YARDSTICK_COUNTS)
+        self.bend = _frame_less_rest(centred * LOG_TO_COUNTS, pressure[0] * REFERENCE_COUNTS)
         self.load = _frame_less_rest(pressure * LINEAR_UP_TO, np.array([LEAST_PRESSURE_COUNTS * LINEAR_UP_TO]))
 
     def forward(self, counts: Tensor) -> tuple[Tensor, Tensor]:

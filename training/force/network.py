@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, silu
 
 from cellsense.inference.force.presses import Presses
+from cellsense.training.force.examples import Examples
 from cellsense.training.force.features import GAINS, Changes, features, fixed_layer
-from cellsense.training.force.lessons import Lessons
 from cellsense.training.report import Steps
 
 BATCH = 64
@@ -21,7 +21,7 @@ LEAST_AXIS_SPREAD = 0.15
 
 
 @dataclass(frozen=True, slots=True)
-class Recipe:
+class Hyperparameters:
     depth: int = 2
     width: int = 48
     rate: float = 0.015
@@ -35,9 +35,9 @@ class Members(nn.Module):
     finger's frame is off. Without the turn, real and mirrored presses would contradict each other.
     """
 
-    def __init__(self, count: int, inputs: int, recipe: Recipe) -> None:
+    def __init__(self, count: int, inputs: int, hyper: Hyperparameters) -> None:
         super().__init__()
-        sizes = list(pairwise([inputs, *[recipe.width] * recipe.depth, 3]))
+        sizes = list(pairwise([inputs, *[hyper.width] * hyper.depth, 3]))
         self.gains = GAINS.repeat_interleave(inputs // len(GAINS))
         self.weights = nn.ParameterList(torch.randn(count, a, b) / a**0.5 for a, b in sizes)
         self.biases = nn.ParameterList(torch.zeros(count, 1, b) for _, b in sizes)
@@ -86,21 +86,24 @@ class Direction(nn.Module):
             return normalize(self(torch.from_numpy(presses.counts)), dim=1).numpy()
 
 
-def fit(presses: Presses, subsets: Sequence[NDArray[np.bool_]], recipe: Recipe, stage: str, seed: int = 0) -> Members:
+def fit(
+    presses: Presses, subsets: Sequence[NDArray[np.bool_]], hyper: Hyperparameters, stage: str, seed: int = 0
+) -> Members:
     """Train one member on each subset of the rows."""
     torch.manual_seed(seed)
-    lessons = Lessons(presses)
-    members = Members(len(subsets), lessons.inputs, recipe)
-    emphasis = 1 / lessons.truth.std(0).clamp(min=LEAST_AXIS_SPREAD)  # z varies least, so it would be learned worst
-    emphasis /= emphasis.mean()
-    optimiser = torch.optim.AdamW(members.parameters(), recipe.rate, weight_decay=WEIGHT_DECAY, fused=True)
-    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, recipe.rate, total_steps=recipe.steps, pct_start=0.15)
-    odds = torch.stack([lessons.odds(rows) for rows in subsets])
-    batches = torch.split(torch.multinomial(odds, BATCH * recipe.steps, replacement=True), BATCH, dim=1)
-    for step in (steps := Steps(stage, recipe.steps)):
+    examples = Examples(presses)
+    members = Members(len(subsets), examples.inputs, hyper)
+    # z varies least, so it would be learned worst.
+    axis_weights = 1 / examples.truth.std(0).clamp(min=LEAST_AXIS_SPREAD)
+    axis_weights /= axis_weights.mean()
+    optimiser = torch.optim.AdamW(members.parameters(), hyper.rate, weight_decay=WEIGHT_DECAY, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, hyper.rate, total_steps=hyper.steps, pct_start=0.15)
+    sampling_weights = torch.stack([examples.sampling_weights(rows) for rows in subsets])
+    batches = torch.split(torch.multinomial(sampling_weights, BATCH * hyper.steps, replacement=True), BATCH, dim=1)
+    for step in (steps := Steps(stage, hyper.steps)):
         rows = batches[step]
-        found = members(lessons.disturbed(rows), lessons.flip[rows])
-        loss = torch.linalg.vector_norm((found - lessons.truth[rows]) * emphasis, dim=-1).mean()
+        found = members(examples.augmented(rows), examples.flip[rows])
+        loss = torch.linalg.vector_norm((found - examples.truth[rows]) * axis_weights, dim=-1).mean()
         optimiser.zero_grad()
         torch.autograd.backward(loss)
         optimiser.step()

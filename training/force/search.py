@@ -10,7 +10,7 @@ import numpy as np
 
 from cellsense.core.console import emit
 from cellsense.inference.force.presses import Presses
-from cellsense.training.force.network import Direction, Members, Recipe, fit
+from cellsense.training.force.network import Direction, Hyperparameters, Members, fit
 from cellsense.training.force.scores import Vectors, held_out_folds, score
 
 
@@ -22,17 +22,17 @@ def held_out_directions(members: Members, presses: Presses) -> Vectors:
     return found
 
 
-def search_grid(presses: Presses, recipes: Sequence[Recipe], table: Path, seed: int) -> Recipe:
-    """Write every recipe's figures, best first, and return the one with the least mean angle."""
+def search_grid(presses: Presses, grid: Sequence[Hyperparameters], table: Path, seed: int) -> Hyperparameters:
+    """Write every combination's figures, best first, and return the one with the least mean angle."""
     subsets, ranked = [~rows for rows in held_out_folds(presses)], []
-    for number, recipe in enumerate(recipes, 1):
-        members = fit(presses, subsets, recipe, f"search {number} of {len(recipes)}", seed)
+    for number, hyper in enumerate(grid, 1):
+        members = fit(presses, subsets, hyper, f"search {number} of {len(grid)}", seed)
         found, size = held_out_directions(members, presses), Direction(members, [0]).size
         # A unit vector has two degrees of freedom.
         aic = 2 * len(presses) * math.log(((found - presses.directions) ** 2).sum(1).mean() / 2) + 2 * size
-        row = asdict(recipe) | score(found, presses.directions) | {"parameters": size, "aic": round(aic)}
+        row = asdict(hyper) | score(found, presses.directions) | {"parameters": size, "aic": round(aic)}
         emit({"search": row})
-        ranked.append((row, recipe))
+        ranked.append((row, hyper))
     ranked.sort(key=lambda pair: np.nan_to_num(pair[0]["mean_deg"], nan=math.inf))
     table.parent.mkdir(parents=True, exist_ok=True)
     with table.open("w", newline="", encoding="utf-8") as file:

@@ -13,7 +13,7 @@ from cellsense.inference.force.presses import Presses, read_trials
 from cellsense.inference.force.rest import deformation
 from cellsense.inference.model import Card, DataCredit, Model
 from cellsense.training.export import export_onnx
-from cellsense.training.force.network import Direction, Recipe, fit
+from cellsense.training.force.network import Direction, Hyperparameters, fit
 from cellsense.training.force.scores import held_out_folds, predict, score
 from cellsense.training.force.search import held_out_directions, search_grid
 from cellsense.training.options import Against, Data, Out
@@ -22,7 +22,7 @@ from cellsense.training.report import finish
 ENSEMBLE = 6
 TOUCH_SHAPES = 8
 GRID_DEPTHS, GRID_WIDTHS, GRID_RATES = (1, 2, 3, 5), (8, 24, 48), (0.005, 0.015)
-USUAL = Recipe()
+DEFAULT = Hyperparameters()
 SEVERAL = "Repeat it to set the grid of --search."
 
 Number = TypeVar("Number", int, float)
@@ -36,7 +36,7 @@ def train(
     depth: Annotated[list[int] | None, typer.Option(min=1, max=10, help=f"Hidden layers. {SEVERAL}")] = None,
     width: Annotated[list[int] | None, typer.Option(min=2, max=256, help=f"Units a layer. {SEVERAL}")] = None,
     rate: Annotated[list[float] | None, typer.Option(min=1e-5, max=0.1, help=f"Learning rate. {SEVERAL}")] = None,
-    steps: Annotated[int, typer.Option(min=20, max=20_000, help="Optimiser steps of each fit.")] = USUAL.steps,
+    steps: Annotated[int, typer.Option(min=20, max=20_000, help="Optimiser steps of each fit.")] = DEFAULT.steps,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     source: Annotated[str, typer.Option(help="Who recorded the data, for the card.")] = "",
     licence: Annotated[str, typer.Option(help="The data's licence, for the card.")] = "the user's own",
@@ -49,13 +49,13 @@ def train(
     current = Model.find(against, "force") if against else None
     if search:
         grid = product(depth or GRID_DEPTHS, width or GRID_WIDTHS, rate or GRID_RATES)
-        recipe = search_grid(presses, [Recipe(*shape, steps) for shape in grid], out / "search.csv", seed)
+        hyper = search_grid(presses, [Hyperparameters(*shape, steps) for shape in grid], out / "search.csv", seed)
     else:
-        recipe = Recipe(_one(depth, USUAL.depth), _one(width, USUAL.width), _one(rate, USUAL.rate), steps)
+        hyper = Hyperparameters(_one(depth, DEFAULT.depth), _one(width, DEFAULT.width), _one(rate, DEFAULT.rate), steps)
 
     # The folds' members give the scores; those that ship see every press.
     subsets = [*(~rows for rows in folds), *[np.ones(len(presses), bool)] * ENSEMBLE]
-    members = fit(presses, subsets, recipe, "fitting", seed)
+    members = fit(presses, subsets, hyper, "fitting", seed)
     network = Direction(members, range(len(folds), len(subsets)))
     example = torch.from_numpy(presses.counts[:: len(presses) // 64 + 1])
     export_onnx(
@@ -65,7 +65,7 @@ def train(
     size = {"held_out_presses": presses.count}
     card = Card(
         pipeline="force",
-        description=f"{ENSEMBLE} networks of {recipe.depth} x {recipe.width}, from {presses.count} presses on a "
+        description=f"{ENSEMBLE} networks of {hyper.depth} x {hyper.width}, from {presses.count} presses on a "
         f"{presses.electrodes}-electrode BioTac. The scores are cross-validated by press.",
         inputs={
             NETWORK_FILE: f"counts [n, 2, {presses.electrodes + 1}]: a frame and its rest level, each as PDC then the "
@@ -81,10 +81,10 @@ def train(
     finish(out, card, score(predict(current, presses), presses.directions) | size if current and comparable else None)
 
 
-def _one(values: list[Number] | None, usual: Number) -> Number:
+def _one(values: list[Number] | None, default: Number) -> Number:
     if values and len(values) > 1:
         raise typer.BadParameter("several values of --depth, --width or --rate need --search")
-    return values[0] if values else usual
+    return values[0] if values else default
 
 
 def _fingerprint(presses: Presses) -> Fingerprint:

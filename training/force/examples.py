@@ -8,7 +8,7 @@ from torch import Tensor
 from cellsense.inference.force.presses import MIRRORED, Presses
 from cellsense.training.force.features import Changes, features
 
-CROWD_REACH, CROWD_POWER = 0.12, 0.7
+DENSITY_REACH, DENSITY_POWER = 0.12, 0.7
 # What the zero and the finger may differ by, from those in the data.
 ELECTRODE_DRIFT_COUNTS = 1.5
 WANDER_SHARE, MAX_WANDER_COUNTS = 0.35, 15.0  # of how the rest level's own pattern moved from press to press
@@ -16,7 +16,7 @@ LOAD_GAIN_SPREAD = 0.2
 ELECTRODE_GAIN_SPREAD = 0.02
 
 
-class Lessons:
+class Examples:
     def __init__(self, presses: Presses) -> None:
         changes, counts = Changes(presses.electrodes), torch.from_numpy(presses.counts)
         deformation, load = changes(counts)
@@ -32,15 +32,15 @@ class Lessons:
         self.truth = self._directions.repeat(self._copies, 1)
         self.flip = flip  # what a row's direction is multiplied by to undo its mirroring
 
-    def odds(self, subset: NDArray[np.bool_]) -> Tensor:
+    def sampling_weights(self, subset: NDArray[np.bool_]) -> Tensor:
         """How often to draw each row: never outside the subset, and more often where its direction is rare."""
         allowed = torch.from_numpy(subset)
         folded = torch.cat([self._directions[:, ::2], self._directions[:, 1:2].abs()], 1)
         others = folded[allowed][:: int(allowed.sum()) // 500 + 1]
-        crowd = (-0.5 * (torch.cdist(folded, others) / CROWD_REACH) ** 2).exp().mean(1)
-        return (allowed * (crowd + 0.005).pow(-CROWD_POWER)).repeat(self._copies)
+        density = (-0.5 * (torch.cdist(folded, others) / DENSITY_REACH) ** 2).exp().mean(1)
+        return (allowed * (density + 0.005).pow(-DENSITY_POWER)).repeat(self._copies)
 
-    def disturbed(self, rows: Tensor) -> Tensor:
+    def augmented(self, rows: Tensor) -> Tensor:
         deformation, load, wander = self._deformation[rows], self._load[rows], self._wander[rows.roll(1, -1)]
         load_gain, wander_gain = torch.randn(2, *load.shape)
         own_gain, own_drift = torch.randn(2, *deformation.shape)
