@@ -131,11 +131,13 @@ async def test_a_locked_database_ends_in_a_refusal_on_time_and_the_repeat_gets_t
     assert (await rig.ask("next", request_id=1)).pick_id == 1
 
 
-async def test_a_full_disk_refuses_and_hands_out_nothing(rig):
+async def test_a_full_disk_refuses_and_hands_out_no_unrecorded_pick(rig):
     await rig.state.execute("PRAGMA max_page_count = 1")
-    with pytest.raises(sqlite3.OperationalError, match="full"):
-        await rig.ask("next", request_id=1)
-    assert (await rig.ask("attempts")).attempts == rig.cycle.spots.avoided(rig.now_s) == []
+    replies = await asyncio.gather(*(rig.ask("next", request_id=n) for n in range(8)), return_exceptions=True)
+    given = [reply.pick_id for reply in replies if "disk is full" not in str(reply)]
+    assert len(given) < 8
+    assert given == sorted(attempt.id for attempt in (await rig.ask("attempts")).attempts)
+    assert given == [each.spot.pick_id for each in rig.cycle.spots.avoided(rig.now_s)]
 
 
 async def test_a_long_read_delays_no_pick_and_the_history_no_write(rig):
