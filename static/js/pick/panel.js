@@ -1,10 +1,10 @@
 // The bin with its heat map and candidates, and what the operator should do now.
 import { colours } from "../canvas.js";
-import { fill, h, setText } from "../dom.js";
+import { fill, h, setText, whenChanged } from "../dom.js";
 import { fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
-import { action } from "../ui.js";
+import { liveField } from "../ui.js";
 import { outline, ring } from "./marks.js";
 
 const GOOD_RATE = 0.85;
@@ -19,20 +19,21 @@ export function mount(panel) {
   let workflow = {};
 
   const chooser = panel.commands.appendChild(h("select.pick-chooser", { "aria-label": "Part in the bin" }));
-  action(chooser, async (name) => {
-    await panel.command("use_part", { name }).finally(listParts);
+  const showChosen = liveField(chooser, async (name) => {
+    await panel.command("use_part", { name }, { slow: true });
     return `Picking ${name}`;
   });
-  async function listParts() {
+  const showNames = whenChanged((names) => fill(chooser, names.map((name) => h("option", { value: name }, name))));
+  panel.follow(async () => {
     const { current, parts } = await panel.command("parts");
-    fill(chooser, parts.map(({ name }) => h("option", { value: name, selected: name === current }, name)));
-  }
+    showNames(parts.map(({ name }) => name));
+    showChosen(current);
+  });
 
   subscribe(`${panel.name}.view`, async (message) => {
     view.show({ ...message, glow: message.heat && (await tinted(message.heat.png)) });
   });
   panel.onHealth((health) => {
-    if (["part", "parts"].some((key) => health.workflow[key] !== workflow[key])) listParts();
     workflow = health.workflow;
     setText(banner, workflow.banner ?? "");
   });

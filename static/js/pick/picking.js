@@ -2,6 +2,7 @@
 import { facts, fill, h, setText, whenChanged } from "../dom.js";
 import { dateTime, fixed, percent } from "../format.js";
 import { plot } from "../plot.js";
+import { follow } from "../stream.js";
 import { action, button, openDialog } from "../ui.js";
 
 const LOOKS = { success: ["Picked", "good"], fail: ["Failed", "bad"], aborted: ["Aborted", "muted"] };
@@ -12,7 +13,7 @@ const HISTORY_EVERY = 5; // attempts
 export function mountPicking(page, find) {
   const series = [{ label: "Success", points: { show: true, size: 5 } }];
   const showRates = plot(find("rates"), { series, x: "Attempts", y: "Success, %", range: [0, 105] });
-  let [open, workflow, before, oldest, loads] = [false, {}, null, null, 0];
+  let [open, workflow, before, oldest] = [false, {}, null, null];
 
   const loadHistory = whenChanged(async () => {
     const { rates } = await page.command("history");
@@ -25,16 +26,15 @@ export function mountPicking(page, find) {
     fill(find("gallery"), figures.length ? figures : h("p.empty", "No attempts here. They appear as the robot picks."));
   });
 
-  async function loadGallery() {
-    const mine = ++loads;
+  const reloadGallery = follow([`attempts/${page.name}`, `pipelines/${page.name}`], async () => {
+    if (!open) return;
     const wanted = { result: find("filter").value || null, limit: PAGE_SIZE + 1, ...(before && { before_id: before }) };
     const { attempts } = await page.command("attempts", wanted);
-    if (mine !== loads) return;
     showGallery(attempts.slice(0, PAGE_SIZE));
     oldest = attempts[PAGE_SIZE - 1]?.id;
     find("older").disabled = attempts.length <= PAGE_SIZE;
     find("newest").disabled = !before;
-  }
+  });
 
   const showDrift = whenChanged((drift, correction) => {
     const offset = (x, y) => `${fixed(x, 1)} mm in x and ${fixed(y, 1)} mm in y`;
@@ -55,27 +55,29 @@ export function mountPicking(page, find) {
     find("to-calibrate").hidden = workflow.calibrated;
     setText(find("part"), workflow.part);
     setText(find("rate"), percent(workflow.success_rate));
+    setText(find("rate-over"), workflow.rate_over ? `of the last ${workflow.rate_over} succeeded` : "succeeded");
+    setText(find("lag"), fixed(workflow.camera_lag_s, 1, "s"));
     setText(find("attempts"), workflow.attempts.toLocaleString());
     setText(find("random"), percent(workflow.random_share));
     showDrift(workflow.drift, workflow.correction_mm);
     loadHistory(workflow.part, Math.ceil(workflow.attempts / HISTORY_EVERY));
-    if (!before) loadGallery().catch(() => {}); // the header says so if the cell is away
   }
 
   const turnTo = (id) => {
     before = id;
-    return loadGallery();
+    return reloadGallery();
   };
   action(find("filter"), () => turnTo(null), { viewer: true });
   action(find("newest"), () => turnTo(null), { viewer: true });
   action(find("older"), () => turnTo(oldest), { viewer: true });
   page.onHealth((health) => {
-    if (health.workflow.part !== workflow.part) before = null;
+    if (before && health.workflow.part !== workflow.part) turnTo(null);
     workflow = health.workflow;
     refresh();
   });
   page.onTab("Picking", (isOpen) => {
     open = isOpen;
+    reloadGallery();
     refresh();
   });
 }

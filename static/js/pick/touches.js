@@ -46,6 +46,7 @@ export function touchList(holder, storageKey, onChange) {
   return {
     all,
     touches,
+    edited: () => unsent !== null,
     add(level, pixel) {
       change((lists) => lists[level].push({ pixel, z_mm: lists[level].at(-1)?.z_mm }));
       render();
@@ -58,6 +59,8 @@ export function touchList(holder, storageKey, onChange) {
     forgetUnsent() {
       unsent = null;
       localStorage.removeItem(storageKey);
+      render();
+      onChange();
     },
   };
 }

@@ -1,56 +1,93 @@
 // From a chessboard to a hover check, in five steps beside the live picture.
 import { upload } from "../api.js";
 import { colours } from "../canvas.js";
-import { facts, fill, setText } from "../dom.js";
+import { facts, fill, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
-import { action, badge, button, confirmed, isOperator, showError, toast } from "../ui.js";
+import { action, button, confirmed, isOperator, showError, toast } from "../ui.js";
 import { outline, ring } from "./marks.js";
+import { showReadiness } from "./readiness.js";
 import { touchList } from "./touches.js";
 
 const STEPS = ["lens", "touch", "bin", "descent", "hover", "done"]; // at the hover step a stray click stops the picking
 const POOR_VIEW_PX = 1;
 
 export async function mountWizard(page, find) {
-  let [state, step, corners, open] = [null, 0, [], false];
+  let [state, step, open, sending] = [null, 0, false, 0];
+  let clicked = []; // corners of an outline that is not saved yet
   const view = picture(find("picture"), draw);
   const points = touchList(find("touches"), `${location.pathname} touches`, view.redraw);
-  const send = async (verb, values) => show(await page.command(verb, values));
   const tabs = [...find("steps").children];
   const finished = () => [state.optics.lens, state.placement.mapping, state.outline, state.descent_set, state.confirmed];
+  const corners = () => (clicked.length ? clicked : (state.outline?.rim_px ?? []));
+
+  async function send(verb, values, revision = state.revision) {
+    sending++;
+    try {
+      await page.command(verb, { ...values, revision }, { slow: true });
+    } finally {
+      await reload();
+      sending--;
+    }
+  }
+
+  /** The finished steps that rest on this one, in words. */
+  function restingOn(name) {
+    const later = [
+      name === "lens" && state.placement.mapping && "the fit of the points",
+      state.outline && "the bin's outline and its empty picture",
+      state.descent_set && "the heights",
+    ].filter(Boolean);
+    const stays = state.live ? " The live calibration stays in use." : "";
+    return later.length ? ` These must then be done again: ${later.join("; ")}.${stays}` : "";
+  }
+
+  /** Whether the user agrees to change a step, if later ones rest on it. */
+  const mayChange = async (name, question, verb) => !restingOn(name) || confirmed(question + restingOn(name), verb);
 
   function goTo(wanted) {
     step = wanted;
     tabs.forEach((tab, index) => (tab.ariaPressed = index === step));
     STEPS.forEach((name, index) => (find(name).hidden = index !== step));
+    find("length").hidden = !state.needs_length || step < STEPS.indexOf("hover");
     view.redraw();
   }
 
   function show(calibration) {
+    const changedElsewhere = !sending && calibration.revision !== state?.revision;
     state = calibration;
-    corners = state.outline?.rim_px ?? corners;
     tabs.forEach((tab, index) => {
       tab.disabled = index > 0 && !finished()[index - 1];
       tab.classList.toggle("good", Boolean(finished()[index]));
     });
     find("after-lens").disabled = tabs[1].disabled;
     find("after-touch").disabled = tabs[2].disabled;
-    fill(find("live"), state.live ? badge("Calibrated", "good") : badge("Not calibrated", "warn"));
     showLens(state.optics);
-    points.show(state.placement);
-    setText(find("touch-problem"), capitalised(state.placement.problem ?? ""));
-    for (const [key, value] of Object.entries({ ...state.outline, ...state.descent })) {
-      for (const input of page.root.querySelectorAll(`input[name=${key}]`)) input.value = value;
-    }
+    showPoints(state.placement);
+    showFields({ ...state.outline, ...state.descent });
+    setText(find("length-part"), state.needs_length ?? "");
+    find("confirm").disabled = !isOperator || Boolean(state.needs_length);
     const { hover } = state;
     const place = hover && { x: fixed(hover.x_mm, 1, "mm"), y: fixed(hover.y_mm, 1, "mm"), z: fixed(hover.z_mm, 1, "mm") };
     fill(find("hover-place"), hover && facts(place));
     find("verdict").hidden = !hover;
-    goTo(step);
+    const firstOpen = [...finished(), false].findIndex((done) => !done);
+    goTo(changedElsewhere ? firstOpen : Math.min(step, firstOpen));
   }
 
-  function showLens({ board, views, coverage, lens, errors_px, problem }) {
+  const showPoints = whenChanged((placement) => {
+    points.show(placement);
+    setText(find("touch-problem"), capitalised(placement.problem ?? ""));
+  });
+
+  const showFields = whenChanged((values) => {
+    for (const [key, value] of Object.entries(values)) {
+      for (const input of page.root.querySelectorAll(`input[name=${key}]`)) input.value = value;
+    }
+  });
+
+  const showLens = whenChanged(({ board, views, coverage, lens, errors_px, problem }) => {
     if (views.length) find("board").value = board;
     setText(find("view-count"), views.length);
     setText(find("coverage"), percent(coverage));
@@ -59,9 +96,14 @@ export async function mountWizard(page, find) {
     const chip = (_, index) => {
       const text = `${index + 1}${lens ? `: ${fixed(errors_px[index], 2, "px")}` : ""} ×`;
       const look = `quiet.small.${errors_px[index] > POOR_VIEW_PX ? "danger" : ""}`;
-      return button(text, () => send("drop_board", { index }), { look, title: "Drop this view" });
+      return button(text, () => dropView(index), { look, title: "Drop this view" });
     };
     fill(find("views"), views.map(chip));
+  });
+
+  async function dropView(index) {
+    const { revision } = state;
+    if (await confirmed(`Drop view ${index + 1}?${restingOn("lens")}`, "Drop")) await send("drop_board", { index }, revision);
   }
 
   function draw(context, _, frame) {
@@ -76,19 +118,20 @@ export async function mountWizard(page, find) {
         ring(context, frame, touch.pixel, level === "floor" ? colours.accent : colours.warn, { text: `${number + 1}` });
       });
     } else {
-      outline(context, frame, corners, colours.warn, { closed: corners.length > 3 });
-      for (const corner of corners) ring(context, frame, corner, colours.warn, { size: 0.25 });
-      if (corners === state.outline?.rim_px) outline(context, frame, state.margin_px, colours.accent, { dashed: true });
+      outline(context, frame, corners(), colours.warn, { closed: corners().length > 3 });
+      for (const corner of corners()) ring(context, frame, corner, colours.warn, { size: 0.25 });
+      if (state.outline && !clicked.length) outline(context, frame, state.margin_px, colours.accent, { dashed: true });
       if (state.hover) ring(context, frame, state.hover.pixel, colours.good, { size: 0.7, text: "Hover" });
     }
   }
 
   const onClick = {
     touch: (pixel) => points.add(find("touch").elements.level.value, pixel),
-    bin: (pixel) => (corners = corners === state.outline?.rim_px ? [pixel] : [...corners, pixel]),
+    bin: (pixel) => clicked.push(pixel),
     hover: (pixel) => send("hover", { pixel }).catch(showError),
   };
   view.element.addEventListener("click", (event) => {
+    if (!state || event.detail > 1) return; // a double click marks one spot
     const pixel = view.pixel(event).map((value) => Math.round(10 * value) / 10);
     const inside = pixel.every((value, axis) => value >= 0 && value < state.optics.size_px[axis]);
     if (isOperator && inside) onClick[STEPS[step]]?.(pixel);
@@ -98,42 +141,55 @@ export async function mountWizard(page, find) {
   const goOn = () => goTo(step + 1);
   const board = () => find("board").value;
   tabs.forEach((tab, index) => action(tab, () => goTo(index), { viewer: true }));
-  for (const name of ["after-lens", "after-touch"]) action(find(name), goOn, { viewer: true });
-  action(find("capture"), () => send("capture_board", { board: board() }));
+  for (const name of ["after-lens", "after-touch"]) action(find(name), goOn, { viewer: true, repeats: false });
+  action(find("capture"), async () => {
+    if (await mayChange("lens", "Add a view?", "Add")) await send("capture_board", { board: board() });
+  });
   action(find("photos"), async (files) => {
+    find("photos").value = "";
+    if (!(await mayChange("lens", "Add these photos?", "Add"))) return;
     for (const file of files) {
       const refused = (error) => toast(`${file.name}: ${error.message}`, "warn");
       await send("capture_board", { board: board(), upload: await upload(file) }).catch(refused);
     }
-    find("photos").value = "";
   });
   action(find("touch"), async () => {
-    const calibration = await page.command("set_touches", points.touches());
+    const { revision } = state;
+    if (points.edited() && !(await mayChange("touch", "Fit the changed points?", "Fit"))) return;
+    await send("set_touches", points.touches(), revision);
     points.forgetUnsent();
-    show(calibration);
     if (state.placement.mapping) return `The points fit to ${fixed(Math.max(...state.placement.residuals_mm), 1, "mm")}`;
   });
-  action(find("undo"), () => {
-    corners = corners.slice(0, -1);
+  function undoCorner() {
+    clicked.pop();
     view.redraw();
+  }
+  action(find("undo"), undoCorner, { repeats: true });
+  action(find("bin"), async (values) => {
+    if (corners().length < 4) throw new Error("Click at least four corners of the rim in the picture first.");
+    await send("set_bin", { rim_px: corners(), ...values });
+    clicked = [];
+    goTo(STEPS.indexOf("descent"));
   });
-  action(find("bin"), (margin) => {
-    if (corners.length < 4) throw new Error("Click at least four corners of the rim in the picture first.");
-    return send("set_bin", { rim_px: corners, ...margin }).then(goOn);
+  action(find("descent"), (heights) => send("set_descent", heights).then(() => goTo(STEPS.indexOf("hover"))));
+  action(find("length"), async ({ part_length_mm }) => {
+    await page.command("save_part", { name: state.needs_length, length_mm: part_length_mm }).finally(reload);
+    find("length").reset();
   });
-  action(find("descent"), (heights) => send("set_descent", heights).then(goOn));
-  action(find("confirm"), () => send("confirm_calibration").then(goOn));
+  action(find("confirm"), () => send("confirm_calibration").then(() => goTo(STEPS.indexOf("done"))));
   action(find("cancel"), () => send("cancel_hover"));
   action(find("restart"), async () => {
-    if (!(await confirmed("Throw away the views and points? The live calibration stays in use.", "Start again"))) return;
+    const { revision } = state;
+    const question = "Throw away the views, the points, the outline and the heights?";
+    if (!(await confirmed(question + (state.live ? " The live calibration stays in use." : ""), "Start again"))) return;
+    await send("restart_calibration", {}, revision);
     points.forgetUnsent();
-    [step, corners] = [0, []];
-    await send("restart_calibration");
+    clicked = [];
   });
 
   subscribe(`${page.name}.view`, (message) => open && view.show(message));
-  await send("calibration");
-  const firstOpen = finished().findIndex((done) => !done);
-  goTo(firstOpen < 0 ? STEPS.indexOf("done") : firstOpen);
+  showReadiness(page, find);
+  const reload = page.follow(async () => show(await page.command("calibration")));
+  await reload();
   page.onTab("Calibrate", (isOpen) => (open = isOpen));
 }

@@ -2,12 +2,11 @@
 import { command, upload, url } from "../api.js";
 import { facts, fill, h, whenChanged } from "../dom.js";
 import { inWords, rounded } from "../format.js";
-import { onStatus } from "../stream.js";
+import { follow } from "../stream.js";
 import { action, badge, button, confirmed } from "../ui.js";
 
 export function mountModels(page) {
-  const models = (verb, values) => command(`models/${verb}`, { pipeline: page.name, ...values });
-  const refresh = async () => show(await models("list"));
+  const models = (verb, values) => command(`models/${verb}`, { pipeline: page.name, ...values }, { slow: true });
   const show = whenChanged((listing) => {
     const liveFirst = listing.models
       .toReversed()
@@ -18,25 +17,29 @@ export function mountModels(page) {
     );
   });
 
-  function goLive(label, verb, values, look) {
-    const work = async () => {
-      const listing = await models(verb, values);
-      show(listing);
-      return `${listing.active} is live.`;
-    };
-    return button(label, work, { look });
-  }
+  const reload = follow(["models", `pipelines/${page.name}`], async () => show(await models("list")));
+  const send = (verb, values) => models(verb, values).finally(reload);
 
-  function modelCard({ name, origin, card }, { active, previous }) {
+  function modelCard({ name, origin, card, revision, trained_for, needed_by, belongings }, { active, previous, part }) {
     const live = name === active;
     const simulated = card?.data.some((data) => data.simulated);
-    const remove = async () => {
-      if (await confirmed(`Remove the model ${name}? This cannot be undone.`))
-        await models("remove", { name }).then(refresh);
-    };
+    const goLive = async (verb, values) => `${(await send(verb, { ...values, active, part })).active} is live.`;
+
+    async function activate() {
+      const question = `${name} was trained for ${trained_for}. Use it for ${part}, which is in the bin?`;
+      if (!trained_for || trained_for === part || (await confirmed(question, "Use it")))
+        return goLive("activate", { name, revision });
+    }
+
+    async function remove() {
+      if (needed_by.length) throw new Error(`${name} is needed by ${needed_by.join(", ")}. Choose another model there first.`);
+      const along = belongings.length ? `, with ${belongings.join(" and ")}` : "";
+      if (await confirmed(`Remove the model ${name}${along}? This cannot be undone.`)) await send("remove", { name, revision });
+    }
+
     const buttons = [
-      live && previous && goLive(["Roll back to", h("span.short", previous)], "rollback", {}, ""),
-      !live && card && goLive("Activate", "activate", { name }, "primary"),
+      live && previous && button(["Roll back to", h("span.short", previous)], () => goLive("rollback", { name: previous })),
+      !live && card && button("Activate", activate, { look: "primary" }),
       card &&
         h("a.button.quiet", { href: url("models/download", { pipeline: page.name, name }), download: "" }, "Download"),
       !live && origin === "added" && button("Remove", remove, { look: "quiet.danger" }),
@@ -46,13 +49,14 @@ export function mountModels(page) {
       h("h2.name", name),
       live && badge("Live", "good"),
       simulated && badge("Simulated data", "warn"),
-      h("span.muted", origin),
+      h("span.muted.name", trained_for ? `trained for ${trained_for}` : origin),
     );
     const body = card ? describe(card) : h("p.notice.bad", "Its card cannot be read.");
     return h(
       `.card.model.${live ? "live" : ""}`,
       { "data-model": name },
       h(".row.spread", heading, h(".row", buttons)),
+      needed_by.length > 0 && h("p.hint.name", `Used by ${needed_by.join(", ")}.`),
       body,
     );
   }
@@ -60,14 +64,10 @@ export function mountModels(page) {
   const form = page.root.querySelector("#model-form");
   action(form, async ({ files: [file], ...values }) => {
     const name = values.name.trim() || file.name.replace(/\.\w+$/, "");
-    show(await models("add", { name, upload: await upload(file) }));
+    await send("add", { name, upload: await upload(file) });
     form.reset();
     return `${name} passed its checks, and can be activated.`;
   });
-
-  const refreshOnNews = whenChanged(refresh);
-  onStatus(({ pipelines, job }) => refreshOnNews(pipelines[page.name].model, job?.id, job?.state));
-  page.onTab("Models", (open) => open && refresh());
 }
 
 function describe(card) {
