@@ -145,7 +145,7 @@ def _calibrate(views: Sequence[ArrayLike], board: Board, size: tuple[int, int], 
     (fx, _, cx), (_, fy, cy), _ = matrix.tolist()
     terms = distortion.ravel()[:8].tolist()
     lens = Lens(fx=fx, fy=fy, cx=cx, cy=cy, rms_px=rms_px, distortion=terms, width=size[0], height=size[1])
-    normals = np.array([cv2.Rodrigues(rotation)[0][:, 2] for rotation in rotations])
+    normals = np.array([cv2.Rodrigues(rotation)[0][:, 2] for rotation in rotations], float)
     return Fit(lens, errors.ravel().tolist(), normals, float(deviations.ravel()[:4].max() / fx))
 
 
@@ -154,7 +154,7 @@ def _wanted_views(normals: Points, views: Sequence[ArrayLike], size: tuple[int, 
     spans_deg = np.ptp(np.degrees(np.arctan(normals[:, :2] / normals[:, 2:])), axis=0)
     ways = ("to the left and right", "up and down")
     tilts = [way for way, span_deg in zip(ways, spans_deg, strict=True) if span_deg < 30]
-    thirds = {tuple(third) for third in (np.reshape(views, (-1, 2)) * 3 // size).tolist()}
+    thirds = {tuple(third) for third in (np.asarray(views, float).reshape(-1, 2) * 3 // size).tolist()}
     corners = {"top left": (0, 0), "top right": (2, 0), "bottom left": (0, 2), "bottom right": (2, 2)}
     places = [name for name, third in corners.items() if third not in thirds]
     wanted = [f"tilted by 20° or more {', and '.join(tilts)}"] if tilts else []
