@@ -157,7 +157,7 @@ async def test_changes_are_in_plain_words_and_can_be_filtered(page, cell):
     for words, sentence in {
         "BERT rolled": "Rolled back the model of force",
         "labels": "Confirmed the labels of frame 7 on points",
-        "spin": "Spin up on other Speed (Hz): 3",
+        "spin": "Spin up on other (Speed (Hz): 3)",
     }.items():
         await page.get_by_label("Filter").fill(words)
         await expect(what).to_have_text([sentence])

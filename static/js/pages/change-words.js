@@ -51,6 +51,8 @@ const SENTENCES = {
   "pipelines/skip_check": "Skipped the check of the wearer on {it}",
   "pipelines/cancel": "Ended the cues on {it}",
   "pipelines/adapt": "Fitted a profile[ for {wearer}] on {it}",
+  "pipelines/generate_data_set": "Started generating a data set[ from {profile}] on {it}",
+  "pipelines/cancel_data_set": "Cancelled the data set of {it}",
   "pipelines/forget": "Forgot the profile[ {profile}] of {it}",
 
   "pipelines/capture": "Kept a frame of {it}",
@@ -60,6 +62,7 @@ const SENTENCES = {
   "pipelines/confirm": "Confirmed the labels of frame[ {id}] on {it}",
 };
 const BOOKKEEPING = ["upload", "uploads", "revision"];
+const DECIMALS = 4;
 
 /** `what` was done, and the `details` of the request that this leaves out. */
 export function describeChange({ command, request }) {
@@ -93,8 +96,9 @@ function parse(request) {
 /** Nothing for nested lists, such as coordinates, which nobody reads. */
 function readable(value) {
   if (typeof value === "boolean") return value ? "yes" : "no";
-  if (typeof value !== "object") return String(value);
+  if (typeof value === "number") return String(Number(value.toFixed(DECIMALS)));
+  if (typeof value === "string") return value;
   const entries = Object.entries(value ?? {});
   if (entries.some(([, each]) => typeof each === "object")) return "";
-  return entries.map(([key, each]) => (Array.isArray(value) ? each : `${key} ${each}`)).join(", ");
+  return entries.map(([key, each]) => (Array.isArray(value) ? "" : `${key} `) + readable(each)).join(", ");
 }

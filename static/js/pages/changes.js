@@ -20,7 +20,7 @@ export async function mount(main) {
     const rows = changes.map(({ when, who, what, details, command }) => [
       when,
       h("span.name", who),
-      h("span.name", { title: command }, what, " ", h("span.muted", details)),
+      h("span.name", { title: command }, what, " ", details && h("span.muted", `(${details})`)),
     ]);
     fill(main.querySelector("#changes"), table(["When", "Who", "What"], rows, whenEmpty));
   });

@@ -7,14 +7,14 @@ import { action, confirmed, toast } from "../ui.js";
 
 const STARTED_HERE = "recording started here";
 
-export async function startRecording(values) {
+async function startRecording(values) {
   const started = await command("recordings/start", values);
   sessionStorage.setItem(STARTED_HERE, started.name);
   return started;
 }
 
-/** For a button that does not show the name: someone else's recording ends only if the user agrees. Gives whether it did. */
-export async function stopRecording(name, topics) {
+/** Someone else's recording ends only if the user agrees. Gives whether it ended. */
+async function stopRecording(name, topics) {
   const question = `The recording ${name}, of ${topics.join(", ")}, was started elsewhere. Stop it?`;
   if (name !== sessionStorage.getItem(STARTED_HERE) && !(await confirmed(question, "Stop it"))) return false;
   await command("recordings/stop", { name });
