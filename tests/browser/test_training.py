@@ -110,6 +110,11 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     assert [result["seq"] for result in results] == list(range(results[0]["seq"], results[-1]["seq"] + 1))
     assert "calibrating" not in {result["status"] for result in results}
 
+    await page.get_by_role("tab", name="Train").click()
+    await expect(page.get_by_role("button", name="Activate the new model")).to_be_visible()
+    cell.call("models/remove", pipeline="force", name=NAME)
+    await expect(page.locator("#train-outcome")).to_contain_text("This model has since been removed")
+
 
 async def test_models_and_recordings_go_in_and_out_and_failures_show_on_every_page(
     page, start_cell, add_finger, tmp_path
@@ -148,6 +153,7 @@ async def test_models_and_recordings_go_in_and_out_and_failures_show_on_every_pa
     await visit(page, f"{cell.url}/recordings")
     await click(page, "Dismiss")
     await expect(page.locator("#alerts")).not_to_contain_text("quota")
+    await expect(page.locator("#recordings")).to_contain_text("Cut short")
     await (await saved(page, page.get_by_role("link", name="Download"))).save_as(tmp_path / "part.mcap")
     assert is_recording(tmp_path / "part.mcap")
     await page.get_by_label("Topic").select_option("force")
