@@ -4,11 +4,12 @@ const START_WITHIN_MS = 5000;
 const ANSWER_WITHIN_MS = 30_000;
 const SLOW_ANSWER_WITHIN_MS = 15 * 60_000;
 const CHECK_EVERY_MS = 250;
-const NO_ANSWER = "The cell did not answer. It will not start this late; check whether it had already done it.";
+const NO_ANSWER =
+  "The cell did not answer. If it had not begun this, it will not do it later. Check before you try again.";
 
 let lastStatus = { daemonS: 0, pageMs: 0 };
 
-/** Why something was not done. `code` is the HTTP status, or 0 without an answer. A conflict has the `current` state. */
+/** Why something was not done. `code` is the HTTP status, or 0 for no answer. A conflict has the `current` state. */
 export class Refusal extends Error {
   constructor(message, code = 0, current = null) {
     super(message);

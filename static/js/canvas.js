@@ -1,4 +1,4 @@
-// Canvases that fill their parent, and are drawn only while they are in sight and have something new.
+// Canvases that fill their parent, and are drawn only while they are visible and have new data.
 import { h } from "./dom.js";
 
 const FRAME_MS = 50; // the edge PC has two cores, and the robot needs them more
@@ -18,17 +18,18 @@ export function font(sizeRem = 1, weight = 500) {
   return `${weight} ${sizeRem * rem}px ${theme.fontFamily}`;
 }
 
-const due = new Set();
+const pendingDraws = new Set();
 
 /** Call `draw` once with the next frame, however often this is called until then. */
 export function nextFrame(draw) {
-  if (!due.size) setTimeout(() => requestAnimationFrame(drawDue), FRAME_MS - (performance.now() % FRAME_MS));
-  due.add(draw);
+  const waitMs = FRAME_MS - (performance.now() % FRAME_MS);
+  if (!pendingDraws.size) setTimeout(() => requestAnimationFrame(drawPending), waitMs);
+  pendingDraws.add(draw);
 }
 
-function drawDue() {
-  const draws = [...due];
-  due.clear();
+function drawPending() {
+  const draws = [...pendingDraws];
+  pendingDraws.clear();
   draws.forEach((draw) => queueMicrotask(draw)); // so that one that throws does not stop the rest
 }
 
@@ -36,10 +37,10 @@ function drawDue() {
 export function canvas(parent, draw) {
   const element = parent.appendChild(h("canvas.fill"));
   const context = element.getContext("2d");
-  let [width, height, inSight] = [0, 0, false];
+  let [width, height, visible] = [0, 0, false];
 
   function paint() {
-    if (!inSight || !width || !height) return;
+    if (!visible || !width || !height) return;
     const ratio = Math.min(devicePixelRatio, MAX_PIXEL_RATIO);
     const [columns, rows] = [Math.round(width * ratio), Math.round(height * ratio)];
     if (element.width !== columns || element.height !== rows) [element.width, element.height] = [columns, rows];
@@ -54,7 +55,7 @@ export function canvas(parent, draw) {
     redraw();
   }).observe(element);
   new IntersectionObserver((entries) => {
-    inSight = entries.at(-1).isIntersecting;
+    visible = entries.at(-1).isIntersecting;
     redraw();
   }).observe(element);
   return { element, redraw };

@@ -1,21 +1,21 @@
-// The page's one WebSocket. It carries whatever is subscribed to, and comes back by itself.
+// The page's one WebSocket. It carries the subscribed topics, and reconnects by itself.
 import { noteDaemonTime, Refusal, request, url } from "./api.js";
 import { showError } from "./ui.js";
 
 const RETRY_MS = 500;
-const SILENT_MS = 3000; // the status comes every second, and a pulled cable closes nothing
+const STATUS_TIMEOUT_MS = 3000; // the status comes every second, and a pulled cable does not close the socket
 const CLOCK_DRIFT_MS = 1; // the most that two clocks move apart from one status to the next
-const BATCH_MS = 50; // a browser pays for each message, far more than for what is in it
-const GATHER_MS = 30; // subscriptions that come together share one handshake
+const BATCH_MS = 50; // the number of messages costs a browser more CPU than their size
+const SUBSCRIBE_DELAY_MS = 30; // so that subscriptions made together open only one socket
 const CHANGES = "status.changes";
 
 const listeners = new Map();
 const followers = new Set();
 const connectionListeners = new Set();
 let socket = null;
-let carried = [];
+let socketTopics = [];
 let timer = 0;
-let quickestTransit = Infinity;
+let shortestDelayMs = Infinity;
 let connected = null;
 
 /** The newest status of the cell. It is there from the start. */
@@ -26,10 +26,10 @@ noteDaemonTime(status.t_s);
 export function subscribe(topic, listener) {
   if (!listeners.has(topic)) listeners.set(topic, new Set());
   listeners.get(topic).add(listener);
-  carryWantedTopics();
+  reopenIfTopicsChanged();
   return () => {
     listeners.get(topic).delete(listener);
-    carryWantedTopics();
+    reopenIfTopicsChanged();
   };
 }
 
@@ -40,8 +40,8 @@ export function onStatus(listener) {
 }
 
 /**
- * Call the async `load` now, after each change to a subject that begins with one of `subjects`, and after each new
- * handshake, which may have missed one. Calls never overlap, and a failure is shown. Gives the function that asks
+ * Call the async `load` now, after each change to a subject that begins with one of `subjects`, and whenever the
+ * socket reopens, since a change may have been missed. Calls never overlap, and a failure is shown. Gives the function that asks
  * for one more call, and waits for it.
  */
 export function follow(subjects, load) {
@@ -57,7 +57,7 @@ export function follow(subjects, load) {
       } catch (error) {
         if (!(error instanceof Refusal)) reportError(error);
         else if (error.code) showError(error);
-        else if (connected) setTimeout(reload, RETRY_MS); // offline, the next handshake asks again
+        else if (connected) setTimeout(reload, RETRY_MS); // offline, it is called again on reconnection
       }
     });
     return newest;
@@ -68,7 +68,7 @@ export function follow(subjects, load) {
   return reload;
 }
 
-/** Hold a control such as the clutch, on a socket of its own: it ends with that socket. Gives the function that lets go. */
+/** Hold a control such as the clutch. Gives the function that closes its socket, which releases it. */
 export function hold(path) {
   const holder = connect({ topics: "" });
   holder.onopen = () => holder.send(JSON.stringify({ command: path, request: { held: true } }));
@@ -92,10 +92,10 @@ export function onStatusOrLoss(listener) {
   return () => endings.forEach((end) => end());
 }
 
-function carryWantedTopics() {
+function reopenIfTopicsChanged() {
   setTimeout(() => {
-    if (connected !== false && String(wantedTopics()) !== String(carried)) open();
-  }, GATHER_MS);
+    if (connected !== false && String(wantedTopics()) !== String(socketTopics)) open();
+  }, SUBSCRIBE_DELAY_MS);
 }
 
 function wantedTopics() {
@@ -108,13 +108,13 @@ function connect(query) {
 
 function open() {
   close();
-  carried = wantedTopics();
-  quickestTransit = Infinity;
-  socket = connect({ topics: carried.join(), batch_ms: BATCH_MS });
+  socketTopics = wantedTopics();
+  shortestDelayMs = Infinity;
+  socket = connect({ topics: socketTopics.join(), batch_ms: BATCH_MS });
   socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(deliver);
   socket.onopen = () => followers.forEach((reload) => reload());
-  socket.onclose = lose;
-  timer = setTimeout(lose, 3 * SILENT_MS);
+  socket.onclose = loseConnection;
+  timer = setTimeout(loseConnection, 3 * STATUS_TIMEOUT_MS);
 }
 
 function close() {
@@ -134,26 +134,25 @@ function deliver(message) {
   }
 }
 
-function lose() {
+function loseConnection() {
   close();
   setConnected(false);
-  timer = setTimeout(knock, RETRY_MS);
+  timer = setTimeout(reconnect, RETRY_MS);
 }
 
 /** A refused WebSocket does not tell a script why, so ask over HTTP first. */
-async function knock() {
+async function reconnect() {
   try {
     const response = await request(url("status"));
-    if (layout(await response.json()) === layout(status)) open();
+    if (configuration(await response.json()) === configuration(status)) open();
     else location.reload();
   } catch (error) {
-    if (error.code === 401)
-      location.reload(); // which leads to the sign-in page
-    else lose();
+    if (error.code === 401) location.reload(); // which leads to the sign-in page
+    else loseConnection();
   }
 }
 
-function layout({ name, version, devices, pipelines }) {
+function configuration({ name, version, devices, pipelines }) {
   const feeds = Object.entries(pipelines).map(([pipeline, { kind, device }]) => [pipeline, kind, device]);
   return JSON.stringify([name, version, Object.keys(devices), feeds]);
 }
@@ -168,9 +167,9 @@ subscribe("status", (newest) => {
   status = newest;
   noteDaemonTime(status.t_s);
   clearTimeout(timer);
-  // A slow network or browser shows a backlog as if it were live. A status that comes late counts as silence.
-  const transit = performance.now() - 1000 * newest.t_s;
-  quickestTransit = Math.min(quickestTransit + CLOCK_DRIFT_MS, transit);
-  timer = setTimeout(lose, SILENT_MS - (transit - quickestTransit));
+  // A slow network or browser shows a backlog as if it were live. So a late status shortens the timeout.
+  const delayMs = performance.now() - 1000 * newest.t_s;
+  shortestDelayMs = Math.min(shortestDelayMs + CLOCK_DRIFT_MS, delayMs);
+  timer = setTimeout(loseConnection, STATUS_TIMEOUT_MS - (delayMs - shortestDelayMs));
   setConnected(true);
 });

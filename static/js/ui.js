@@ -1,4 +1,4 @@
-// Controls that carry out commands, and the messages that come of them.
+// Controls that carry out commands, and the messages that they show.
 import { h } from "./dom.js";
 
 const TOAST_MS = { good: 4000, warn: 8000, bad: 12000 };
@@ -7,7 +7,7 @@ const CATCH_UP_MS = 1500; // by then the status, which comes every second, shows
 
 export const isOperator = document.body.dataset.role === "operator";
 
-/** Bad news goes into the open dialog, if there is one, since that hides the page. */
+/** Warnings and errors go into the open dialog, if there is one, since it covers the page. */
 export function toast(text, tone = "good") {
   const inDialog = tone !== "good" && [...document.querySelectorAll("dialog[open] > .toasts")].at(-1);
   const toasts = inDialog || document.getElementById("toasts");
@@ -28,7 +28,7 @@ export function showError(error) {
  */
 export function action(control, work, { viewer = false, repeats = viewer } = {}) {
   const type = { FORM: "submit", BUTTON: "click" }[control.tagName] ?? "change";
-  if (!isOperator && !viewer) return lock(control);
+  if (!isOperator && !viewer) return disableForViewer(control);
   if (repeats) control.dataset.repeats = "";
   control.addEventListener(type, async (event) => {
     event.preventDefault();
@@ -79,7 +79,7 @@ export function liveField(field, send) {
     showActual();
   }
 
-  if (!isOperator) lock(field);
+  if (!isOperator) disableForViewer(field);
   field.addEventListener("input", () => (typing = true));
   field.addEventListener("blur", () => {
     typing = false;
@@ -140,7 +140,7 @@ export function badge(text, tone = "") {
   return h(`span.badge.${tone}`, text);
 }
 
-function lock(control) {
+function disableForViewer(control) {
   for (const each of control.elements ?? [control]) {
     Object.assign(each, { disabled: true, ariaDisabled: "true", title: "This needs an operator's token." });
   }

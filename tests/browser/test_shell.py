@@ -99,7 +99,7 @@ async def test_a_frozen_daemon_greys_everything_and_a_late_pause_is_refused(page
     assert logged(cell) == before
 
 
-async def test_a_script_that_does_not_load_is_owned_up_to(page, cell):
+async def test_a_script_that_does_not_load_is_reported(page, cell):
     await page.route("**/force/panel.js", lambda route: route.abort(), times=1)
     await visit(page, cell.url)
     await expect(page.locator(".panel .state")).to_have_text("Not shown")

@@ -4,7 +4,7 @@ import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { fixed } from "../format.js";
 import { follow, onConnection, onStatus, onStatusOrLoss } from "../stream.js";
 import { badge } from "../ui.js";
-import { isGone, tile } from "./tile.js";
+import { isUnreachable, tile } from "./tile.js";
 
 const ORDER = ["offline", "silent", "attention", "ok", "unknown"];
 const LINK_NAMES = { modbus: "Modbus TCP", socket: "Cobot socket", mqtt: "MQTT", ros: "ROS" };
@@ -18,7 +18,8 @@ const LINK_STATES = {
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export function mount(main) {
-  const showLinks = whenChanged((links, offline) => fill(main.querySelector("#plant-links"), linkTable(links, offline)));
+  const linksCard = main.querySelector("#plant-links");
+  const showLinks = whenChanged((links, offline) => fill(linksCard, linkTable(links, offline)));
   onStatusOrLoss((cell, offline) => showLinks(cell.links ?? {}, offline));
   if (main.querySelector("#plant-cells")) mountCells((name) => main.querySelector(`#plant-${name}`));
 }
@@ -51,8 +52,8 @@ function mountCells(part) {
     setText(part("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
     show();
   });
-  const reloadOnNews = whenChanged(reload);
-  onStatus(({ links }) => reloadOnNews(links.mqtt.state));
+  const reloadOnChange = whenChanged(reload);
+  onStatus(({ links }) => reloadOnChange(links.mqtt.state));
   onConnection((connected) => {
     if (connected) return;
     plant = { ...plant, connected: false, cells: plant.cells.map((cell) => ({ ...cell, health: "unknown" })) };
@@ -67,7 +68,7 @@ function totals({ cells, connected }) {
     ["Cells", cells.length, ""],
     ["Running", count((cell) => cell.health === "ok"), "good"],
     ["Need attention", count((cell) => cell.health === "attention"), "warn"],
-    ["Offline or silent", count(isGone), "bad"],
+    ["Offline or silent", count(isUnreachable), "bad"],
     ["Picks an hour", picks, ""],
   ];
 }

@@ -13,7 +13,7 @@ const HEALTH = {
   unknown: ["Unknown", ""],
 };
 
-export const isGone = (cell) => cell.health === "offline" || cell.health === "silent";
+export const isUnreachable = (cell) => cell.health === "offline" || cell.health === "silent";
 
 export function tile() {
   const element = h("article.card.plant-cell");
@@ -22,10 +22,11 @@ export function tile() {
     element.dataset.health = cell.health;
     const name = cell.url ? h("a", { href: cell.url, rel: "noreferrer" }, cell.name) : cell.name;
     const title = h("h2", name, isOwn && h("span.muted", " (here)"));
-    fill(element, h(".row.spread", title, badge(...HEALTH[cell.health])), isGone(cell) ? absence(cell) : figures(cell));
+    const body = isUnreachable(cell) ? lastHeardRow(cell) : figures(cell);
+    fill(element, h(".row.spread", title, badge(...HEALTH[cell.health])), body);
   });
 
-  function absence({ key }) {
+  function lastHeardRow({ key }) {
     const forget = async () => void (await command("plant/forget", { key }));
     const title = "Take it off the list. It comes back if it reports again.";
     return h(".row.spread", lastHeard, button("Forget", forget, { look: "quiet.small", title }));

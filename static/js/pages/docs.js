@@ -67,11 +67,11 @@ function explanation(operation, api) {
     body && [h("h3", "Request"), schemas.table(body, true)],
     h("h3", "Reply"),
     reply.schema.$ref ? schemas.table(reply.schema, false) : h("p.muted", replyType === "*/*" ? "A file." : replyType),
-    reply.schema.format !== "binary" && !takesFile && trial(operation, example),
+    reply.schema.format !== "binary" && !takesFile && sendForm(operation, example),
   );
 }
 
-function trial({ method, path, description = "" }, example) {
+function sendForm({ method, path, description = "" }, example) {
   const reads = method === "GET" || description.endsWith("Access: viewer.");
   const body = example && h("input.grow", { value: example, spellcheck: false, "aria-label": "Request body" });
   const answer = h("pre", { hidden: true });

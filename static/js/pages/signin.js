@@ -1,11 +1,11 @@
-// Trades a token for a cookie that scripts cannot read.
+// Exchanges a token for a cookie that scripts cannot read.
 import { request, url } from "../api.js";
 import { capitalised } from "../format.js";
 
 const form = document.getElementById("signin");
 
-/** Only ever to a page of this cell, whatever the link that led here says. */
-function goOn() {
+/** Goes only to a page of this cell, whatever `next` says. */
+function redirect() {
   const next = new URLSearchParams(location.search).get("next") ?? "";
   location.replace((/^(\/[\w-]+)+$/.test(next) && next !== location.pathname ? next : "/") + location.hash);
 }
@@ -15,11 +15,11 @@ form.addEventListener("submit", async (event) => {
   const token = encodeURIComponent(form.elements.token.value.trim()); // a header cannot hold every character
   try {
     await request(url("session"), { method: "POST", headers: { authorization: `Bearer ${token}` } });
-    goOn();
+    redirect();
   } catch (error) {
     form.querySelector(".notice").textContent = capitalised(error.message);
   }
 });
 
 // A link from another site comes without the cookie, though the browser may well have it.
-if ((await fetch(url("session"))).ok) goOn();
+if ((await fetch(url("session"))).ok) redirect();

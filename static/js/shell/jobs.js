@@ -9,7 +9,7 @@ import { comparison } from "./comparison.js";
 
 const TONES = { running: "info", done: "good", failed: "bad", cancelled: "" };
 
-/** Gives the function that looks for news at once. `showAdvice` is told why no job can start, or null. */
+/** Gives the function that reloads the jobs. `showAdvice` gets the reason why no job can start, or null. */
 export function mountJobs(page, showAdvice) {
   const part = (name) => page.root.querySelector(`#train-${name}`);
   const showLosses = plot(part("losses"), { series: [{ label: "Loss" }], x: false, y: "Loss" });
@@ -94,7 +94,7 @@ function titleOf({ name, part }) {
   return part ? `${name}, for ${part}` : name;
 }
 
-/** Without what changes at every step, so that buttons stay put. */
+/** Leaves out what changes at every step, so that buttons are not rebuilt during a tap. */
 function summary({ stage, step, steps, losses, ...job }) {
   return job;
 }

@@ -54,7 +54,7 @@ export function mountRecorder(root, topicsOf) {
 }
 
 /**
- * One button that records a pipeline. `show(recording)` hears of every change, and `hint` is said at the start.
+ * One button that records a pipeline. `show(recording)` is called at each start and stop, and `hint` is shown at the start.
  * After a stop, the async `measure(name)` says what there is to train on: `{ amount: "12 presses", enough: true }`.
  */
 export function recordButton(button, pipeline, { label, hint, measure, show = () => {} }) {
