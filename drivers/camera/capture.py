@@ -1,8 +1,10 @@
 """A camera's own process. OpenCV's reads block and sometimes never return, so they happen where they can be killed."""
 
 import os
+import ssl
 import time
 from collections.abc import Callable, Iterator
+from math import inf
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, cast
@@ -10,21 +12,21 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
-from cellsense.core.errors import DeviceError
+from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.camera.diagnosis import NOT_A_VIDEO, diagnose
 from cellsense.drivers.camera.memory import FrameRing
 from cellsense.drivers.camera.source import Source
+from cellsense.drivers.pixels import check_pixels
 from cellsense.drivers.samples import Image
 
 Backend = Callable[..., cv2.VideoCapture]
 
 # Without the last two, FFmpeg studies a stream for seconds and then delivers those old frames as new.
-NETWORK_OPTIONS = "rtsp_transport;tcp|fpsprobesize;0|analyzeduration;1"
+NETWORK_OPTIONS = "rtsp_transport;tcp|tls_verify;1|fpsprobesize;0|analyzeduration;1"
 DEFAULT_FILE_FPS = 30.0
-ADVICE = {
-    "network": "check its address and password, and that it is switched on",
-    "v4l2": "another program may be using it; `cellsense devices` lists the cameras",
-    "file": "it is not a video that FFmpeg can read",
-}
+FAILED_READS_AT_THE_END = 100  # fewer in a row are damaged packets in a file
+FAILED_READS_AT_THE_START = 20  # beyond those that time out: a decoder rejects what comes before a keyframe
+FROZEN_SHARE = 0.7  # of `timeout_s`, so that the cause is known by the time that results turn stale
 
 
 def serve(connection: Connection, source: Source, first_index: int, backend: Backend) -> None:
@@ -36,11 +38,17 @@ def serve(connection: Connection, source: Source, first_index: int, backend: Bac
         capture = None
         try:
             capture = _open(source, backend)
-            connection.send(_format_of(capture, source))
-            for image in _play(capture, source) if source.kind == "file" else _follow(capture, source):
+            _check_size(capture, source)
+            stream_format = _format_of(capture, source)
+            connection.send(stream_format)
+            images = _play(capture, source) if source.kind == "file" else _follow(capture, source)
+            # H.264 and its kin drop the sensor's noise, and rightly repeat the picture of a still scene.
+            if source.kind == "v4l2" or (source.kind == "network" and stream_format["format"] == "MJPG"):
+                images = _without_repeats(images, source)
+            for image in images:
                 connection.send(ring.put(image, time.monotonic()))
-        except DeviceError as error:
-            connection.send(error)
+        except (DeviceError, InputError) as error:
+            connection.send(DeviceError(str(error)))
         except cv2.error:
             connection.send(DeviceError(f"{source} sent a picture that OpenCV cannot decode"))
         if capture is not None:
@@ -50,6 +58,9 @@ def serve(connection: Connection, source: Source, first_index: int, backend: Bac
 def _open(source: Source, backend: Backend) -> cv2.VideoCapture:
     if source.kind == "network":
         os.environ.setdefault("OPENCV_FFMPEG_CAPTURE_OPTIONS", NETWORK_OPTIONS)
+        # The OpenSSL inside OpenCV looks for authorities where the machine that built it kept them.
+        if authorities := source.ca_file or ssl.get_default_verify_paths().cafile:
+            os.environ["SSL_CERT_FILE"] = str(authorities)
         options = {  # these count only when given at opening
             cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: round(source.open_timeout_s * 1000),
             cv2.CAP_PROP_READ_TIMEOUT_MSEC: round(source.timeout_s * 1000),
@@ -62,9 +73,7 @@ def _open(source: Source, backend: Backend) -> cv2.VideoCapture:
     else:
         capture = backend(str(Path(source.address).absolute()), cv2.CAP_FFMPEG, [cv2.CAP_PROP_N_THREADS, 1])
     if not capture.isOpened():
-        missing = source.kind != "network" and not Path(source.address).exists()
-        advice = "it does not exist; `cellsense devices` lists the cameras" if missing else ADVICE[source.kind]
-        raise DeviceError(f"cannot open {source}: {advice}")
+        raise DeviceError(f"cannot open {source}: {diagnose(source)}")
     return capture
 
 
@@ -92,18 +101,47 @@ def _format_of(capture: cv2.VideoCapture, source: Source) -> dict[str, Any]:
     }
 
 
+def _check_size(capture: cv2.VideoCapture, source: Source) -> None:
+    width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
+    check_pixels(int(width), int(height), f"the picture of {source}")
+
+
+def _read(capture: cv2.VideoCapture, source: Source, attempts: int = 1, within_s: float = inf) -> Image | None:
+    deadline_s = time.monotonic() + within_s
+    for _ in range(attempts):
+        if capture.grab():
+            _check_size(capture, source)  # a stream can change its size
+            return cast(Image | None, capture.retrieve()[1])
+        if time.monotonic() > deadline_s:
+            break
+    return None
+
+
 def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
-    """A live camera's pictures. It is given up at the first failure: later reads can succeed with an old picture."""
-    last_stamp = None
-    last_image: cv2.typing.MatLike = np.empty(0)
-    while True:
-        found, image = capture.read()
-        if not found:
-            raise DeviceError(f"{source} stopped sending pictures")
-        stamp = capture.get(cv2.CAP_PROP_POS_MSEC)
-        if stamp != last_stamp or not np.array_equal(image, last_image):
-            yield cast(Image, image)
-        last_stamp, last_image = stamp, image
+    """A live camera's pictures, up to the first failure after the first picture: later reads can give an old one."""
+    wait_s = source.first_picture_timeout_s if source.kind == "network" else 0.0
+    attempts = round(wait_s / source.timeout_s) + FAILED_READS_AT_THE_START
+    if (image := _read(capture, source, attempts, wait_s)) is None:
+        advice = f"; its keyframes must come within first_picture_timeout_s, {wait_s:g} s" if wait_s else ""
+        raise DeviceError(f"{source} opened, but sent no picture{advice}")
+    while image is not None:
+        yield image
+        image = _read(capture, source)
+    raise DeviceError(f"{source} stopped sending pictures")
+
+
+def _without_repeats(images: Iterator[Image], source: Source) -> Iterator[Image]:
+    """A sensor's noise makes each picture differ from the last. The first is held back, as it may be a repeat too."""
+    previous, changed_s, repeats = next(images), time.monotonic(), 0
+    for image in images:
+        # A few rows nearly always settle it.
+        if np.array_equal(image[::64], previous[::64]) and np.array_equal(image, previous):
+            repeats += 1
+            if repeats > 1 and time.monotonic() - changed_s > FROZEN_SHARE * source.timeout_s:
+                raise DeviceError(f"{source} is frozen, or sees only black or white: it repeats one picture")
+        else:
+            previous, changed_s, repeats = image, time.monotonic(), 0
+            yield image
 
 
 def _play(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
@@ -112,12 +150,11 @@ def _play(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
     period_s = 1 / (source.fps or (own_fps if own_fps > 0 else DEFAULT_FILE_FPS))
     due_s = time.monotonic()
     while True:
-        found, image = capture.read()
-        if not found:
+        if (image := _read(capture, source, FAILED_READS_AT_THE_END)) is None:
             capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
-            found, image = capture.read()
-        if not found:
-            raise DeviceError(f"cannot play {source}: {ADVICE['file']}")
+            image = _read(capture, source, FAILED_READS_AT_THE_END)
+        if image is None:
+            raise DeviceError(f"cannot play {source}: {NOT_A_VIDEO}")
         time.sleep(max(due_s - time.monotonic(), 0))
-        yield cast(Image, image)
+        yield image
         due_s = max(due_s + period_s, time.monotonic())

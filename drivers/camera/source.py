@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
-SCHEMES = ("rtsp", "rtsps", "http", "https")
+SCHEMES = {"rtsp": 554, "rtsps": 322, "http": 80, "https": 443}  # with their usual ports
 SECRETS = (
     re.compile(r"://(?:[^:/@]*:)?(.*)@", re.DOTALL),
     re.compile(r"(?:pass(?:word|wd)?|pwd?|token|key|auth|secret)=([^&]*)", re.IGNORECASE),
@@ -20,6 +22,12 @@ def without_secrets(address: str) -> str:
     return re.sub("\0+", "***", "".join(marked))
 
 
+def with_login(address: str, username: str, password: str) -> str:
+    """Escaped, since a password may hold the characters that end the parts of an address."""
+    login = ":".join(quote(part, safe="") for part in (username, password))
+    return address.replace("://", f"://{login}@", 1)
+
+
 @dataclass(frozen=True, slots=True)
 class Source:
     address: str = field(repr=False)
@@ -27,7 +35,9 @@ class Source:
     height: int | None
     fps: float | None
     open_timeout_s: float
+    first_picture_timeout_s: float
     timeout_s: float
+    ca_file: Path | None
 
     @property
     def kind(self) -> Literal["network", "v4l2", "file"]:

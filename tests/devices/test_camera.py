@@ -49,10 +49,10 @@ def camera():
 def webcam(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
 
-    def rig(habit=None, **settings):
+    def rig(flaw=None, **settings):
         rig = Rig("camera", source="/dev/v4l/by-id/stand-in", **settings)
-        rig.driver.backend = partial(Webcam, tmp_path / "diary", habit)
-        rig.diary = lambda: (tmp_path / "diary").read_text().splitlines()
+        rig.driver.backend = partial(Webcam, tmp_path / "log", flaw)
+        rig.log = lambda: (tmp_path / "log").read_text().splitlines()
         return rig
 
     return rig
@@ -97,9 +97,23 @@ def test_no_password_shows_whatever_it_holds(password):
     assert without_secrets(f"rtsp://admin:{password}@camera/live") == "rtsp://admin:***@camera/live"
 
 
-def test_an_unknown_scheme_is_refused():
-    with pytest.raises(ValidationError, match="rtsp"):
-        CameraSettings(driver="camera", source="ftp://camera/video")
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"source": "ftp://camera/video"}, "rtsp"),
+        ({"source": "rtsp://camera/live", "password": "sesame"}, "needs a username"),
+        ({"source": "rtsp://admin:sesame@camera/live", "username": "admin"}, "no login of its own"),
+        ({"source": "/dev/video0", "username": "admin"}, "network address"),
+    ],
+)
+def test_settings_that_cannot_work_are_refused(settings, words):
+    with pytest.raises(ValidationError, match=words):
+        CameraSettings(driver="camera", **settings)
+
+
+def test_a_login_moved_into_its_own_keys_is_shown_as_before_so_that_calibrations_still_apply():
+    settings = CameraSettings(driver="camera", source="rtsp://camera/live", username="admin", password="a#b/c")
+    assert str(settings.to_source()) == without_secrets("rtsp://admin:a%23b%2Fc@camera/live")
 
 
 async def test_after_an_idle_spell_the_next_frame_is_a_new_one(camera):
@@ -130,6 +144,19 @@ async def test_a_stall_an_unplug_and_a_killed_process_each_heal_and_keep_the_pas
     assert all(earlier.index < later.index for earlier, later in pairwise(rig.samples))
     shown = [json.dumps(rig.driver.health()), repr(rig.driver.settings), rig.driver.settings.model_dump_json()]
     assert "sesame" not in "".join([*shown, caplog.text, *capfd.readouterr()])
+
+
+async def test_a_still_scene_is_live_but_a_repeated_picture_is_never_delivered_even_after_reopening(camera):
+    camera.picture = lambda t_s: grey(128)
+    async with camera, Rig("camera", source=camera.url) as rig:
+        await rig.more(20)
+        camera.repeating = True
+        await rig.fault(camera.url, "is frozen")
+        delivered, rig.driver.last_error = len(rig.samples), ""
+        await rig.fault("is frozen")
+        assert len(rig.samples) == delivered
+        camera.repeating = False
+        await rig.more()
 
 
 async def test_a_process_that_was_only_held_up_is_kept(camera):
@@ -176,7 +203,7 @@ async def test_a_missing_camera_names_the_command_that_lists_them(tmp_path):
 async def test_mjpg_is_asked_for_first_and_the_real_format_is_reported(webcam):
     async with webcam(width=1280, height=720, fps=30) as rig:
         await rig.more()
-    assert rig.diary() == [
+    assert rig.log() == [
         f"open {cv2.CAP_V4L2}",
         f"set 6 {0x47504A4D}",
         "set 3 1280",
@@ -188,12 +215,13 @@ async def test_mjpg_is_asked_for_first_and_the_real_format_is_reported(webcam):
 
 
 @pytest.mark.parametrize(
-    ("habit", "cause"), [("fails once", "stopped sending"), ("repeats", "no new picture"), ("blocks", "no new picture")]
+    ("flaw", "cause"),
+    [("fails once", "stopped sending"), ("repeats", "frozen"), ("blocks", "no new picture"), ("grows", "megapixels")],
 )
-async def test_a_webcam_that_fails_repeats_or_blocks_is_unhealthy_until_reopened(webcam, habit, cause):
-    async with webcam(habit) as rig:
+async def test_a_webcam_that_fails_repeats_or_blocks_is_unhealthy_until_reopened(webcam, flaw, cause):
+    async with webcam(flaw) as rig:
         await rig.fault(cause)
-        assert len(rig.samples) == GOOD_READS
+        assert len(rig.samples) == GOOD_READS - 1
         (notice,) = await rig.more()
         assert read_frame(notice).image.mean() >= 100
-    assert rig.diary().count(f"open {cv2.CAP_V4L2}") == 2
+    assert rig.log().count(f"open {cv2.CAP_V4L2}") == 2
