@@ -102,6 +102,10 @@ class Bno055Driver(Driver[Bno055Settings]):
         """Read the chip's calibration. Samples pause for about 0.1 s."""
         async with self._interrupting() as bus:
             offsets = await bus.read(Register.OFFSETS, protocol.OFFSETS.size)
+        try:
+            protocol.restorable(offsets)
+        except ValueError as error:
+            raise Refused(f"{self.name} holds offsets that cannot be restored: {error}; calibrate it again") from None
         return OffsetsRead(offsets=offsets.hex())
 
     @command()

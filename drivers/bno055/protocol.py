@@ -26,7 +26,7 @@ MOTION = struct.Struct("<12x3h6x4h3h7xB")
 CONDITION = struct.Struct("<3xBBBxB")  # from register 36: status, error, units, mode
 BLOCK_BYTES = MOTION.size + CONDITION.size
 OFFSETS = struct.Struct("<11h")
-MAX_RADII = {"accelerometer": 1000, "magnetometer": 960}
+MAX_RADII = {"accelerometer": 1000, "magnetometer": 1280}  # older datasheets say 960, but real chips exceed that
 
 
 class Register(IntEnum):

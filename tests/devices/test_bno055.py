@@ -227,6 +227,16 @@ async def test_offsets_are_read_written_and_restored_after_a_replug(chip):
         assert (await rig.driver.read_offsets(Empty())).offsets == OFFSETS
 
 
+async def test_a_real_chips_large_radius_is_accepted_and_an_impossible_one_is_refused(chip):
+    async with connected(chip) as rig:
+        await rig.more()
+        chip.registers[-2:] = (1098).to_bytes(2, "little")
+        assert Offsets(offsets=(await rig.driver.read_offsets(Empty())).offsets).offsets.endswith("4a04")
+        chip.registers[-2:] = (1281).to_bytes(2, "little")
+        with pytest.raises(Refused, match="radius is 1281"):
+            await rig.driver.read_offsets(Empty())
+
+
 async def test_offsets_given_while_the_chip_is_away_reach_it_later(chip):
     async with Rig("bno055", port=str(chip.path)) as rig:
         with pytest.raises(Refused, match="not connected"):
@@ -249,7 +259,7 @@ async def test_offsets_that_the_chip_refuses_or_ignores_are_not_acknowledged(chi
             await writing
 
 
-@pytest.mark.parametrize("offsets", ["", "zz" * 22, "00" * 21, "00" * 18 + "e9030000", "00" * 20 + "c103"])
+@pytest.mark.parametrize("offsets", ["", "zz" * 22, "00" * 21, "00" * 18 + "e9030000", "00" * 20 + "0105"])
 def test_malformed_or_impossible_offsets_are_refused(offsets):
     with pytest.raises(ValidationError):
         Offsets(offsets=offsets)
