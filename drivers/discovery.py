@@ -41,9 +41,12 @@ class Found:
         return os.path.realpath(self.path)
 
 
-async def discover(probe: bool = True) -> list[Found]:
-    """Only idle USB ports are probed: a built-in one may be a console, and a busy one someone's gripper."""
-    ports = serial_ports()
+async def discover(probe: bool = False) -> list[Found]:
+    """Opens nothing unless asked to, since opening a port can reset what is on it, such as a gripper.
+
+    Even then only idle USB ports are probed: a built-in one may be a console.
+    """
+    ports = [_guess_from_usb_id(port) for port in serial_ports()]
     if probe:
         busy = _open_files()
         ports = await asyncio.gather(*(_probe_if_idle(port, busy) for port in ports))
@@ -75,6 +78,12 @@ def cameras() -> list[Found]:
         for node in sorted(VIDEO_CLASS.glob("video*"))
         if _text(node / "index") == "0"
     ]
+
+
+def _guess_from_usb_id(port: Found) -> Found:
+    if port.usb_id == myo.USB_ID:
+        return replace(port, driver="myo", seems=f"a Myo dongle; `cellsense devices {port.path}` lists its armbands")
+    return replace(port, seems=f"not opened; `cellsense devices {port.path}` asks what is on it")
 
 
 def _text(path: Path) -> str:
@@ -112,7 +121,7 @@ async def _probe(port: Found) -> Found:
                 return found
     except DeviceError as error:
         return replace(port, seems=str(error))
-    return replace(port, seems="nothing that CellSense knows")
+    return replace(port, driver=None, seems="nothing that CellSense knows")
 
 
 async def _try_biotac(found: Found) -> Found | None:

@@ -10,17 +10,20 @@ import typer
 from cellsense.core.console import emit
 from cellsense.drivers.discovery import discover, examine
 
+Probe = Annotated[
+    bool | None,
+    typer.Option(help="Open every idle USB port and ask what is on it. This can reset or disturb other equipment."),
+]
+
 
 def devices(
-    ports: Annotated[list[str] | None, typer.Argument(help="Ask only these serial ports, even built-in ones.")] = None,
-    probe: Annotated[
-        bool, typer.Option(help="Open each idle USB port, and send it a few bytes if it is silent.")
-    ] = True,
+    ports: Annotated[list[str] | None, typer.Argument(help="Ask what is on these serial ports.")] = None,
+    probe: Probe = None,
 ) -> None:
-    """List serial ports and cameras by their stable paths, say what each seems to be, and scan for Myo armbands."""
-    if ports and not probe:
+    """List serial ports and cameras by their stable paths. A port is opened only if it is named, or with --probe."""
+    if ports and probe is False:
         raise typer.BadParameter("naming a port asks for it to be probed", param_hint="--no-probe")
-    found = asyncio.run(examine(ports) if ports else discover(probe))
+    found = asyncio.run(examine(ports) if ports else discover(bool(probe)))
     for device in found:
         emit(asdict(device))
     if not found:

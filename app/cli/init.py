@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import textwrap
 from collections.abc import Iterator
 from typing import Annotated, Any
@@ -10,6 +11,7 @@ import typer
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
+from cellsense.app.cli.devices import Probe
 from cellsense.app.cli.options import DEFAULT_CONFIG, Config
 from cellsense.app.links.settings import LinkSettings
 from cellsense.app.settings import HttpSettings, RecorderSettings
@@ -38,19 +40,24 @@ USUAL_DEVICES = {  # by driver: a name, and the pipelines that it can feed
 
 
 def init(
-    ports: Annotated[list[str] | None, typer.Argument(help="Ask only these serial ports.")] = None,
+    ports: Annotated[list[str] | None, typer.Argument(help="Ask what is on these serial ports.")] = None,
     config: Config = DEFAULT_CONFIG,
-    probe: Annotated[bool, typer.Option(help="Ask each idle USB port what is on it.")] = True,
+    probe: Probe = None,
 ) -> None:
     """Write a commented cell.toml with the devices that are plugged in. The others are there to uncomment."""
     if config.exists():
         raise InputError(f"{config} exists already; move it away, or name another with --config")
-    found = [device for device in asyncio.run(examine(ports) if ports else discover(probe)) if device.driver]
+    listed = asyncio.run(examine(ports) if ports else discover(bool(probe)))
+    found = [device for device in listed if device.driver]
     tables = [HEADER, *_device_tables(found)]
     tables += [_table("http", HttpSettings, {}), _table("onnx", Runtime, {})]
     tables += [_table("recording", RecorderSettings, {}), *_subtables("links", LinkSettings)]
     config.write_text("\n".join(tables), encoding="utf-8")
     emit({"config": str(config), "devices": [device.path for device in found]})
+    unopened = [device.path for device in listed if device.usb_id and not device.driver]
+    if unopened and not (ports or probe):
+        advice = f"Fill in a sensor's port in {config}, or remove it and run `cellsense init PORT...`."
+        print(f"Not opened, in case other equipment is on them: {', '.join(unopened)}. {advice}", file=sys.stderr)
 
 
 def _device_tables(found: list[Found]) -> Iterator[str]:

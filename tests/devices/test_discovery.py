@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from serial.tools.list_ports_common import ListPortInfo
 
+from cellsense.app.cli.devices import devices
+from cellsense.app.cli.init import init
 from cellsense.drivers import discovery
 from cellsense.drivers.samples import EmgSample, ImuSample, TactileFrame
 from cellsense.simulator.emulators.biotac import BioTacEmulator
@@ -62,16 +64,26 @@ async def test_ports_and_cameras_are_listed_by_their_stable_paths(machine, tmp_p
         (node := tmp_path / f"video4linux/video{index}").mkdir(parents=True)
         (node / "name").write_text("HD Webcam\n")
         (node / "index").write_text(f"{index}\n")
-    found = await discovery.discover(probe=False)
+    found = await discovery.discover()
     assert [(one.path, one.usb_id, one.name) for one in found] == [
         (by_id, "2458:0001", None),
         (camera, None, "HD Webcam"),
     ]
 
 
+async def test_by_default_no_port_is_opened_and_a_dongle_is_known_by_its_usb_id(machine, monkeypatch, tmp_path, capfd):
+    monkeypatch.setattr(discovery, "_open_files", set)
+    async with Wire(machine("ttyUSB0", 0x403, 0x6001), "") as gripper, Wire(machine("ttyACM0", 0x2458, 1), "") as myo:
+        await asyncio.to_thread(devices)
+        await asyncio.to_thread(init, config=tmp_path / "cell.toml")
+    assert gripper.heard == myo.heard == b""
+    assert f"equipment is on them: {gripper.path}." in capfd.readouterr().err
+    assert f'\nport = "{myo.path}"' in (tmp_path / "cell.toml").read_text()
+
+
 async def test_built_in_and_busy_ports_are_left_alone(machine):
     async with Wire(machine("ttyS0"), "none") as console, Wire(machine("ttyUSB0", 0x403, 0x6001), "none") as gripper:
-        built_in, busy = await discovery.discover()
+        built_in, busy = await discovery.discover(probe=True)
     assert "built-in" in built_in.seems
     assert "in use" in busy.seems
     assert console.heard == gripper.heard == b""
@@ -81,6 +93,6 @@ async def test_a_known_dongle_is_scanned_at_once(machine, monkeypatch):
     monkeypatch.setattr(discovery, "_open_files", set)  # an emulator holds its own port open
     async with MyoEmulator(machine("ttyACM0", 0x2458, 1), repeat(EmgSample(0, [0] * 8))) as dongle:
         dongle.addresses = []
-        (found,) = await discovery.discover()
+        (found,) = await discovery.discover(probe=True)
     assert found.driver == "myo"
     assert "no armband in range" in found.seems
