@@ -37,11 +37,13 @@ class Dongle:
         if self._loss:
             raise DeviceError(f"the link to the Myo was lost: {self._loss}")
 
-    async def hello(self) -> None:
+    async def hello(self, answered_before: bool = False) -> None:
         try:
             await self._command(Kind.HELLO)
         except DeviceError:
             self.check()
+            if answered_before:
+                raise DeviceError(f"the Myo is silent, and so is {self._port.path}; plug its dongle in again") from None
             expected = f"the Myo's own BLED112 dongle (USB {protocol.USB_ID}); other Bluetooth adapters do not work"
             raise DeviceError(f"{self._port.path} does not answer; expected {expected}") from None
 
@@ -54,7 +56,9 @@ class Dongle:
     async def scan(self, least_s: float, most_s: float, address: str | None = None) -> list[Advert]:
         """The armbands in range, nearest first. Ends after `least_s` once one is heard (at `address`, if given)."""
         self._adverts.clear()
-        self._succeeded("scan", await self._command(Kind.SCAN, GENERAL_DISCOVERY))
+        self._succeeded(
+            f"the dongle on {self._port.path} could not scan", await self._command(Kind.SCAN, GENERAL_DISCOVERY)
+        )
         await asyncio.sleep(least_s)
         with suppress(TimeoutError):
             async with asyncio.timeout(most_s - least_s):
@@ -66,7 +70,7 @@ class Dongle:
     async def connect(self, advert: Advert) -> None:
         address = protocol.encode_address(advert.address)
         response = await self._command(Kind.CONNECT, address + bytes([advert.address_type]) + protocol.LINK)
-        self._succeeded("connect", response[:2])
+        self._succeeded(f"could not connect to the Myo {advert.address}", response[:2])
         self._connection = response[2]
         await self._expect(
             lambda kind, event: kind == Kind.STATUS and event[2:8] == address and event[1] & protocol.CONNECTED_FLAG,
@@ -89,7 +93,7 @@ class Dongle:
 
     async def _attribute(self, operation: Kind, handle: int, data: bytes) -> bytes:
         target, action = struct.pack("<BH", self._connection, handle), f"{operation.name.lower()} handle {handle:02X}"
-        self._succeeded(action, (await self._command(operation, target + data))[1:])
+        self._succeeded(f"the Myo could not {action}", (await self._command(operation, target + data))[1:])
 
         def ends_it(kind: int, event: bytes) -> bool:
             if kind == Kind.VALUE:
@@ -98,7 +102,7 @@ class Dongle:
 
         kind, event = await self._expect(ends_it, RADIO_S, f"the Myo did not {action} within {RADIO_S:g} s")
         if kind == Kind.COMPLETED:
-            self._succeeded(action, event[1:3])
+            self._succeeded(f"the Myo could not {action}", event[1:3])
         return event
 
     async def _command(self, kind: Kind, payload: bytes = b"", timeout_s: float = RESPONSE_S) -> bytes:
@@ -123,9 +127,9 @@ class Dongle:
             async with asyncio.timeout(LOOK_S):  # the port may go instead
                 await self._news.wait()
 
-    def _succeeded(self, action: str, result: bytes) -> None:
+    def _succeeded(self, complaint: str, result: bytes) -> None:
         if any(result):
-            raise DeviceError(f"the dongle on {self._port.path} could not {action}: {protocol.explain(result)}")
+            raise DeviceError(f"{complaint}: {protocol.explain(result)}")
 
     def _receive(self, data: bytes) -> None:
         values = []

@@ -46,7 +46,7 @@ class MyoDriver(Driver[MyoSettings]):
         async with open_port(self.settings.port, protocol.BAUD) as port:
             dongle = Dongle(port, self.errors)
             dongle.on_values = self._take_values
-            await dongle.hello()
+            await dongle.hello(answered_before=self.connections > 0)
             await dongle.clear()
             try:
                 await dongle.connect(await self._find(dongle))
@@ -59,7 +59,7 @@ class MyoDriver(Driver[MyoSettings]):
     def health(self) -> dict[str, Any]:
         rate_hz, full_hz = self._measured.hz(time.monotonic()), self._mode.rate_hz
         slow = self.state == "streaming" and 0 < rate_hz < HEALTHY_SHARE * full_hz
-        warning = f"only {rate_hz:.0f} of {full_hz} measurements a second arrive; bring the dongle nearer"
+        warning = f"only {rate_hz:.0f} of {full_hz} measurements a second arrive; bring the armband nearer"
         self.details |= {"band_rate_hz": rate_hz, "warning": warning if slow else None}
         return super().health()
 

@@ -49,7 +49,8 @@ class SynTouchTextDriver(Driver[SynTouchTextSettings]):
         try:
             async with asyncio.timeout(SILENCE_S) as deadline:
                 while chunk := await reader.read(4096):
-                    *lines, unfinished = (unfinished[-MAX_LINE_BYTES:] + chunk).split(b"\n")
+                    # Of a line that is too long, only enough is kept for the parser to refuse it.
+                    *lines, unfinished = (unfinished[: MAX_LINE_BYTES + 1] + chunk).split(b"\n")
                     for frame in self._frames(parser, lines):
                         frame.t_s = time.monotonic()
                         self.details = {"electrodes": len(frame.electrodes)}

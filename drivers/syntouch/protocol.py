@@ -52,6 +52,8 @@ class TextParser:
 
 
 def _split(line: str) -> tuple[float, int, list[Reading]]:
+    if len(line) > MAX_LINE_BYTES:
+        raise DeviceError(f"a line is longer than the limit of {MAX_LINE_BYTES} bytes")
     try:
         time, *words = line.split()
         t_s, (_, number, channel, *pairs) = float(time), map(int, words)

@@ -73,13 +73,14 @@ async def test_a_pipe_streams_through_banners_and_silence_without_breaking_its_w
         await until(lambda: "make one with mkfifo" in (driver.last_error or ""))
         os.mkfifo(pipe)
         with await asyncio.to_thread(pipe.open, "wb", 0) as writer:
+            writer.write(b"0.0 1 1 17" + b" 1 0" * 5000 + b"\n")
             writer.write(b"Number of BioTacs: 1\n" + syntouch_text(sent[:3]).encode())
             await until(lambda: frames and driver.state == "fault")
             assert "no good frame of finger 1" in driver.last_error
             writer.write(syntouch_text(sent[3:]).encode())
             await until(lambda: len(frames) == 4)
     assert [frame.electrodes for frame in frames] == [sent[at].electrodes for at in (0, 1, 3, 4)]
-    assert driver.errors["bad_lines"] == 1
+    assert driver.errors["bad_lines"] == 2
 
 
 def test_syntouch_text_without_times_is_timed_by_its_lines():
