@@ -2,7 +2,6 @@
 
 import asyncio
 import errno
-import os
 import termios
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
@@ -36,8 +35,12 @@ class Port(asyncio.Protocol):
     def __init__(self, path: str, device: serial.Serial) -> None:
         self.path = path
         self.receive: Callable[[bytes], None] = lambda data: None
+        self._device = device
         self._closed = asyncio.Event()
-        self._transport = _Transport(asyncio.get_running_loop(), self, device)
+        self._transport = SerialTransport(asyncio.get_running_loop(), self, device)
+
+    def data_received(self, data: bytes) -> None:
+        self.receive(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._closed.set()
@@ -48,7 +51,10 @@ class Port(asyncio.Protocol):
 
     def write(self, data: bytes) -> None:
         self.check()
-        self._transport.write(data)
+        try:
+            self._device.write(data)  # it never blocks; the transport would log a traceback for an unplugged port
+        except serial.SerialException:
+            self._transport.abort()
 
     async def wait_for_silence(self, samples: Callable[[], int], boot_s: float = 0.0) -> None:
         """Return once the count of samples stands still; the first may take `boot_s` more. Raises if the port goes."""
@@ -62,28 +68,9 @@ class Port(asyncio.Protocol):
     async def close(self) -> None:
         if not self._transport.is_closing():
             with suppress(termios.error):  # closing would block the event loop until unsent bytes had left
-                self._transport.serial.reset_output_buffer()
+                self._device.reset_output_buffer()
             self._transport.abort()
         await self._closed.wait()
-
-
-class _Transport(SerialTransport):  # type: ignore[misc]
-    def _read_ready(self) -> None:
-        """One system call, where pyserial makes two and builds a timer."""
-        try:
-            data = os.read(self._serial.fd, 4096)
-        except BlockingIOError:
-            return
-        except OSError:
-            data = b""
-        if data:
-            self._protocol.receive(data)
-        else:
-            self.abort()
-
-    def _fatal_error(self, exc: Exception, message: str = "") -> None:
-        """An unplugged port is routine, and the driver reports it: no traceback."""
-        self.abort()
 
 
 @asynccontextmanager
