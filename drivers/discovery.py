@@ -19,7 +19,7 @@ from cellsense.drivers.bno055.bus import Bus
 from cellsense.drivers.bno055.driver import identify
 from cellsense.drivers.myo import protocol as myo
 from cellsense.drivers.myo.dongle import Dongle
-from cellsense.drivers.port import LOOK_S, open_port
+from cellsense.drivers.port import open_port
 
 DEV = Path("/dev")
 VIDEO_CLASS = Path("/sys/class/video4linux")
@@ -125,19 +125,15 @@ async def _probe(port: Found) -> Found:
 
 
 async def _try_biotac(found: Found) -> Found | None:
-    errors: Counter[str] = Counter()
-    parser = Parser(errors)
+    parser = Parser(Counter())
     sweeps: list[tuple[int, ...]] = []
     async with open_port(found.path, biotac.BAUD) as port:
         port.receive = lambda data: sweeps.extend(parser.feed(data))
-        for _ in range(round(biotac.BOOT_S / LOOK_S) + 5):
-            await asyncio.sleep(LOOK_S)
-            if sweeps:
-                details = {"electrodes": len(frame_from_sweep(0, sweeps[0]).electrodes)}
-                return replace(found, driver="biotac", seems="a BioTac bridge", details=details)
-            if errors["sensor"]:
-                return replace(found, driver="biotac", seems=f"a BioTac bridge: {parser.problem}")
-    return None
+        await biotac.find_baud(port, parser, biotac.BAUD)
+    if sweeps:
+        details = {"electrodes": len(frame_from_sweep(0, sweeps[0]).electrodes)}
+        return replace(found, driver="biotac", seems="a BioTac bridge", details=details)
+    return replace(found, driver="biotac", seems=f"a BioTac bridge: {parser.problem}") if parser.frames else None
 
 
 async def _try_bno055(found: Found) -> Found | None:

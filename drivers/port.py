@@ -56,9 +56,13 @@ class Port(asyncio.Protocol):
         except serial.SerialException:
             self._transport.abort()
 
-    async def wait_for_silence(self, samples: Callable[[], int], boot_s: float = 0.0) -> None:
-        """Return once the count of samples stands still; the first may take `boot_s` more. Raises if the port goes."""
-        seen, looks_left = samples(), round((boot_s + SILENCE_S) / LOOK_S)
+    async def set_baud(self, baud: int) -> None:
+        with suppress(OSError, ValueError, termios.error):  # an adapter that lacks this rate keeps the one it has
+            await asyncio.to_thread(setattr, self._device, "baudrate", baud)
+
+    async def wait_for_silence(self, samples: Callable[[], int]) -> None:
+        """Return once the count of samples stands still. Raises if the port goes."""
+        seen, looks_left = samples(), round(SILENCE_S / LOOK_S)
         while looks_left:
             await asyncio.sleep(LOOK_S)
             self.check()

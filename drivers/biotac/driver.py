@@ -1,6 +1,8 @@
 """A BioTac behind the serial bridge."""
 
+import asyncio
 import time
+from itertools import cycle
 
 from pydantic import Field
 
@@ -8,17 +10,34 @@ from cellsense.core.errors import DeviceError
 from cellsense.drivers.arrival import ArrivalClock
 from cellsense.drivers.base import Driver
 from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
-from cellsense.drivers.port import PortSettings, open_port
+from cellsense.drivers.port import LOOK_S, Port, PortSettings, open_port
 from cellsense.drivers.samples import TactileFrame
 
-BAUD = 230400
+BAUD = 500000  # a 16 MHz AVR makes it exactly
+SKETCH_BAUDS = (BAUD, 230400)  # what bridges have been flashed with
+WRONG_BAUD_BYTES = 500  # at the right rate, these would hold several frames
 PERIOD_S = 0.01
 BOOT_S = 2.0  # opening the port resets an Arduino, whose bootloader then waits this long
+BAUD_SEARCH_S = 0.5
 
 
 class BioTacSettings(PortSettings):
     baud: int = Field(BAUD, ge=115200, le=4_000_000)
-    """The bridge's baud rate."""
+    """The baud rate to try first. The rates of the sketch, 500000 and 230400, are always tried too."""
+
+
+async def find_baud(port: Port, parser: Parser, first_baud: int) -> None:
+    """Wait for the bridge's first frame, and move on to another rate whenever only garbage arrives."""
+    bauds, fed_before = cycle(dict.fromkeys((first_baud, *SKETCH_BAUDS))), 0
+    next(bauds)
+    for _ in range(round((BOOT_S + BAUD_SEARCH_S) / LOOK_S)):
+        await asyncio.sleep(LOOK_S)
+        port.check()
+        if parser.frames:
+            return
+        if parser.bytes_fed - fed_before > WRONG_BAUD_BYTES:
+            await port.set_baud(next(bauds))
+            fed_before = parser.bytes_fed
 
 
 class BioTacDriver(Driver[BioTacSettings]):
@@ -37,5 +56,7 @@ class BioTacDriver(Driver[BioTacSettings]):
 
         async with open_port(self.settings.port, self.settings.baud) as port:
             port.receive = receive
-            await port.wait_for_silence(lambda: parser.sweeps, boot_s=BOOT_S)
+            await find_baud(port, parser, self.settings.baud)
+            if parser.frames:
+                await port.wait_for_silence(lambda: parser.sweeps)
         raise DeviceError(f"no BioTac frames from {port.path}: {parser.problem or 'it is silent'}")

@@ -62,6 +62,8 @@ class Parser:
     """Finds sweeps in a byte stream, however it is split. A frame with any doubt about it is dropped whole."""
 
     def __init__(self, errors: Counter[str]) -> None:
+        self.bytes_fed = 0
+        self.frames = 0  # with a good CRC, whatever the sensor said in them
         self.sweeps = 0
         self.problem: str | None = None  # why the newest bytes gave no sweep
         self._errors = errors
@@ -69,6 +71,7 @@ class Parser:
         self._next_seq: int | None = None
 
     def feed(self, data: bytes) -> list[tuple[int, ...]]:
+        self.bytes_fed += len(data)
         data = self._pending + data
         sweeps = []
         while len(data) >= HEADER_BYTES:
@@ -83,6 +86,7 @@ class Parser:
                 self._reject("crc", "its frames fail their CRC")
                 data = data[len(MARKER) :]
             else:
+                self.frames += 1
                 if sweep := self._decode(data[2], data[HEADER_BYTES : end - CRC_BYTES]):
                     sweeps.append(sweep)
                 data = data[end:]

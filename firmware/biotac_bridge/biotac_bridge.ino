@@ -10,7 +10,7 @@
 #endif
 
 const uint8_t SELECT_PIN = 10;
-const uint32_t BAUD = 230400;
+const uint32_t BAUD = 500000;       // exact at 16 MHz, where 230400 would be 3.5% slow
 const uint32_t SAMPLE_US = 227;     // 4,400 samples a second
 const uint16_t CONVERSION_US = 60;  // the sensor needs at least 50
 const uint8_t PAC = 0, PDC = 1, TAC = 2, TDC = 3, FIRST_ELECTRODE = 17;

@@ -1,5 +1,6 @@
 import asyncio
 import os
+import termios
 from collections import Counter
 from itertools import pairwise, repeat
 
@@ -173,3 +174,16 @@ async def test_frames_that_arrive_together_get_rising_times(tmp_path):
     async with connected(wire) as rig:
         await until(lambda: wire.write(packed(range(44)) * 5) and len(rig.samples) >= 10)
     assert all(earlier.t_s < later.t_s for earlier, later in pairwise(rig.samples))
+
+
+@pytest.mark.parametrize(
+    ("flashed", "settings"), [(termios.B230400, {}), (termios.B500000, {}), (termios.B500000, {"baud": 230400})]
+)
+async def test_a_bridge_is_found_at_either_rate_that_the_sketch_has_had(finger, flashed, settings):
+    def write_garbled_at_any_other_rate(data):
+        with os.fdopen(os.open(finger.path, os.O_RDONLY | os.O_NOCTTY), "rb", buffering=0) as line:
+            return write(data if termios.tcgetattr(line)[4] == flashed else bytes(len(data)))
+
+    write, finger.write = finger.write, write_garbled_at_any_other_rate
+    async with connected(finger, **settings) as rig:
+        await rig.more(3)
