@@ -162,20 +162,27 @@ class Bno055Driver(Driver[Bno055Settings]):
             await asyncio.sleep(due_s - now_s)
         if self._ailments:
             raise DeviceError(f"the BNO055 on {bus.port.path} {self._ailments[-1]}")
-        cause = bus.failure.description if bus.failure else "its quaternion is not a rotation"
+        cause = (
+            bus.failure.description
+            if bus.failure
+            else "its quaternion is not a rotation, or its acceleration is out of range"
+        )
         raise DeviceError(f"no samples from the BNO055 on {bus.port.path}: {cause}")
 
     def _take_block(self, block: bytes) -> None:
         if ailment := protocol.ailment(block, self._mode):
             self._ailments.append(ailment)
-        elif sample := protocol.decode_motion(time.monotonic(), block):
+        elif not (sample := protocol.decode_motion(time.monotonic(), block)):
+            if self._fusing:
+                self.errors["bad_quaternion"] += 1
+        elif max(map(abs, sample.linear_m_s2)) > protocol.MAX_LINEAR_M_S2:
+            self.errors["bad_acceleration"] += 1
+        else:
             self.emit(sample)
             self.details["calibration"] = sample.calibration
             self._ticks_left = round(SILENCE_S / TICK_S)
             self._fusing = True
             self._ailments.clear()
-        elif self._fusing:
-            self.errors["bad_quaternion"] += 1
         if self._overdue and self._bus and not self._turn.locked():  # waiting for the next tick would lose a sample
             self._overdue = False
             self._bus.send(READ_BLOCK, self._take_block)

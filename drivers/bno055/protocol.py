@@ -19,6 +19,7 @@ COUNTS_PER_M_S2 = 100
 COUNTS_PER_RAD_S = 16 * 180 / math.pi
 COUNTS_PER_UNIT_QUATERNION = 16384
 NORM_TOLERANCE = 0.02
+MAX_LINEAR_M_S2 = 60.0  # in the fusion modes the chip measures up to 4 g, and taking gravity out can add 1 g
 
 # From register 08: gyroscope, quaternion, linear acceleration, calibration. The Euler angles are skipped, since some
 # firmware distorts them when tilted.
@@ -102,7 +103,7 @@ def parse_reply(request: bytes, received: bytes) -> bytes | Failure | None:
 
 
 def decode_motion(t_s: float, block: bytes) -> ImuSample | None:
-    """None unless the quaternion has unit length, which is the only check of integrity that there is."""
+    """None unless the quaternion has unit length. It is zero while fusion starts."""
     gx, gy, gz, w, x, y, z, ax, ay, az, levels = MOTION.unpack_from(block)
     norm = math.hypot(w, x, y, z)
     if abs(norm / COUNTS_PER_UNIT_QUATERNION - 1) > NORM_TOLERANCE:

@@ -2,7 +2,7 @@ import asyncio
 import math
 import struct
 from collections import deque
-from itertools import repeat
+from itertools import cycle, repeat
 
 import pytest
 from hypothesis import given
@@ -263,3 +263,10 @@ async def test_offsets_that_the_chip_refuses_or_ignores_are_not_acknowledged(chi
 def test_malformed_or_impossible_offsets_are_refused(offsets):
     with pytest.raises(ValidationError):
         Offsets(offsets=offsets)
+
+
+async def test_an_acceleration_beyond_the_chips_range_is_a_corrupted_reply(tmp_path):
+    samples = cycle(ImuSample(0, (x, 0, 0), (0, 0, 0), (1, 0, 0, 0)) for x in (49, -200))
+    async with connected(Bno055Emulator(tmp_path / "imu", samples)) as rig:
+        await until(lambda: rig.errors["bad_acceleration"] and rig.samples)
+    assert {sample.linear_m_s2[0] for sample in rig.samples} == {49}
