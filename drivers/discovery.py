@@ -113,7 +113,7 @@ async def _probe_if_idle(port: Found, busy: set[str]) -> Found:
 
 
 async def _probe(port: Found) -> Found:
-    """Listen before speaking, and speak to a dongle in nothing but its own protocol, which has no way to resync."""
+    """Listen first. A dongle is sent only its own protocol, because it cannot recover from foreign bytes."""
     probes = [_try_biotac, _try_bno055] if port.usb_id else [_try_biotac, _try_myo, _try_bno055]
     try:
         for attempt in [_try_myo] if port.usb_id == myo.USB_ID else probes:

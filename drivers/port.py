@@ -13,8 +13,8 @@ from serial_asyncio import SerialTransport
 from cellsense.core.errors import DeviceError
 from cellsense.drivers.base import DeviceSettings
 
-# Silence is counted in looks rather than seconds, so that a stall of our own is not blamed on the device.
-LOOK_S = 0.1
+# Silence is counted in polls rather than seconds, so that a stall of our own is not blamed on the device.
+POLL_S = 0.1
 SILENCE_S = 0.8
 ADVICE = {
     errno.ENOENT: "it does not exist; `cellsense devices` lists the ports",
@@ -62,11 +62,11 @@ class Port(asyncio.Protocol):
 
     async def wait_for_silence(self, samples: Callable[[], int]) -> None:
         """Return once the count of samples stands still. Raises if the port goes."""
-        seen, looks_left = samples(), round(SILENCE_S / LOOK_S)
-        while looks_left:
-            await asyncio.sleep(LOOK_S)
+        seen, polls_left = samples(), round(SILENCE_S / POLL_S)
+        while polls_left:
+            await asyncio.sleep(POLL_S)
             self.check()
-            looks_left = looks_left - 1 if samples() == seen else round(SILENCE_S / LOOK_S)
+            polls_left = polls_left - 1 if samples() == seen else round(SILENCE_S / POLL_S)
             seen = samples()
 
     async def close(self) -> None:

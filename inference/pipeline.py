@@ -1,7 +1,7 @@
 """A pipeline turns samples into results. Live streams, `infer`, replay and evaluation all run the same one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -73,10 +73,6 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     def listens_to(cls, settings: SettingsT) -> list[str]:
         """The topics of other pipelines whose results `observe` wants."""
         return []
-
-    def rehearsal(self) -> Callable[[], object] | None:
-        """Work without effect that brings what the next sample needs back into the processor's caches."""
-        return None
 
     def discard_since(self, t_s: float) -> None:
         """Undo what the samples after `t_s` have done: their signal has turned out to be frozen or saturated.

@@ -1,4 +1,4 @@
-"""Does to a pipeline what a recording says was done to it, which gives the same results again."""
+"""Replays a recording's samples, commands and model changes into a pipeline, which reproduces its results."""
 
 import io
 from collections.abc import Iterator

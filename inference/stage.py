@@ -1,4 +1,4 @@
-"""A pipeline at work: its model can change, it takes commands, and its results carry the common fields."""
+"""Runs a pipeline: checks its input's signal, swaps its model, passes on commands and adds the common result fields."""
 
 from typing import Any
 

@@ -10,7 +10,7 @@ from cellsense.core.errors import DeviceError
 from cellsense.drivers.arrival import ArrivalClock
 from cellsense.drivers.base import Driver
 from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
-from cellsense.drivers.port import LOOK_S, Port, PortSettings, open_port
+from cellsense.drivers.port import POLL_S, Port, PortSettings, open_port
 from cellsense.drivers.samples import TactileFrame
 
 BAUD = 500000  # a 16 MHz AVR makes it exactly
@@ -30,8 +30,8 @@ async def find_baud(port: Port, parser: Parser, first_baud: int) -> None:
     """Wait for the bridge's first frame, and move on to another rate whenever only garbage arrives."""
     bauds, fed_before = cycle(dict.fromkeys((first_baud, *SKETCH_BAUDS))), 0
     next(bauds)
-    for _ in range(round((BOOT_S + BAUD_SEARCH_S) / LOOK_S)):
-        await asyncio.sleep(LOOK_S)
+    for _ in range(round((BOOT_S + BAUD_SEARCH_S) / POLL_S)):
+        await asyncio.sleep(POLL_S)
         port.check()
         if parser.frames:
             return

@@ -59,7 +59,7 @@ def sweep_of(frame: TactileFrame) -> list[int]:
 
 
 class Parser:
-    """Finds sweeps in a byte stream, however it is split. A frame with any doubt about it is dropped whole."""
+    """Finds sweeps in a byte stream, however it is split. A frame with any error is dropped whole."""
 
     def __init__(self, errors: Counter[str]) -> None:
         self.bytes_fed = 0

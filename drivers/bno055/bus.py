@@ -64,7 +64,7 @@ class Bus:
         raise DeviceError(f"to {request[:4].hex(' ').upper()} {(self.failure or TIMEOUT).description}")
 
     async def _settle(self) -> None:
-        for _ in range(2 * REPLY_TICKS):  # bounded, since a stranger on the port may never fall silent
+        for _ in range(2 * REPLY_TICKS):  # bounded, since another kind of device on this port may never stop sending
             await asyncio.sleep(TICK_S)
             if self.tick():
                 return

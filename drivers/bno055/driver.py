@@ -19,7 +19,7 @@ from cellsense.drivers.samples import ImuSample, Sample
 
 MODE_CHANGE_S = 0.025  # the datasheet asks for 19 ms
 FUSION_START_S = 1.0  # the quaternion is zero until then
-AILING_BLOCKS = 3  # one could be a garbled reply, and setting up again loses the heading
+MAX_FAULTY_BLOCKS = 3  # one could be a garbled reply, and setting up again loses the heading
 READ_BLOCK = protocol.read_request(Register.BLOCK, protocol.BLOCK_BYTES)
 WIRING = "expected a BNO055 at 115200 baud, with pin PS1 high and PS0 low"
 
@@ -78,10 +78,10 @@ class Bno055Driver(Driver[Bno055Settings]):
         self._mode = MODES[settings.mode]
         self._offsets = settings.offsets
         self._bus: Bus | None = None
-        self._turn = asyncio.Lock()  # a command has the bus to itself
+        self._lock = asyncio.Lock()  # a command has the bus to itself
         self._ticks_left = 0
         self._fusing = self._overdue = False
-        self._ailments: list[str] = []
+        self._chip_faults: list[str] = []
 
     async def stream(self) -> None:
         async with open_port(self.settings.port, protocol.BAUD) as port:
@@ -112,7 +112,7 @@ class Bno055Driver(Driver[Bno055Settings]):
     async def write_offsets(self, request: Offsets) -> OffsetsWritten:
         """Give the chip a saved calibration, now and whenever it reconnects."""
         self._offsets = request.offsets
-        async with self._turn:  # a set-up in progress may already be past the offsets
+        async with self._lock:  # a set-up in progress may already be past the offsets
             if not self._bus:
                 return OffsetsWritten(applied=False)
         async with self._interrupting() as bus:
@@ -131,8 +131,8 @@ class Bno055Driver(Driver[Bno055Settings]):
 
     @asynccontextmanager
     async def _configuring(self, bus: Bus) -> AsyncIterator[None]:
-        """Settings can be written only while fusion is stopped. After a failure in here, polling finds it stopped."""
-        async with self._turn:
+        """Settings can be written only while fusion is stopped. If this fails, the next poll notices and reconnects."""
+        async with self._lock:
             await bus.write(Register.MODE, MODES["config"])
             await asyncio.sleep(MODE_CHANGE_S)
             yield
@@ -140,7 +140,7 @@ class Bno055Driver(Driver[Bno055Settings]):
             await asyncio.sleep(MODE_CHANGE_S)
             self._ticks_left = round((FUSION_START_S + SILENCE_S) / TICK_S)
             self._fusing = False
-            self._ailments.clear()
+            self._chip_faults.clear()
 
     async def _restore_offsets(self, bus: Bus) -> None:
         if self._offsets:
@@ -151,8 +151,8 @@ class Bno055Driver(Driver[Bno055Settings]):
 
     async def _poll(self, bus: Bus) -> None:
         due_s = time.monotonic()
-        while self._ticks_left > 0 and len(self._ailments) < AILING_BLOCKS:
-            if not self._turn.locked():
+        while self._ticks_left > 0 and len(self._chip_faults) < MAX_FAULTY_BLOCKS:
+            if not self._lock.locked():
                 self._ticks_left -= 1
                 self._overdue = not bus.tick()
                 if not self._overdue:
@@ -160,8 +160,8 @@ class Bno055Driver(Driver[Bno055Settings]):
             now_s = time.monotonic()
             due_s = max(due_s + TICK_S, now_s + TICK_S / 5)  # keep to the grid, but make up no missed ticks
             await asyncio.sleep(due_s - now_s)
-        if self._ailments:
-            raise DeviceError(f"the BNO055 on {bus.port.path} {self._ailments[-1]}")
+        if self._chip_faults:
+            raise DeviceError(f"the BNO055 on {bus.port.path} {self._chip_faults[-1]}")
         cause = (
             bus.failure.description
             if bus.failure
@@ -170,8 +170,8 @@ class Bno055Driver(Driver[Bno055Settings]):
         raise DeviceError(f"no samples from the BNO055 on {bus.port.path}: {cause}")
 
     def _take_block(self, block: bytes) -> None:
-        if ailment := protocol.ailment(block, self._mode):
-            self._ailments.append(ailment)
+        if chip_fault := protocol.chip_fault(block, self._mode):
+            self._chip_faults.append(chip_fault)
         elif not (sample := protocol.decode_motion(time.monotonic(), block)):
             if self._fusing:
                 self.errors["bad_quaternion"] += 1
@@ -182,7 +182,7 @@ class Bno055Driver(Driver[Bno055Settings]):
             self.details["calibration"] = sample.calibration
             self._ticks_left = round(SILENCE_S / TICK_S)
             self._fusing = True
-            self._ailments.clear()
-        if self._overdue and self._bus and not self._turn.locked():  # waiting for the next tick would lose a sample
+            self._chip_faults.clear()
+        if self._overdue and self._bus and not self._lock.locked():  # waiting for the next tick would lose a sample
             self._overdue = False
             self._bus.send(READ_BLOCK, self._take_block)

@@ -57,7 +57,7 @@ class Status(IntEnum):
     BYTE_TIMEOUT = 0x0A
 
 
-POINTLESS_TO_RETRY = {Status.BAD_ADDRESS, Status.NOT_WRITABLE, Status.TOO_LONG, Status.TOO_SHORT}
+PERMANENT_ERRORS = {Status.BAD_ADDRESS, Status.NOT_WRITABLE, Status.TOO_LONG, Status.TOO_SHORT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +99,7 @@ def parse_reply(request: bytes, received: bytes) -> bytes | Failure | None:
     if status == Status.OVERRUN:
         return OVERRUN
     meaning = status.name.lower().replace("_", " ")
-    return Failure("refused", f"the answer is EE {status:02X} ({meaning})", status in POINTLESS_TO_RETRY)
+    return Failure("refused", f"the answer is EE {status:02X} ({meaning})", status in PERMANENT_ERRORS)
 
 
 def decode_motion(t_s: float, block: bytes) -> ImuSample | None:
@@ -129,8 +129,8 @@ def encode_motion(sample: ImuSample) -> bytes:
     return MOTION.pack(*(max(-32768, min(round(value), 32767)) for value in scaled), levels)
 
 
-def ailment(block: bytes, mode: int) -> str | None:
-    """Why the chip must be set up again, if it must. A dip in its supply resets it without a word."""
+def chip_fault(block: bytes, mode: int) -> str | None:
+    """Why the chip must be set up again, if it must. A dip in its supply voltage resets it silently."""
     status, error, units, found_mode = CONDITION.unpack_from(block, MOTION.size)
     if found_mode & 0x0F != mode:
         return f"is in mode {found_mode & 0x0F:X} instead of {mode:X}; it has probably been reset"

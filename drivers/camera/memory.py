@@ -45,7 +45,7 @@ def read_frame(notice: FrameNotice) -> Frame | None:
             return None
         with path.open("rb", buffering=0) as slot:
             os.preadv(slot.fileno(), [image.data], LABEL.size)
-            label = slot.read(LABEL.size)  # last, so that it vouches for the whole copy
+            label = slot.read(LABEL.size)  # last, to confirm that the slot was not overwritten meanwhile
     except OSError:
         return None
     return Frame(notice.t_s, notice.index, image) if label == LABEL.pack(notice.index, notice.t_s) else None

@@ -17,7 +17,7 @@ from cellsense.drivers.port import SILENCE_S, PortSettings, open_port
 from cellsense.drivers.samples import EmgSample, Sample
 
 SCAN_S = 3.0
-CENSUS_S = 1.0  # with no address given, long enough to hear whether there is a second armband
+MIN_SCAN_S = 1.0  # with no address given, long enough to hear whether there is a second armband
 HEALTHY_SHARE = 0.8  # of the mode's rate
 
 Address = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$", to_upper=True)]
@@ -65,7 +65,7 @@ class MyoDriver(Driver[MyoSettings]):
 
     async def _find(self, dongle: Dongle) -> Advert:
         """Once an armband has been chosen it stays chosen, so that a drop-out cannot hand control to a bystander."""
-        adverts = await dongle.scan(0 if self._address else CENSUS_S, SCAN_S, self._address)
+        adverts = await dongle.scan(0 if self._address else MIN_SCAN_S, SCAN_S, self._address)
         matches = [advert for advert in adverts if self._address in (None, advert.address)]
         heard = ", ".join(advert.address for advert in adverts) or "none"
         if len(matches) > 1:

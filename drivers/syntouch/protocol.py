@@ -9,7 +9,7 @@ from cellsense.drivers.samples import TactileFrame
 PAC, PDC, TAC, TDC, FIRST_ELECTRODE = 0, 1, 2, 3, 17
 LAYOUTS = {count: {PDC, TAC, TDC, *range(FIRST_ELECTRODE, FIRST_ELECTRODE + count)} for count in (19, 24)}
 LINES_PER_S = 4400
-MAX_LINES_A_FRAME = 256
+MAX_LINES_PER_FRAME = 256
 MAX_LINE_BYTES = 1024
 
 Reading = tuple[int, int, bool]  # channel, value, parity failed
@@ -33,7 +33,7 @@ class TextParser:
         if not line.strip():
             return {}
         t_s, number, readings = _split(line)
-        frames = self.flush() if number != self._number or len(self._lines) >= MAX_LINES_A_FRAME else {}
+        frames = self.flush() if number != self._number or len(self._lines) >= MAX_LINES_PER_FRAME else {}
         if not self._lines:
             self._number, self._t_s = number, t_s or self._line_count / LINES_PER_S
         self._line_count += 1

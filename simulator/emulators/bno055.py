@@ -1,4 +1,4 @@
-"""A BNO055 on its UART: the register file, its modes, and its habits."""
+"""A BNO055 on its UART: the register file, its modes, and its quirks."""
 
 import asyncio
 import time
