@@ -21,8 +21,8 @@ from cellsense.inference.points.maps import (
     halved,
     padded,
     rescale,
+    rotation,
     take_peaks,
-    turn,
     working_picture,
 )
 from cellsense.inference.points.placements import MIN_POINTS, Placements
@@ -31,12 +31,12 @@ Network = Callable[[Floats], Floats]
 
 FINDER_FILE, REFINER_FILE = "finder.onnx", "refiner.onnx"
 VISIBLE = 0.35  # the confidence from which a point counts as seen
-GLIMPSED = 0.15  # from here, its own peak is a better guess than the other points', if it fits them
-FAINT = 0.02  # a lower peak is no candidate
-STRONG = 0.6  # a higher one is never explained away as a look-alike of a hidden point
-PEAKS = 3
+USABLE = 0.15  # from this confidence a hidden point keeps its own peak, if that fits the other points
+MIN_PEAK = 0.02  # lower peaks are ignored
+STRONG_PEAK = 0.6  # a point with a peak this high is never taken to be hidden
+PEAKS = 3  # candidates for each point
 MISFIT_COST = 6.0  # in log odds, for a placement at twice the limit
-CROPS = 16  # for each picture: a subject with few points has each looked at from several sides
+CROPS = 16  # for each picture; with few points, each is cropped at several rotations
 MAX_VIEWS = 4
 
 
@@ -73,7 +73,7 @@ class Parameters(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Detection:
     points: Floats
     confidence: Floats
     plausible: bool
@@ -91,10 +91,10 @@ class Locator:
         self.placements = learned.build() if learned else Placements.anything(len(self.names))
         self._finder = finder
         self._refiner = refiner
-        # A point or two with nothing of the rest are more likely look-alikes in an empty scene.
-        self._quorum = min(MIN_POINTS, (len(self.names) + 1) // 2)
+        # If only one or two points are seen, they are more likely look-alikes in an empty scene.
+        self._min_seen = min(MIN_POINTS, (len(self.names) + 1) // 2)
         views = min(max(CROPS // len(self.names), 1), MAX_VIEWS)
-        self._views = np.array([turn(2 * np.pi * view / views) for view in range(views)])
+        self._views = np.array([rotation(2 * np.pi * view / views) for view in range(views)])
 
     @classmethod
     def open(cls, model: Model) -> Self:
@@ -106,20 +106,20 @@ class Locator:
         refiner = _network(model, REFINER_FILE, maps) if parameters.refine else None
         return cls(parameters, _network(model, FINDER_FILE, maps), refiner)
 
-    def locate(self, image: Image) -> Sighting:
+    def locate(self, image: Image) -> Detection:
         picture = working_picture(image, self.parameters.width)
         points, confidence = self._find(picture)
-        if self._refiner and np.sort(confidence)[-self._quorum] >= VISIBLE**2:
+        if self._refiner and np.sort(confidence)[-self._min_seen] >= VISIBLE**2:
             refined, certainty = self._refine(self._refiner, picture, points)
             confidence = np.sqrt(confidence * certainty)
-            points = np.where(confidence[:, None] >= GLIMPSED, refined, points)
-        if (presence := np.sort(confidence)[-self._quorum]) < VISIBLE:
+            points = np.where(confidence[:, None] >= USABLE, refined, points)
+        if (presence := np.sort(confidence)[-self._min_seen]) < VISIBLE:
             confidence = np.minimum(confidence, presence)
-        seen, glimpsed = confidence >= VISIBLE, confidence >= GLIMPSED
-        kept = glimpsed if self.placements.allows(points, glimpsed) else seen
+        seen, usable = confidence >= VISIBLE, confidence >= USABLE
+        kept = usable if self.placements.allows(points, usable) else seen
         points = self.placements.complete(points, kept) + self.parameters.offset_px
         plausible = bool(seen.any()) and self.placements.allows(points, seen)
-        return Sighting(rescale(points, picture.shape, image.shape), confidence, plausible)
+        return Detection(rescale(points, picture.shape, image.shape), confidence, plausible)
 
     def _find(self, picture: Image) -> tuple[Floats, Floats]:
         small = padded(halved(picture))
@@ -147,8 +147,8 @@ def choose_peaks(peaks: Floats, heights: Floats, placements: Placements) -> tupl
     """
     every, none = np.arange(len(peaks)), peaks.shape[1]
     odds = heights.clip(1e-6, 0.98)
-    gains = np.column_stack([np.log(odds / (1 - odds) * (1 - FAINT) / FAINT), np.zeros(len(peaks))])
-    gains[heights.max(axis=1) >= STRONG, none] = -np.inf
+    gains = np.column_stack([np.log(odds / (1 - odds) * (1 - MIN_PEAK) / MIN_PEAK), np.zeros(len(peaks))])
+    gains[heights.max(axis=1) >= STRONG_PEAK, none] = -np.inf
     peaks, heights = np.concatenate([peaks, peaks[:, :1]], axis=1), np.column_stack([heights, np.zeros(len(peaks))])
 
     def cost(choice: np.typing.NDArray[np.intp]) -> float:

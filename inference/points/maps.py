@@ -45,7 +45,7 @@ def as_batch(images: list[Image]) -> NDArray[np.float32]:
     return np.multiply(np.stack(images).transpose(0, 3, 1, 2), np.float32(1 / 255), order="C")
 
 
-def turn(angle_rad: float) -> Floats:
+def rotation(angle_rad: float) -> Floats:
     cos, sin = np.cos(angle_rad), np.sin(angle_rad)
     return np.array([[cos, -sin], [sin, cos]])
 

@@ -50,17 +50,17 @@ class PointsPipeline(Pipeline[Frame, PointsSettings]):
         self._smoother = Smoother(len(self.locator.names))
 
     def process(self, sample: Frame) -> Fields:
-        sighting = self.locator.locate(sample.image)
-        positions = sighting.points
+        detection = self.locator.locate(sample.image)
+        positions = detection.points
         if sample.file is None and self.settings.smoothing_px:  # still pictures have nothing to do with each other
-            positions = self._smoother.update(sample.t_s, positions, sighting.visible, self.settings.smoothing_px)
-        columns = positions.round(2).tolist(), sighting.confidence.round(3).tolist(), sighting.visible.tolist()
+            positions = self._smoother.update(sample.t_s, positions, detection.visible, self.settings.smoothing_px)
+        columns = positions.round(2).tolist(), detection.confidence.round(3).tolist(), detection.visible.tolist()
         points = [
             {"name": name, "x": x, "y": y, "confidence": confidence, "visible": visible}
             for name, (x, y), confidence, visible in zip(self.locator.names, *columns, strict=True)
         ]
         height, width = sample.image.shape[:2]
-        return {"status": "ok", "points": points, "plausible": sighting.plausible, "size_px": [width, height]}
+        return {"status": "ok", "points": points, "plausible": detection.plausible, "size_px": [width, height]}
 
     def snapshot(self) -> Fields:
         smoother = self._smoother

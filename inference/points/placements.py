@@ -16,12 +16,12 @@ from cellsense.inference.points.maps import Flags, Floats
 
 Complex = NDArray[np.complexfloating[Any, Any]]
 
-MIN_POINTS = 3  # two points can lie anywhere
-SLACK = 0.008  # of the subject's size: no label is more exact than this
-ANYWHERE = 100.0  # the variance of the subject's position, in sizes squared
+MIN_POINTS = 3  # any placement of two points is a move, rotation and scaling of any other
+LABEL_NOISE = 0.008  # as a share of the subject's size
+POSITION_VARIANCE = 100.0  # in subject sizes squared; so large that the subject may be anywhere
 MAX_FRAMES = 500  # to learn from
-MIN_LIMIT = 3.0
-MARGIN = 1.4  # beyond the misfit that 95% of labelled placements stay within
+MIN_LIMIT = 3.0  # standard deviations
+MARGIN = 1.4  # the limit is this times the misfit that 95% of labelled placements stay within
 
 
 def as_complex(points: Floats) -> Complex:
@@ -34,7 +34,7 @@ class Subset:
 
     precision: Complex
     spread: float  # their variance about their own centre, for a subject of size 1
-    others: Complex  # from them to the likeliest places of all points
+    others: Complex  # the matrix that predicts all points from these
 
 
 class Placements:
@@ -80,7 +80,7 @@ class Placements:
         return bool(self.misfits(points, seen).max() <= self.limit)
 
     def complete(self, points: Floats, seen: Flags) -> Floats:
-        """Put the points that are not seen where the others say that they are."""
+        """Predict the positions of the points that are not seen from those that are."""
         if seen.sum() < 2:
             return points
         z = as_complex(points[seen])
@@ -90,13 +90,13 @@ class Placements:
     def _subset(self, key: bytes) -> Subset:
         seen = np.frombuffer(key, bool)
         own = self.covariance[seen][:, seen]
-        precision = np.linalg.inv(own + ANYWHERE)
+        precision = np.linalg.inv(own + POSITION_VARIANCE)
         spread = float((own.diagonal().mean() - own.mean()).real)
-        return Subset(precision, spread, (self.covariance[:, seen] + ANYWHERE) @ precision)
+        return Subset(precision, spread, (self.covariance[:, seen] + POSITION_VARIANCE) @ precision)
 
 
 def _covariance(points: Floats) -> Complex:
-    """Fitted by turns with the places of the points that have no label."""
+    """Expectation-maximisation: guess the points that have no label, fit to those guesses, and repeat."""
     count, labelled = points.shape[1], np.isfinite(points[..., 0])
     covariance: Complex = np.eye(count, dtype=complex)
     for _ in range(1 if labelled.all() else 12):
@@ -106,6 +106,6 @@ def _covariance(points: Floats) -> Complex:
             z = as_complex(model.complete(placement, seen))
             z = (z - z.mean()) / (z.std() + 1e-9)
             total += np.outer(z, z.conj())
-            total[np.ix_(~seen, ~seen)] += np.linalg.inv(precision[np.ix_(~seen, ~seen)])  # what the guess leaves open
+            total[np.ix_(~seen, ~seen)] += np.linalg.inv(precision[np.ix_(~seen, ~seen)])  # the guesses' variance
         covariance = (total + total.conj().T) / (2 * len(points)) + 1e-5 * np.eye(count)
-    return covariance + SLACK**2 * np.eye(count, dtype=complex)
+    return covariance + LABEL_NOISE**2 * np.eye(count, dtype=complex)

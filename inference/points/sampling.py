@@ -9,19 +9,19 @@ import numpy as np
 
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.pictures import holds_stills, next_frame, open_video, read_frames
-from cellsense.inference.points.locator import Sighting
+from cellsense.inference.points.locator import Detection
 from cellsense.inference.points.maps import Floats
 
 ItemT = TypeVar("ItemT")
 KeptT = TypeVar("KeptT")
 
-FRAMES_IN_A_SEEK = 40  # a seek decodes from the keyframe before
+SEEK_COST_FRAMES = 40  # a seek takes about as long as this many frames, since it decodes from a keyframe
 THUMBNAIL = (16, 12)
 BASE_DOUBT = 0.1  # so that novelty still orders the frames that the model is sure of
 
 
-def spread(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT]) -> list[KeptT]:
-    """Up to `count` items, evenly from a stream of unknown length, with at most twice that in memory, shrunk."""
+def sample_evenly(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT]) -> list[KeptT]:
+    """Up to `count` items, evenly from a stream of unknown length. At most twice that are held, each after `shrink`."""
     kept: list[KeptT] = []
     stride = 1
     for index, item in enumerate(items):
@@ -33,11 +33,11 @@ def spread(items: Iterable[ItemT], count: int, shrink: Callable[[ItemT], KeptT])
 
 
 def candidate_frames(path: Path, count: int) -> Iterator[Frame]:
-    """What to `spread` over: every frame, or just `count` of a video so long that seeking beats decoding it all."""
+    """The frames to sample from: all of them, or just `count` of a video so long that seeking is quicker."""
     if not holds_stills(path):
         with open_video(path) as capture:
             length = capture.get(cv2.CAP_PROP_FRAME_COUNT)
-            if length > count * FRAMES_IN_A_SEEK:
+            if length > count * SEEK_COST_FRAMES:
                 for index in np.linspace(0, length, count, endpoint=False, dtype=int).tolist():
                     capture.set(cv2.CAP_PROP_POS_FRAMES, index)
                     if frame := next_frame(capture, index, path.name):
@@ -50,12 +50,12 @@ def thumbnail(image: Image) -> bytes:
     return cv2.resize(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), THUMBNAIL, interpolation=cv2.INTER_AREA).tobytes()
 
 
-def doubt(sighting: Sighting) -> float:
+def doubt(detection: Detection) -> float:
     """From 0, when every point is clear and the placement is allowed, to 1."""
-    return float(1 - (sighting.confidence.mean() + sighting.confidence.min()) / 2) if sighting.plausible else 1.0
+    return float(1 - (detection.confidence.mean() + detection.confidence.min()) / 2) if detection.plausible else 1.0
 
 
-def worth_labelling(thumbnails: list[bytes], doubts: list[float], done: list[bytes]) -> Floats:
+def labelling_priority(thumbnails: list[bytes], doubts: list[float], done: list[bytes]) -> Floats:
     """A score for each waiting frame: the model's doubt, times the distance to the nearest labelled frame."""
     novelty = np.ones(len(thumbnails))
     if done:

@@ -25,11 +25,11 @@ class Smoother:
         step_s = t_s - self.t_s if self.t_s is not None else 0.0
         follow = (self.tracked & visible & (0 < step_s <= MAX_GAP_S))[:, None]
         predicted = self.position + self.velocity * step_s
-        surprise = points - predicted
-        nearness = np.exp(-np.square(np.linalg.norm(surprise, axis=1, keepdims=True) / noise_px))
+        residual = points - predicted
+        nearness = np.exp(-np.square(np.linalg.norm(residual, axis=1, keepdims=True) / noise_px))
         gain = 1 - (1 - RESTING_GAIN) * nearness
-        acceleration = VELOCITY_SHARE * gain**2 * surprise / max(step_s, 1e-3)
-        self.position = np.where(follow, predicted + gain * surprise, points)
+        acceleration = VELOCITY_SHARE * gain**2 * residual / max(step_s, 1e-3)
+        self.position = np.where(follow, predicted + gain * residual, points)
         self.velocity = np.where(follow, self.velocity + acceleration, 0.0)
         self.t_s, self.tracked = t_s, visible
         return self.position

@@ -15,7 +15,7 @@ from cellsense.simulator.points.scene import NAMES, ArmScene
 
 CREDIT = DataCredit(name="simulated arm", source="cellsense simulate points", licence="as CellSense", simulated=True)
 CLICK_ERROR_PX = 0.7  # on each axis: nobody clicks a sticker's exact centre
-SEEDS_IN_A_SET = 100_000
+SEEDS_PER_SET = 100_000
 
 
 def simulate(
@@ -30,7 +30,7 @@ def simulate(
         if not count:
             continue
         (out / name).mkdir(parents=True, exist_ok=True)
-        first = (3 * seed + part + 1) * SEEDS_IN_A_SET
+        first = (3 * seed + part + 1) * SEEDS_PER_SET
         labels = [_write_frame(out / name / f"arm{n:04d}.jpg", first + n, exact=name == "test") for n in range(count)]
         if name != "unlabelled":
             (out / name / ANNOTATIONS).write_bytes(orjson.dumps(coco_document(Labels(NAMES, labels, CREDIT))))

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cellsense.drivers.samples import Image
-from cellsense.inference.points.maps import Floats, turn
+from cellsense.inference.points.maps import Floats, rotation
 
 WIDTH, HEIGHT = 640, 480
 SUBPIXEL_BITS = 4
-CIRCLE = np.array([turn(angle)[:, 0] for angle in np.linspace(0, 2 * np.pi, 24, endpoint=False)])
+CIRCLE = np.array([rotation(angle)[:, 0] for angle in np.linspace(0, 2 * np.pi, 24, endpoint=False)])
 SQUARE = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
 
 
@@ -45,7 +45,7 @@ def backdrop(random: np.random.Generator, desk: Floats, sticker_colours: Floats)
     fill(image, desk, muted_colour(random))
     for _ in range(random.integers(15, 35)):
         outline = (SQUARE, CIRCLE, capsule(5, 0.4) - (2.5, 0))[random.integers(3)] * random.uniform(8, 45, 2)
-        outline = outline @ turn(random.uniform(0, np.pi)) + anywhere(random)
+        outline = outline @ rotation(random.uniform(0, np.pi)) + anywhere(random)
         colour = muted_colour(random) if random.random() < 0.8 else random.uniform(0, 255, 3)
         fill(image, outline + 3, colour * 0.45)
         fill(image, outline, colour)
@@ -56,7 +56,7 @@ def backdrop(random: np.random.Generator, desk: Floats, sticker_colours: Floats)
         shade = (muted_colour(random) * 0.6).tolist()
         cv2.polylines(image, [cable.astype(np.int32)], False, shade, int(random.integers(2, 5)), cv2.LINE_AA)
     for colour in sticker_colours:
-        scrap = SQUARE * random.uniform(4, 16, 2) @ turn(random.uniform(0, np.pi))
+        scrap = SQUARE * random.uniform(4, 16, 2) @ rotation(random.uniform(0, np.pi))
         fill(image, scrap + anywhere(random), colour)
         for _ in range(random.integers(1, 3)):
             fill(image, CIRCLE * random.uniform(5, 8) + anywhere(random), colour)

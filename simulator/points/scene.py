@@ -11,7 +11,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from cellsense.drivers.samples import Image
-from cellsense.inference.points.maps import Flags, Floats, turn
+from cellsense.inference.points.maps import Flags, Floats, rotation
 from cellsense.simulator.points.paint import (
     CIRCLE,
     HEIGHT,
@@ -73,8 +73,8 @@ class ArmScene:
         self._lamp = smooth_field(random, 3, random.uniform(150, 215) * np.exp(random.normal(0, 0.06, 3)), 22)
         self._shadow_px = random.uniform((-12, 2), (12, 10))
         self._phases = random.uniform(0, 2 * np.pi, 8)
-        self._passer = SQUARE * random.uniform((12, 25), (26, 70)) @ turn(random.uniform(0, np.pi))
-        self._passer_colour = muted_colour(random)
+        self._occluder = SQUARE * random.uniform((12, 25), (26, 70)) @ rotation(random.uniform(0, np.pi))
+        self._occluder_colour = muted_colour(random)
         self._blur_px = random.uniform(0.4, 1.0)
         self._noise = random.normal(0, random.uniform(1, 4), (HEIGHT + NOISE_FIELDS, WIDTH, 3)).round().astype(np.int8)
 
@@ -82,7 +82,7 @@ class ArmScene:
         image = self._backdrop.copy()
         if arm:
             self._draw_arm(image, t_s)
-        fill(image, self._passer_outline(t_s), self._passer_colour)
+        fill(image, self._occluder_outline(t_s), self._occluder_colour)
         brightness = 1 + 0.18 * np.sin(0.35 * t_s + self._phases[6])
         lit = cv2.multiply(cv2.GaussianBlur(image, (3, 3), self._blur_px), self._lamp, scale=brightness / 200)
         first = int(t_s * 30) % NOISE_FIELDS
@@ -91,8 +91,8 @@ class ArmScene:
     def truth(self, t_s: float) -> Truth:
         """A sticker is visible when its centre is in the picture and nothing covers that."""
         points = np.array([self._place(part, np.array([at]), t_s)[0] for part, at, _ in STICKERS.values()])
-        passer = self._passer_outline(t_s).astype(np.float32)
-        covered = np.array([cv2.pointPolygonTest(passer, point.tolist(), True) > -1 for point in points])
+        occluder = self._occluder_outline(t_s).astype(np.float32)
+        covered = np.array([cv2.pointPolygonTest(occluder, point.tolist(), True) > -1 for point in points])
         return Truth(points, ~covered & ((points >= 0) & (points <= (WIDTH - 1, HEIGHT - 1))).all(axis=1))
 
     def _draw_arm(self, image: Image, t_s: float) -> None:
@@ -114,13 +114,13 @@ class ArmScene:
         shoulder = np.radians(80 + 42 * waves[0] + 14 * waves[1])
         elbow = np.radians(-62 + 42 * waves[2] + 14 * waves[3])
         if part == FOREARM:
-            outline = outline @ turn(elbow).T + (UPPER_ARM_MM, 0)
-        return self._project(outline if part == BASE else outline @ turn(shoulder).T)
+            outline = outline @ rotation(elbow).T + (UPPER_ARM_MM, 0)
+        return self._project(outline if part == BASE else outline @ rotation(shoulder).T)
 
     def _project(self, millimetres: Floats) -> Floats:
         rays = millimetres @ self._homography[:, :2].T + self._homography[:, 2]
         return cast(Floats, rays[:, :2] / rays[:, 2:])
 
-    def _passer_outline(self, t_s: float) -> Floats:
+    def _occluder_outline(self, t_s: float) -> Floats:
         wander = np.sin(np.array([0.31, 0.43]) * t_s + self._phases[4:6])
-        return cast(Floats, self._passer + self._project(np.array([[40, 60]]) + wander * (130, 130)))
+        return cast(Floats, self._occluder + self._project(np.array([[40, 60]]) + wander * (130, 130)))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from cellsense.core.errors import InputError
 from cellsense.inference.points.coco import Label, Labels, coco_document, find_pictures, read_coco
-from cellsense.inference.points.sampling import candidate_frames, spread, worth_labelling
+from cellsense.inference.points.sampling import candidate_frames, labelling_priority, sample_evenly
 
 KEYPOINTS = np.array([[1.5, 2, 2], [3, 4, 1], [0, 0, 0]])
 FRAMES = [Label("a.jpg", 8, 6, KEYPOINTS), Label("b.jpg", 8, 6, KEYPOINTS, by_model=True), Label("c.jpg", 8, 6, None)]
@@ -122,7 +122,7 @@ def test_labels_never_land_on_a_picture_that_may_be_another(tmp_path, files, nam
 
 @given(length=st.integers(0, 2000), count=st.integers(2, 50))
 def test_frames_are_spread_over_the_whole_video(length, count):
-    chosen = spread(range(length), count, int)
+    chosen = sample_evenly(range(length), count, int)
     assert len(set(chosen)) == min(length, count)
     assert np.diff([0, *chosen, length]).max() <= 2.5 * length / count + 1
 
@@ -139,5 +139,5 @@ def test_a_long_video_is_sampled_by_seeking(tmp_path):
 
 def test_doubtful_and_novel_frames_are_worth_the_most():
     done, novel = bytes(192), bytes([90] * 192)
-    like_done, sure, doubted = worth_labelling([done, novel, novel], [1.0, 0.0, 0.8], [done])
+    like_done, sure, doubted = labelling_priority([done, novel, novel], [1.0, 0.0, 0.8], [done])
     assert like_done < sure < doubted

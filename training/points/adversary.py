@@ -1,4 +1,4 @@
-"""A discriminator that tells predicted maps from ideal spots, and whose verdict joins the loss."""
+"""A discriminator that tells predicted maps from ideal spots, and whose output is added to the loss."""
 
 import random
 from collections import deque
@@ -14,8 +14,8 @@ PATIENCE_EPOCHS = 10
 FIRST_INTERVAL_EPOCHS = 2.0
 INTERVAL_GROWTH = 1.5
 HISTORY_BATCHES = 32
-LESSON_STEPS = 20
-LESSON_MAPS = 16
+TRAINING_STEPS = 20
+TRAINING_MAPS = 16
 
 
 class Schedule:
@@ -41,10 +41,10 @@ def capped(signal: Tensor, supervised: Tensor) -> Tensor:
 
 
 class Adversary:
-    """Sees one map at a time, of training crops only, with a history of older predictions that it must not forget."""
+    """Scores single maps of training crops. It also trains on older predictions, so that it does not forget them."""
 
     def __init__(self, seed: int) -> None:
-        self._judge = nn.Sequential(
+        self._discriminator = nn.Sequential(
             nn.Conv2d(1, 8, 4, 4),
             nn.LeakyReLU(0.2),
             nn.Conv2d(8, 16, 3, 2, 1),
@@ -54,7 +54,7 @@ class Adversary:
             nn.Flatten(),
             nn.Linear(16, 1),
         )
-        self._optimiser = torch.optim.Adam(self._judge.parameters(), 3e-3, betas=(0.5, 0.99))
+        self._optimiser = torch.optim.Adam(self._discriminator.parameters(), 3e-3, betas=(0.5, 0.99))
         self._history: deque[tuple[Tensor, Tensor]] = deque(maxlen=HISTORY_BATCHES)
         self._schedule = Schedule()
         self._signals: list[float] = []
@@ -65,17 +65,19 @@ class Adversary:
         if len(self._signals) == EPOCH_STEPS:
             self._history.append((maps.detach(), spots))
             if self._schedule.is_due(fmean(self._signals)):
-                self._learn()
+                self._train()
             self._signals.clear()
-        signal = softplus(-self._judge(maps[:, None])).mean()
+        signal = softplus(-self._discriminator(maps[:, None])).mean()
         self._signals.append(signal.item())
         return capped(signal, supervised)
 
-    def _learn(self) -> None:
-        for step in range(LESSON_STEPS):
+    def _train(self) -> None:
+        for step in range(TRAINING_STEPS):
             maps, spots = self._random.choice(self._history) if step % 2 else self._history[-1]
-            chosen = torch.randint(len(maps), (LESSON_MAPS,))
-            loss = softplus(self._judge(maps[chosen, None])) + softplus(-self._judge(spots[chosen, None]))
+            chosen = torch.randint(len(maps), (TRAINING_MAPS,))
+            loss = softplus(self._discriminator(maps[chosen, None])) + softplus(
+                -self._discriminator(spots[chosen, None])
+            )
             self._optimiser.zero_grad()
             torch.autograd.backward(loss.mean())
             self._optimiser.step()

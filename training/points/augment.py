@@ -1,4 +1,4 @@
-"""Endless training crops from a few labelled pictures: turned, scaled, relit, covered and strewn with decoys."""
+"""Endless training crops from a few labelled pictures: rotated, scaled, relit, partly covered, with decoys."""
 
 import re
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from cellsense.drivers.samples import Image
-from cellsense.inference.points.maps import Flags, Floats, crop, turn
+from cellsense.inference.points.maps import Flags, Floats, crop, rotation
 
 LEVELS = np.linspace(0, 1, 256, dtype=np.float32)[:, None, None]
 DISTINCT_LEVELS = 25  # of 255, beyond what the difference varies by from frame to frame
@@ -64,7 +64,7 @@ class Augmenter:
         random, side = self._random, self._crops.side
         source = self._any(examples)
         stretch = np.exp(random.uniform(-0.22, 0.22) + random.normal(0, 0.04, 2))
-        axes = turn(random.uniform(0, 2 * np.pi)) * stretch @ turn(random.uniform(0, 2 * np.pi))
+        axes = rotation(random.uniform(0, 2 * np.pi)) * stretch @ rotation(random.uniform(0, 2 * np.pi))
         order = list(range(len(source.points)))
         if self._mirror and random.random() < 0.5:
             axes, order = axes * [-1, 1], self._mirror
@@ -97,18 +97,18 @@ class Augmenter:
         if not other.known.all() or (np.abs(other.points - centre) < side / 2).all(axis=1).any():
             patch = np.broadcast_to(random.integers(0, 256, 3, np.uint8), image.shape)
         else:
-            patch = crop(other.image, centre, turn(random.uniform(0, 2 * np.pi)), max(width, height))
+            patch = crop(other.image, centre, rotation(random.uniform(0, 2 * np.pi)), max(width, height))
         image[low[1] : high[1], low[0] : high[0]] = patch[:height, :width, random.permutation(3)]
         return cast(Flags, ((points > low - 0.5) & (points < high - 0.5)).all(axis=1))
 
     def _add_decoy(self, image: Image, points: Floats, other: Example) -> None:
-        """Copy a point's look to where it does not belong, so that only its surroundings tell the two apart."""
+        """Copy a point's patch to where it does not belong, so that only its surroundings tell the two apart."""
         random = self._random
         point, radius = random.integers(len(points)), int(random.integers(3, 7))
         x, y = random.integers(radius, len(image) - radius, 2)
         if not other.visible[point] or (np.hypot(*(points - (x, y)).T) < 14).any():
             return
-        axes = turn(random.uniform(0, 2 * np.pi)) * random.uniform(0.55, 1.1)
+        axes = rotation(random.uniform(0, 2 * np.pi)) * random.uniform(0.55, 1.1)
         disc = np.hypot(*np.ogrid[-radius : radius + 1, -radius : radius + 1]) < radius + 0.3
         decoy = crop(other.image, other.points[point], axes, 2 * radius + 1)
         image[y - radius : y + radius + 1, x - radius : x + radius + 1][disc] = decoy[disc]

@@ -1,4 +1,4 @@
-"""What one would try before a network. Both learn from the labels of the very frames that they are scored on."""
+"""Two simple methods to compare with. Both learn from the labels of the very frames that they are scored on."""
 
 import cv2
 import numpy as np
@@ -36,8 +36,8 @@ def colour_threshold(pictures: list[Picture]) -> Floats:
         for frame, image in enumerate(images):
             centres, log_areas, misfits = _blobs(image, standardise)
             if len(centres) and sizes:
-                oddness = misfits + np.square((log_areas - np.median(sizes)) / (np.std(sizes) + 0.1))
-                found[frame, point] = pictures[frame].to_original(centres[oddness.argmin()])
+                mismatch = misfits + np.square((log_areas - np.median(sizes)) / (np.std(sizes) + 0.1))
+                found[frame, point] = pictures[frame].to_original(centres[mismatch.argmin()])
     return found
 
 

@@ -14,7 +14,7 @@ from cellsense.inference.pictures import read_image
 from cellsense.inference.points.coco import ANNOTATIONS, Label, find_pictures, from_keypoints, is_coco, read_coco
 from cellsense.inference.points.coordinates import check_coordinates
 from cellsense.inference.points.maps import Flags, Floats, rescale, working_picture
-from cellsense.inference.points.sampling import candidate_frames, spread
+from cellsense.inference.points.sampling import candidate_frames, sample_evenly
 from cellsense.training.points.augment import Example
 
 MAX_UNLABELLED = 200  # from each source
@@ -80,7 +80,7 @@ class Dataset:
         self.credits.append(labels.credit or DataCredit(name=path.resolve().parent.name))
         frames = list(zip(find_pictures(path, labels), labels.frames, strict=True))
         waiting = [(file, label) for file, label in frames if label.keypoints is None]
-        self.unlabelled += spread(waiting, MAX_UNLABELLED, lambda frame: _picture(*frame, width))
+        self.unlabelled += sample_evenly(waiting, MAX_UNLABELLED, lambda frame: _picture(*frame, width))
         labelled = [_picture(file, label, width) for file, label in frames if label.keypoints is not None]
         check_coordinates(path.name, labels.names, [picture.label for picture in labelled])
         for picture in labelled:
@@ -110,7 +110,9 @@ def _picture(file: Path, label: Label, width: int) -> Picture:
 
 def _unlabelled(path: Path, width: int) -> list[Picture]:
     frames = read_samples(path, Frame) if is_recording(path) else candidate_frames(path, MAX_UNLABELLED)
-    return spread(frames, MAX_UNLABELLED, lambda f: Picture.of(f.file or f"{path.name}#{f.index}", f.image, width))
+    return sample_evenly(
+        frames, MAX_UNLABELLED, lambda f: Picture.of(f.file or f"{path.name}#{f.index}", f.image, width)
+    )
 
 
 def hold_out(pictures: list[Picture]) -> tuple[list[Picture], list[Picture]]:

@@ -1,4 +1,4 @@
-"""What the maps are asked to be: Gaussian spots, centred on the labels, in a placement that the subject allows."""
+"""The losses. They ask for Gaussian spots, centred on the labels, in a placement that the subject allows."""
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ def ideal_spots(points: Tensor, visible: Tensor, side: int) -> Tensor:
 
 
 def cross_entropy(log_maps: Tensor, spots: Tensor) -> Tensor:
-    """For each spot's worth of cells. Dice alone barely moves a map that starts out empty."""
+    """Divided by the spots' total area. It is needed because Dice barely moves a map that starts out empty."""
     targets = torch.cat([spots, (1 - spots.sum(dim=1, keepdim=True)).clamp(min=0)], dim=1)
     excess = torch.xlogy(targets, targets).sum() - (targets * log_maps).sum()
     return excess / spots.sum().clamp(min=10)

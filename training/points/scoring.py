@@ -30,9 +30,9 @@ class Comparison:
         if missing := [name for name in names if name not in locator.names]:
             raise InputError(f"the model has no point {missing[0]!r}; it tracks {', '.join(locator.names)}")
         order = [locator.names.index(name) for name in names]
-        sightings = [locator.locate(picture.image) for picture in pictures]
-        found = np.array([p.to_original(s.points[order]) for p, s in zip(pictures, sightings, strict=True)])
-        seen, plausible = np.array([s.visible[order] for s in sightings]), np.array([s.plausible for s in sightings])
+        detections = [locator.locate(picture.image) for picture in pictures]
+        found = np.array([p.to_original(s.points[order]) for p, s in zip(pictures, detections, strict=True)])
+        seen, plausible = np.array([s.visible[order] for s in detections]), np.array([s.plausible for s in detections])
         return cls(found, seen, *stacked_truth(pictures), plausible)
 
     @property

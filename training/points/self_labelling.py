@@ -1,4 +1,4 @@
-"""The network's own labels for unlabelled frames, kept only where it gives the same answer however it is asked."""
+"""The network's own labels for unlabelled frames, kept only where rotations and exposures agree."""
 
 import numpy as np
 
@@ -27,11 +27,11 @@ def _agreed_points(locator: Locator, picture: Picture) -> tuple[Floats, Flags]:
     for turns, gamma in enumerate(GAMMAS):
         curve = (255 * np.linspace(0, 1, 256) ** gamma).round().astype(np.uint8)
         image = np.ascontiguousarray(curve[np.rot90(picture.image, turns)])
-        sighting = locator.locate(image)
-        points, (height, width) = sighting.points, image.shape[:2]
+        detection = locator.locate(image)
+        points, (height, width) = detection.points, image.shape[:2]
         for _ in range(turns):
             points, height, width = np.column_stack([height - 1 - points[:, 1], points[:, 0]]), width, height
         answers.append(points)
-        seen.append(sighting.visible)
+        seen.append(detection.visible)
     mean = np.mean(answers, axis=0)
     return mean, np.all(seen, axis=0) & (np.linalg.norm(answers - mean, axis=2).max(axis=0) < AGREEMENT_PX)

@@ -34,7 +34,7 @@ def train(
     against: Against = None,
     steps: Annotated[int, typer.Option(min=10, max=1_000_000, help="For each of the two networks.")] = 4000,
     width: Annotated[int, typer.Option(min=64, max=4096, help="Work at the area of a 4:3 picture this wide.")] = 640,
-    adversarial: Annotated[bool, typer.Option(help="Add a discriminator's verdict on the maps to the loss.")] = False,
+    adversarial: Annotated[bool, typer.Option(help="Add a discriminator's loss on the maps.")] = False,
     self_labelling: Annotated[bool, typer.Option(help="Also learn from the frames that have no labels.")] = True,
     mirror: Annotated[bool, typer.Option(help="Mirror the pictures if left and right points look alike.")] = True,
     frames: Annotated[int | None, typer.Option(min=MIN_FRAMES, help="Use only so many labelled frames.")] = None,
@@ -62,7 +62,7 @@ def train(
     if twins and not twins_look_alike([picture.example() for picture in fitted], twins):
         twins = None
     finder, refiner = (
-        Trainer(role, steps, seed, placements, twins, adversarial=adversarial) for role in (FINDER, REFINER)
+        Trainer(settings, steps, seed, placements, twins, adversarial=adversarial) for settings in (FINDER, REFINER)
     )
     locator = Locator(parameters, finder.predict, refiner.predict)
     guessed = dataset.model_labelled
@@ -77,7 +77,7 @@ def train(
         free = {0: "batch", 2: "height", 3: "width"}
         axes = {"image": free, "maps": {0: "batch", 2: "rows", 3: "columns"}}
         export_onnx(trainer.network, out / file, {"image": torch.rand(1, 3, CROP_PX, CROP_PX)}, ["maps"], axes)
-    parameters.offset_px = _habitual_offset(locator, fitted)
+    parameters.offset_px = _label_bias(locator, fitted)
 
     credits = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else dataset.credits
     guesses = f" and {len(guessed)} model-labelled ones" if guessed else ""
@@ -90,12 +90,12 @@ def train(
     finish(out, card, scores(current) if current and set(names) <= set(current.names) else None)
 
 
-def _habitual_offset(locator: Locator, pictures: list[Picture]) -> tuple[float, float]:
-    """Labels tend to miss to one side of the screen, which a network that sees turned crops cannot learn."""
+def _label_bias(locator: Locator, pictures: list[Picture]) -> tuple[float, float]:
+    """People's clicks tend to miss to one side. A network trained on rotated crops cannot learn that offset."""
     examples = [picture.example() for picture in pictures[:100]]
     misses = np.concatenate([(e.points - locator.locate(e.image).points)[e.visible] for e in examples])
     near = misses[np.linalg.norm(misses, axis=1) < 4]
-    x, y = (near.sum(axis=0) / (len(near) + 20)).round(3).tolist()  # drawn toward zero when there are few
+    x, y = (near.sum(axis=0) / (len(near) + 20)).round(3).tolist()  # shrunk toward zero when there are few labels
     return x, y
 
 

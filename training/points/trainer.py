@@ -22,39 +22,48 @@ MODEL_LABELLED_SHARE = 0.5  # of a batch, at most, however many such frames ther
 
 
 @dataclass(frozen=True, slots=True)
-class Role:
+class NetworkSettings:
     name: str
     half_size: bool
     crops: Crops
     batch: int
 
 
-FINDER = Role("finder", half_size=True, crops=Crops(side=96, jitter=40, anywhere=0.2, decoys=3), batch=8)
-REFINER = Role("refiner", half_size=False, crops=Crops(side=CROP_PX, jitter=9, anywhere=0.04, decoys=0), batch=24)
+FINDER = NetworkSettings("finder", half_size=True, crops=Crops(side=96, jitter=40, anywhere=0.2, decoys=3), batch=8)
+REFINER = NetworkSettings(
+    "refiner", half_size=False, crops=Crops(side=CROP_PX, jitter=9, anywhere=0.04, decoys=0), batch=24
+)
 
 
 class Trainer:
     def __init__(
-        self, role: Role, steps: int, seed: int, placements: Placements, mirror: list[int] | None, *, adversarial: bool
+        self,
+        settings: NetworkSettings,
+        steps: int,
+        seed: int,
+        placements: Placements,
+        mirror: list[int] | None,
+        *,
+        adversarial: bool,
     ) -> None:
         torch.manual_seed(seed)
-        self.role = role
+        self.settings = settings
         self.network = UNet(len(placements.covariance))
         self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._steps = steps
         self._done = 0
         self._placements = placements
         self._optimiser = Optimiser(self.network)
-        self._augmenter = Augmenter(role.crops, mirror, seed)
+        self._augmenter = Augmenter(settings.crops, mirror, seed)
         self._adversary = Adversary(seed) if adversarial else None
 
     def run(self, trusted: list[Picture], model_labelled: list[Picture], until: float = 1.0) -> None:
         """Carry on to the share `until` of the schedule."""
         share = min(len(model_labelled) / (len(model_labelled) + len(trusted)), MODEL_LABELLED_SHARE)
-        guessed = round(self.role.batch * share)
-        pools = [self._scaled(trusted)] * (self.role.batch - guessed) + [self._scaled(model_labelled)] * guessed
+        guessed = round(self.settings.batch * share)
+        pools = [self._scaled(trusted)] * (self.settings.batch - guessed) + [self._scaled(model_labelled)] * guessed
         self.network.train()
-        for _ in (steps := Steps(self.role.name, round(self._steps * until) - self._done)):
+        for _ in (steps := Steps(self.settings.name, round(self._steps * until) - self._done)):
             loss = self._loss([self._augmenter.draw(pool) for pool in pools])
             self._optimiser.step(loss, self._done / self._steps)
             self._done += 1
@@ -66,7 +75,7 @@ class Trainer:
 
     def _scaled(self, pictures: list[Picture]) -> list[Example]:
         examples = [picture.example() for picture in pictures]
-        if not self.role.half_size:
+        if not self.settings.half_size:
             return examples
         return [replace(e, image=halved(e.image), points=rescale(e.points, (2, 2), (1, 1))) for e in examples]
 
@@ -87,7 +96,7 @@ class Trainer:
 
         loss = losses.cross_entropy(log_maps, spots) + losses.dice(maps, squares, spots)
         loss = loss + losses.distance(centres, points, counted)
-        if self.role is FINDER:  # a refiner's crop is too small to show a placement
+        if self.settings is FINDER:  # a refiner's crop is too small to show a placement
             loss = loss + PLACEMENT_WEIGHT * losses.implausibility(centres, counted, self._placements)
         if self._adversary and counted.any():
             loss = loss + self._adversary.loss(maps[counted], spots[counted], loss)

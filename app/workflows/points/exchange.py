@@ -30,7 +30,7 @@ from cellsense.inference.points.coco import (
 from cellsense.inference.points.coordinates import check_coordinates
 from cellsense.inference.points.maps import Floats
 from cellsense.inference.points.pipeline import PointsPipeline
-from cellsense.inference.points.sampling import candidate_frames, doubt, spread, thumbnail
+from cellsense.inference.points.sampling import candidate_frames, doubt, sample_evenly, thumbnail
 
 QUALITY = 95
 VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mjpeg"}
@@ -43,15 +43,15 @@ class Imported:
     unused_files: list[str] = field(default_factory=list)
 
 
-def keep_picture(pictures: Path, image: Image, source: str, jpeg: bytes | None = None) -> StoredFrame:
+def store_picture(pictures: Path, image: Image, source: str, jpeg: bytes | None = None) -> StoredFrame:
     jpeg = jpeg or to_jpeg(image, QUALITY)
     file = f"{hashlib.sha256(jpeg).hexdigest()[:20]}.jpg"
     write_atomically(pictures / file, jpeg)
     return StoredFrame(file, source[-200:], image.shape[1], image.shape[0], thumbnail(image))
 
 
-def take_files(uploads: list[Path], per_video: int, scratch: Path, pictures: Path) -> Imported:
-    files = sorted(_laid_out(uploads, scratch.absolute()))
+def import_files(uploads: list[Path], per_video: int, scratch: Path, pictures: Path) -> Imported:
+    files = sorted(_unpacked(uploads, scratch.absolute()))
     stills = [path for path in files if path.suffix.lower() in IMAGE_SUFFIXES]
     videos = [path for path in files if path.suffix.lower() in VIDEO_SUFFIXES]
     if len(stills) > MAX_FRAMES:
@@ -63,19 +63,21 @@ def take_files(uploads: list[Path], per_video: int, scratch: Path, pictures: Pat
         if set(imported.names) != set(labels.names):
             raise InputError(f"{annotations.name} names other points than the COCO file before it")
         paths = find_pictures(annotations, labels)
-        imported.frames += _keep_labelled(pictures, annotations.name, labels, paths)
+        imported.frames += _store_labelled(pictures, annotations.name, labels, paths)
         used |= {annotations, *paths}
-    imported.frames += [_keep_file(pictures, path, read_image(path), path.name) for path in stills if path not in used]
+    imported.frames += [_store_file(pictures, path, read_image(path), path.name) for path in stills if path not in used]
     for video in videos:
-        chosen = spread(candidate_frames(video, per_video), per_video, lambda f: (f.index, to_jpeg(f.image, QUALITY)))
-        imported.frames += [keep_picture(pictures, from_jpeg(jpeg), f"{video.name}#{at}", jpeg) for at, jpeg in chosen]
+        chosen = sample_evenly(
+            candidate_frames(video, per_video), per_video, lambda f: (f.index, to_jpeg(f.image, QUALITY))
+        )
+        imported.frames += [store_picture(pictures, from_jpeg(jpeg), f"{video.name}#{at}", jpeg) for at, jpeg in chosen]
     if not imported.frames:
         raise InputError(f"{uploads[0].name} holds no frames; expected pictures, a video, or a zipped folder of them")
     imported.unused_files = sorted(path.name for path in set(files).difference(used, stills, videos))
     return imported
 
 
-def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
+def _unpacked(uploads: list[Path], scratch: Path) -> Iterator[Path]:
     """Loose files side by side, as a COCO file expects its pictures, and each archive in a folder of its own."""
     loose, labelled = scratch / "loose", any(map(is_coco, uploads))
     for number, upload in enumerate(dict.fromkeys(uploads)):
@@ -92,21 +94,21 @@ def _laid_out(uploads: list[Path], scratch: Path) -> Iterator[Path]:
             yield path
 
 
-def _keep_labelled(pictures: Path, file: str, labels: Labels, paths: list[Path]) -> list[StoredFrame]:
+def _store_labelled(pictures: Path, file: str, labels: Labels, paths: list[Path]) -> list[StoredFrame]:
     frames, sized = [], []
     for label, path in zip(labels.frames, paths, strict=True):
         image = read_image(path)
         sized.append(label.sized(image))
-        frames.append(_with_label(_keep_file(pictures, path, image, label.file), label, labels.names))
+        frames.append(_with_label(_store_file(pictures, path, image, label.file), label, labels.names))
     check_coordinates(file, labels.names, sized)
     return frames
 
 
-def _keep_file(pictures: Path, path: Path, image: Image, source: str) -> StoredFrame:
+def _store_file(pictures: Path, path: Path, image: Image, source: str) -> StoredFrame:
     # A JPEG is kept as it is, so that an export comes back as the same frames. One with EXIF data may be turned.
     data = path.read_bytes()
     plain_jpeg = data.startswith(b"\xff\xd8") and b"Exif" not in data
-    return keep_picture(pictures, image, source, data if plain_jpeg else None)
+    return store_picture(pictures, image, source, data if plain_jpeg else None)
 
 
 def _with_label(frame: StoredFrame, label: Label, names: list[str]) -> StoredFrame:
@@ -147,8 +149,8 @@ def _keypoints(marks: Marks, names: list[str]) -> Floats:
 def suggestion(pipeline: PointsPipeline, picture: Path) -> tuple[Marks, float, str]:
     """Runs in the pipeline's worker: the points that its model sees, its doubt, and its name."""
     image = read_image(picture)
-    sighting = pipeline.locator.locate(image)
-    points = sighting.points.clip(0, image.shape[1::-1]).round(1)
-    found = zip(pipeline.locator.names, points.tolist(), sighting.visible, strict=True)
+    detection = pipeline.locator.locate(image)
+    points = detection.points.clip(0, image.shape[1::-1]).round(1)
+    found = zip(pipeline.locator.names, points.tolist(), detection.visible, strict=True)
     marks = {name: Mark(x=x, y=y) for name, (x, y), seen in found if seen}
-    return marks, round(doubt(sighting), 3), pipeline.model.name
+    return marks, round(doubt(detection), 3), pipeline.model.name

@@ -47,7 +47,7 @@ class FrameToOpen(FrameId, Labeller):
 
 class FrameAsSeen(FrameId):
     revision: Token | None = None
-    """The frame's, as the user saw it. If its labels have changed since, the reply is a conflict."""
+    """The revision that the user saw. If the frame's labels have changed since, the reply is a conflict."""
 
 
 class FrameLabels(FrameAsSeen):
@@ -89,12 +89,12 @@ class OtherNames(CurrentNames):
 
 class Added(Message):
     ids: list[int]
-    """Of the frames taken, those that were there already included."""
+    """The frames' ids, including those of frames that were stored already."""
     new: int
     labels_left_out: int
     """Frames that came with other labels than a person had already given them here. Those here stay."""
     unused_files: list[str] = []
-    """Those that are neither pictures, videos nor COCO keypoints."""
+    """The names of files that are neither pictures, videos nor COCO keypoints."""
 
 
 class Skipped(Labeller):
@@ -113,7 +113,7 @@ class FrameSummary(Message):
     revision: str
     """Changes whenever the frame's labels or state do."""
     doubt: float | None
-    """The live model's, from 0 to 1; null until it has looked."""
+    """How unsure the live model is of this frame, from 0 to 1. Null until the model has seen it."""
 
 
 class FrameDetail(FrameSummary):

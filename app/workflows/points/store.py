@@ -1,4 +1,4 @@
-"""A pipeline's frames and their labels. A picture is on the disk before the row that names it."""
+"""A pipeline's frames and their labels. A picture is written before the row that names it."""
 
 import hashlib
 import sqlite3
@@ -103,7 +103,7 @@ class Store:
             raise NotFound(f"there is no frame {number}")
         return frames[0]
 
-    async def unseen_by(self, model: str) -> list[StoredFrame]:
+    async def awaiting_suggestions(self, model: str) -> list[StoredFrame]:
         return await self._select("AND stage != 'done' AND suggested_by IS NOT ?", model)
 
     async def add(self, frames: list[StoredFrame], names: list[str] | None = None) -> Added:
@@ -160,7 +160,7 @@ class Store:
         await self._state.execute("DELETE FROM point_frames WHERE id = ?", [frame.id])
         (self.pictures / frame.file).unlink(missing_ok=True)
 
-    async def sweep(self) -> None:
+    async def remove_orphans(self) -> None:
         """Remove pictures that no row names: an import was refused, or the daemon was killed during one."""
         named = {frame.file for frame in await self.frames()}
         for path in self.pictures.glob("*"):

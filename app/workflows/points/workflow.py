@@ -36,10 +36,10 @@ from cellsense.app.workflows.points.messages import (
 from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame, marks_named
 from cellsense.core.commands import Conflict, Done, Empty, Refused, command, current_caller
 from cellsense.core.errors import InputError
-from cellsense.inference.points.sampling import worth_labelling
+from cellsense.inference.points.sampling import labelling_priority
 
 CHECK_EVERY_S = 0.5
-LEFT_TO_THE_CAMERA_S = 0.05  # between stored frames, so that live tracking keeps most of the worker
+SUGGESTION_PAUSE_S = 0.05  # between stored frames, so that live tracking keeps most of the worker
 
 
 class Workflow(base.Workflow):
@@ -50,20 +50,20 @@ class Workflow(base.Workflow):
         return Store(self.cell.state, self.name, self.folder / "frames")
 
     async def start(self) -> None:
-        self._changing = asyncio.Lock()  # a sweep must not see pictures whose rows are still to come
+        self._changing = asyncio.Lock()  # so that pictures whose rows are still to come are not taken for orphans
         self._labelling = asyncio.Lock()  # from checking labels or names to changing them; never held for long
         self._claims = Claims()
         self._suggested_by: str | None = None
-        await self._store.sweep()
+        await self._store.remove_orphans()
 
     async def run(self) -> None:
         """Show the waiting frames to each model that goes live."""
         while True:
             if self._suggested_by != (model := self.runner.model.name) and not self.runner.fault:
                 self._suggested_by = model
-                for frame in await self._store.unseen_by(model):
+                for frame in await self._store.awaiting_suggestions(model):
                     await self._suggest(frame)
-                    await asyncio.sleep(LEFT_TO_THE_CAMERA_S)
+                    await asyncio.sleep(SUGGESTION_PAUSE_S)
             await asyncio.sleep(CHECK_EVERY_S)
 
     def health(self) -> dict[str, Any]:
@@ -112,9 +112,11 @@ class Workflow(base.Workflow):
         if not (waiting := [frame for frame in frames if frame.id not in done and frame.id not in skipped]):
             return Offer(id=None)
         doubts = [1.0 if frame.doubt is None else frame.doubt for frame in waiting]
-        worth = await asyncio.to_thread(worth_labelling, [f.thumbnail for f in waiting], doubts, list(done.values()))
+        priority = await asyncio.to_thread(
+            labelling_priority, [f.thumbnail for f in waiting], doubts, list(done.values())
+        )
         taken = self._claims.of_others(_labeller(request))
-        best = waiting[max(range(len(waiting)), key=lambda at: (waiting[at].id not in taken, worth[at]))]
+        best = waiting[max(range(len(waiting)), key=lambda at: (waiting[at].id not in taken, priority[at]))]
         self._claim(request, best)
         return Offer(id=best.id)
 
@@ -136,7 +138,7 @@ class Workflow(base.Workflow):
         """Store the camera's next picture."""
         image, source = (await self.cell.frame(self.settings.device)).image, time.strftime("camera %Y-%m-%d %H:%M:%S")
         async with self._adding():
-            frame = await asyncio.to_thread(exchange.keep_picture, self._store.pictures, image, source)
+            frame = await asyncio.to_thread(exchange.store_picture, self._store.pictures, image, source)
             return await self._add(exchange.Imported([frame]), None)
 
     @command()
@@ -146,7 +148,7 @@ class Workflow(base.Workflow):
         async with self._adding():
             try:
                 job = uploads, request.per_video, scratch, self._store.pictures
-                return await self._add(await self.cell.offload(exchange.take_files, *job), request.replaces)
+                return await self._add(await self.cell.offload(exchange.import_files, *job), request.replaces)
             finally:
                 await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -209,7 +211,7 @@ class Workflow(base.Workflow):
             try:
                 yield
             except Exception:
-                await self._store.sweep()
+                await self._store.remove_orphans()
                 raise
 
     async def _add(self, imported: exchange.Imported, replaces: list[str] | None) -> Added:
