@@ -47,7 +47,7 @@ class Rosbridge:
         except (OSError, WebSocketException) as error:
             raise DeviceError(f"rosbridge at {url}: {str(error) or 'no answer'}") from None
 
-    async def subscribe(self, topic: str, message_type: str | None = None) -> None:
+    async def subscribe(self, topic: str, message_type: str | None) -> None:
         """Without the type, rosbridge drops a subscription to a topic that nobody has advertised yet."""
         self._subscribed.add(topic)
         await self._send({"op": "subscribe", "topic": topic, "type": message_type})
@@ -92,13 +92,6 @@ class Rosbridge:
             unheard.discard(topic)
             if not unheard:
                 yield topic, message
-
-    async def receive_within(self, timeout_s: float, expected: str) -> tuple[str, RosMessage]:
-        try:
-            async with asyncio.timeout(timeout_s):
-                return await self.receive()
-        except TimeoutError:
-            raise DeviceError(f"rosbridge sent nothing on {expected} for {timeout_s:g} s; is it published?") from None
 
     async def _send(self, packet: RosMessage) -> None:
         async with asyncio.timeout(DEADLINE_S):
