@@ -35,7 +35,7 @@ class Mapping(BaseModel, allow_inf_nan=False, frozen=True):
 
     def to_mm(self, pixels: ArrayLike, z_mm: ArrayLike = 0.0) -> Points:
         """The x and y at which each pixel's ray reaches a height: one for all, or one each."""
-        ideal, matrix = _ideal(pixels, self.lens), np.array(self.projection)
+        ideal, matrix = _undistorted(pixels, self.lens), np.array(self.projection)
         rows = matrix[:2] - ideal[..., None] * matrix[2]  # two planes that meet in the ray
         known = rows[..., 2] * np.reshape(z_mm, (-1, 1)) + rows[..., 3]
         return np.asarray(np.linalg.solve(rows[..., :2], -known[..., None])[..., 0], float)
@@ -49,7 +49,7 @@ class Mapping(BaseModel, allow_inf_nan=False, frozen=True):
 
 def fit_plane(pixels: ArrayLike, points_mm: ArrayLike, lens: Lens | None = None) -> Mapping:
     """For points (x, y) on one plane. The mapping ignores heights."""
-    ideal, points = _ideal(pixels, lens), np.reshape(points_mm, (-1, 2)).astype(float)
+    ideal, points = _undistorted(pixels, lens), np.reshape(points_mm, (-1, 2)).astype(float)
     for spots in (ideal, points):
         require_spread(spots, "points")
         for left_out in range(len(spots)):  # all but one in a line leave a homography undetermined too
@@ -62,17 +62,23 @@ def fit_plane(pixels: ArrayLike, points_mm: ArrayLike, lens: Lens | None = None)
 
 def fit_camera(pixels: ArrayLike, points_mm: ArrayLike, lens: Lens) -> Mapping:
     """For points (x, y, z): where the camera hangs and how it is turned."""
-    ideal, points = _ideal(pixels, lens), np.reshape(points_mm, (-1, 3)).astype(float)
+    ideal, points = _undistorted(pixels, lens), np.reshape(points_mm, (-1, 3)).astype(float)
     require_spread(ideal, "points")
     require_spread(points[:, :2], "points")
-    centre, undistorted = points.mean(0), np.zeros(5)
+    centre, no_distortion = points.mean(0), np.zeros(5)
     try:
-        _, turn, shift = cv2.solvePnP(points - centre, ideal, lens.matrix, undistorted, flags=cv2.SOLVEPNP_SQPNP)
-        turn, shift = cv2.solvePnPRefineLM(points - centre, ideal, lens.matrix, undistorted, turn, shift)
+        _, rotation_vector, translation = cv2.solvePnP(
+            points - centre, ideal, lens.matrix, no_distortion, flags=cv2.SOLVEPNP_SQPNP
+        )
+        rotation_vector, translation = cv2.solvePnPRefineLM(
+            points - centre, ideal, lens.matrix, no_distortion, rotation_vector, translation
+        )
     except cv2.error:
         raise InputError("these points fit no camera; check that each pixel is paired with the right point") from None
-    rotation = cv2.Rodrigues(turn)[0]
-    return Mapping(projection=(lens.matrix @ np.c_[rotation, shift.ravel() - rotation @ centre]).tolist(), lens=lens)
+    rotation = cv2.Rodrigues(rotation_vector)[0]
+    return Mapping(
+        projection=(lens.matrix @ np.c_[rotation, translation.ravel() - rotation @ centre]).tolist(), lens=lens
+    )
 
 
 def require_spread(spots: Points, what: str, at_least: int = MIN_POINTS) -> None:
@@ -83,5 +89,5 @@ def require_spread(spots: Points, what: str, at_least: int = MIN_POINTS) -> None
         raise InputError(f"the {what} lie on a line; spread them toward the corners")
 
 
-def _ideal(pixels: ArrayLike, lens: Lens | None) -> Points:
+def _undistorted(pixels: ArrayLike, lens: Lens | None) -> Points:
     return lens.undistort(pixels) if lens else np.reshape(pixels, (-1, 2)).astype(float)

@@ -1,4 +1,4 @@
-// The wizard's list of touched points. Typing them took a robot's time, so they outlast a reload before they are sent.
+// The wizard's list of touched points. Each took a robot move, so unsent ones are kept across a reload.
 import { fill, h, table } from "../dom.js";
 import { capitalised, fixed } from "../format.js";
 import { button, isOperator } from "../ui.js";

@@ -10,7 +10,8 @@ import { outline, ring } from "./marks.js";
 import { showReadiness } from "./readiness.js";
 import { touchList } from "./touches.js";
 
-const STEPS = ["lens", "touch", "bin", "descent", "hover", "done"]; // at the hover step a stray click stops the picking
+// The wizard ends on "done", since a stray click at the hover step would stop the picking.
+const STEPS = ["lens", "touch", "bin", "descent", "hover", "done"];
 const POOR_VIEW_PX = 1;
 
 export async function mountWizard(page, find) {
@@ -103,7 +104,8 @@ export async function mountWizard(page, find) {
 
   async function dropView(index) {
     const { revision } = state;
-    if (await confirmed(`Drop view ${index + 1}?${restingOn("lens")}`, "Drop")) await send("drop_board", { index }, revision);
+    if (await confirmed(`Drop view ${index + 1}?${restingOn("lens")}`, "Drop"))
+      await send("drop_board", { index }, revision);
   }
 
   function draw(context, _, frame) {
@@ -158,7 +160,8 @@ export async function mountWizard(page, find) {
     if (points.edited() && !(await mayChange("touch", "Fit the changed points?", "Fit"))) return;
     await send("set_touches", points.touches(), revision);
     points.forgetUnsent();
-    if (state.placement.mapping) return `The points fit to ${fixed(Math.max(...state.placement.residuals_mm), 1, "mm")}`;
+    if (state.placement.mapping)
+      return `The points fit to ${fixed(Math.max(...state.placement.residuals_mm), 1, "mm")}`;
   });
   function undoCorner() {
     clicked.pop();

@@ -32,13 +32,16 @@ export function mountModels(page) {
     }
 
     async function remove() {
-      if (needed_by.length) throw new Error(`${name} is needed by ${needed_by.join(", ")}. Choose another model there first.`);
+      if (needed_by.length)
+        throw new Error(`${name} is needed by ${needed_by.join(", ")}. Choose another model there first.`);
       const along = belongings.length ? `, with ${belongings.join(" and ")}` : "";
-      if (await confirmed(`Remove the model ${name}${along}? This cannot be undone.`)) await send("remove", { name, revision });
+      if (await confirmed(`Remove the model ${name}${along}? This cannot be undone.`))
+        await send("remove", { name, revision });
     }
 
+    const rollBack = () => goLive("rollback", { name: previous });
     const buttons = [
-      live && previous && button(["Roll back to", h("span.short", previous)], () => goLive("rollback", { name: previous })),
+      live && previous && button(["Roll back to", h("span.short", previous)], rollBack),
       !live && card && button("Activate", activate, { look: "primary" }),
       card &&
         h("a.button.quiet", { href: url("models/download", { pipeline: page.name, name }), download: "" }, "Download"),
