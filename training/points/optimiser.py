@@ -17,8 +17,9 @@ class Optimiser:
         self._blocks = {weights: _as_matrices(weights.detach()) for weights in filters}
         others = [p for p in network.parameters() if p not in self._blocks]
         matrices = [block for blocks in self._blocks.values() for block in blocks]
-        self._muon = torch.optim.Muon(matrices, weight_decay=0.03, momentum=0.9, ns_steps=4)
-        self._adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+        muon = torch.optim.Muon(matrices, weight_decay=0.03, momentum=0.9, ns_steps=4)
+        adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+        self._rates: dict[torch.optim.Optimizer, float] = {muon: MUON_RATE, adam: ADAM_RATE}
 
     def step(self, loss: Tensor, progress: float) -> None:
         """Descend `loss`, at a rate that rises briefly and falls to nothing as `progress` goes from 0 to 1."""
@@ -28,11 +29,11 @@ class Optimiser:
             assert weights.grad is not None
             for block, gradient in zip(blocks, _as_matrices(weights.grad), strict=True):
                 block.grad = gradient
-        for optimiser, rate in ((self._muon, MUON_RATE), (self._adam, ADAM_RATE)):
+        for optimiser, rate in self._rates.items():
             optimiser.param_groups[0]["lr"] = rate * min(0.1 + progress / 0.02, 1.0 - progress)
             optimiser.step()
 
 
 def _as_matrices(filters: Tensor) -> tuple[Tensor, ...]:
     """Muon takes only matrices. These share the filters' memory, so a step on them changes the filters."""
-    return filters.permute(0, 2, 3, 1).view(len(filters), -1).split(BLOCK_FILTERS)
+    return torch.split(filters.permute(0, 2, 3, 1).view(len(filters), -1), BLOCK_FILTERS)
