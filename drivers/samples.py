@@ -65,7 +65,7 @@ class Sample:
 
     def signals(self) -> Sequence[Signal]:
         """What must keep changing while the sensor works. By default, all required fields together."""
-        return _default_signals(type(self))
+        return _default_signals(type(self))  # type: ignore[arg-type]  # mypy takes the class for unhashable
 
 
 @cache
