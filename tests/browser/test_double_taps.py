@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.browser.fixtures import add_copy_of_the_live_model, draw_nothing, visit
+from tests.harness import PATIENCE_S, wait_for
 
 STREAMED = ("/trace", "/draft")  # these flow by themselves, and no tap starts them
 MUST_BE_REACHED = {
@@ -64,6 +65,7 @@ class Tapper:
     async def tap_all(self):
         while key := await self.page.evaluate(NEXT_BUTTON, self.seen):
             self.seen.append(key)
+            print(key)  # pytest shows how far a failed test came
             await self._double_tap(key)
             if await self.page.evaluate(CHOOSE_IN_DIALOG):
                 await self._double_tap(f"{key}, in its dialog")
@@ -81,8 +83,9 @@ class Tapper:
     async def _tap(self, count):
         await self.page.mouse.down(click_count=count)
         await self.page.mouse.up(click_count=count)
-        while not await self.page.evaluate(IS_IDLE) or self._unanswered:
-            await asyncio.sleep(0.02)
+        async with asyncio.timeout(PATIENCE_S):
+            while not await self.page.evaluate(IS_IDLE) or self._unanswered:
+                await asyncio.sleep(0.02)
 
 
 def changing_commands(cell):
@@ -98,6 +101,7 @@ def changing_commands(cell):
 @pytest.mark.timeout(300)
 async def test_no_second_tap_sends_a_command(page, demo):
     add_copy_of_the_live_model(demo, "force", "copy")
+    wait_for(lambda: demo.call("pipelines/pick/calibration")["live"])  # until then the demo itself uses the wizard
     await draw_nothing(page)
     tapper = Tapper(page, changing_commands(demo))
     await visit(page, f"{demo.url}/changes")
@@ -108,6 +112,5 @@ async def test_no_second_tap_sends_a_command(page, demo):
             await tab.click()
             await expect(tab).to_have_attribute("aria-selected", "true")
             await tapper.tap_all()
-    print(*tapper.seen, sorted(set(tapper.sent)), sep="\n")
     assert tapper.repeats == {}
     assert MUST_BE_REACHED - set(tapper.sent) == set()
