@@ -5,31 +5,34 @@ import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from inspect import signature
+from pkgutil import resolve_name
+from typing import Any, TypeVar
 
 from cellsense import __version__
 from cellsense.app.audit import Audit
+from cellsense.app.devices import Devices
 from cellsense.app.dispatch import Dispatcher
 from cellsense.app.hub import Hub
 from cellsense.app.jobs import Jobs
+from cellsense.app.journal import Journal
 from cellsense.app.model_commands import ModelCommands
 from cellsense.app.models import Models
 from cellsense.app.recording.library import Recordings
 from cellsense.app.recording.recorder import SHUT_DOWN, Recorder
-from cellsense.app.runners.base import Runner
+from cellsense.app.runners.base import Runner, Runners
 from cellsense.app.runners.companion import CompanionRunner
 from cellsense.app.runners.frames import FrameRunner
 from cellsense.app.runners.inline import InlineRunner
+from cellsense.app.runners.pause import PauseSwitch
 from cellsense.app.settings import Settings
 from cellsense.app.state import State
 from cellsense.app.tasks import keep_running
 from cellsense.app.tokens import Tokens
 from cellsense.app.transfers import Uploads
 from cellsense.app.worker import Offload
-from cellsense.app.workflows.base import Workflow, workflow_class
-from cellsense.core.commands import NotFound
+from cellsense.app.workflows.base import Workflow
 from cellsense.core.errors import InputError
-from cellsense.drivers.base import Driver
 from cellsense.drivers.recording.driver import RecordingDriver
 from cellsense.drivers.recording.format import Entry
 from cellsense.drivers.registry import driver_class
@@ -38,83 +41,55 @@ from cellsense.inference.pipeline import PipelineSettings
 from cellsense.inference.registry import pipeline_class
 from cellsense.inference.replay import Replay, replayed_topics
 from cellsense.inference.stage import Stage
+from cellsense.kinds.registry import find_kind
 
 CHECK_EVERY_S = 0.1
 STATUS_EVERY_S = 1.0
 KEEP_STATES_EVERY_S = 20.0
-FRAME_WAIT_S = 1.0
+
+T = TypeVar("T")
 
 
 class Cell:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.version = __version__
+        self.clock = time.monotonic
         self.state = State(settings.state)
         self.hub = Hub()
         self.offload = Offload()
+        self.journal = Journal()
+        self.runners = Runners()
+        self.workflows: dict[str, Workflow[Any]] = {}
+        self.devices = Devices(self.hub)
         self.tokens = Tokens(self.state.folder)
         self.uploads = Uploads(self.state)
         self.audit = Audit(self.state)
-        self.commands = Dispatcher(self.audit, self.hub)
-        self.models = Models(self)
-        self.recorder = Recorder(self)
-        self.recordings = Recordings(self)
-        self.jobs = Jobs(self)
-        self.devices: dict[str, Driver[Any]] = {}
-        self.runners: dict[str, Runner] = {}
-        self.workflows: dict[str, Workflow] = {}
+        self.commands = Dispatcher(self.audit, self.hub, settings.state)
+        self.models = self.build(Models, runtime=settings.onnx)
+        self.recorder = self.build(Recorder, settings=settings.recording)
+        self.recordings = self.build(Recordings, settings=settings.recording)
+        self.jobs = self.build(Jobs)
         self.reports: dict[str, Callable[[], Any]] = {
             "recording": self.recorder.health,
             "job": self.jobs.health,
             "storage": self.state.health,
         }
         self._fed: dict[str, list[FrameRunner | InlineRunner]] = {}
-        self._started_s = time.monotonic()
+        self._started_s = self.clock()
 
-    def runner(self, name: str) -> Runner:
-        if name not in self.runners:
-            raise NotFound(f"there is no pipeline {name[:80]!r}; expected one of {', '.join(self.runners)}")
-        return self.runners[name]
-
-    def all_runners(self) -> list[Runner]:
-        return [each for runner in self.runners.values() for each in (runner, *runner.companions.values())]
-
-    async def next_frame(self, camera: str) -> FrameNotice:
-        """The first frame to arrive from now on. Raises `TimeoutError` if none comes within a second."""
-        if camera not in self.devices or self.devices[camera].sample_type is not FrameNotice:
-            raise NotFound(f"there is no camera {camera[:80]!r}")
-        arrived: asyncio.Future[FrameNotice] = asyncio.get_running_loop().create_future()
-        asked_s = time.monotonic()
-
-        def take(notice: FrameNotice) -> None:
-            if notice.t_s >= asked_s and not arrived.done():
-                arrived.set_result(notice)
-
-        end = self.hub.topic(camera).listen(take)
-        try:
-            return await asyncio.wait_for(arrived, FRAME_WAIT_S)
-        except TimeoutError:
-            device = self.devices[camera]
-            cause = f": {device.last_error}" if device.state == "fault" else ""
-            raise TimeoutError(f"{camera} sends no pictures{cause}") from None
-        finally:
-            end()
-
-    async def frame(self, camera: str) -> Frame:
-        from cellsense.drivers.camera.memory import read_frame
-
-        while not (frame := await asyncio.to_thread(read_frame, await self.next_frame(camera))):
-            pass
-        return frame
+    def build(self, cls: Callable[..., T], **given: Any) -> T:
+        """Call a constructor with the collaborators that it names: those given here, or this cell's attributes."""
+        names = signature(cls).parameters
+        return cls(**{name: given[name] if name in given else getattr(self, name) for name in names})
 
     def status(self) -> dict[str, Any]:
-        now_s = time.monotonic()
-        pipelines = {runner.name: runner.health(now_s) for runner in self.all_runners()}
+        now_s = self.clock()
+        pipelines = {runner.name: runner.health() for runner in self.runners.with_companions()}
         for name, workflow in self.workflows.items():
             pipelines[name]["workflow"] = workflow.health()
         return {
             "name": self.settings.name,
-            "version": self.version,
+            "version": __version__,
             "t_s": now_s,
             "uptime_s": round(now_s - self._started_s, 1),
             "devices": {name: device.health() for name, device in self.devices.items()},
@@ -127,7 +102,7 @@ class Cell:
         try:
             await self._assemble()
             chores = [device.run for device in self.devices.values()]
-            chores += [runner.supervise for runner in self.all_runners()]
+            chores += [runner.supervise for runner in self.runners.with_companions()]
             chores += [workflow.run for workflow in self.workflows.values()]
             chores += [self._check_results, self._publish_status, self._keep_states]
             chores += [self.recordings.repair, self.state.watch]
@@ -143,7 +118,7 @@ class Cell:
     async def _assemble(self) -> None:
         await self.audit.start()
         await self.jobs.open()
-        services = {"models": ModelCommands(self), "jobs": self.jobs, "recordings": self.recordings}
+        services = {"models": self.build(ModelCommands), "jobs": self.jobs, "recordings": self.recordings}
         for prefix, service in (services | {"audit": self.audit}).items():
             self.commands.serve(prefix, service)
         for name, device in self.settings.devices.items():
@@ -153,9 +128,9 @@ class Cell:
             self.commands.serve(f"devices/{name}", self.devices[name])
         for name, pipeline in self.settings.pipelines.items():
             await self._add_pipeline(name, pipeline)
-        for runner in self.all_runners():
+        for runner in self.runners.with_companions():
             await runner.prepare()
-            runner.check(time.monotonic())
+            runner.check()
         for name, workflow in self.workflows.items():
             await self._connect(name, workflow.runner)
             if workflow.schema:
@@ -169,20 +144,23 @@ class Cell:
             raise InputError(f"pipelines.{name}.device: {device.name} gives no samples that {cls.kind} can use")
         model = await self.models.starting_model(name, settings)
         runner_class = FrameRunner if cls.heavy else InlineRunner
+        collaborators = self.hub, self.devices, self.journal, self.state, self.clock
         if isinstance(device, RecordingDriver) and name in device.pipelines:
-            runner = runner_class(self, Replay(name, cls, settings), model)
+            runner = runner_class(Replay(name, cls, settings), model, *collaborators)
             device.followers.append(partial(_replay, runner, replayed_topics(name, cls, device.device)))
         else:
-            runner = runner_class(self, Stage(name, cls, settings), model)
+            runner = runner_class(Stage(name, cls, settings), model, *collaborators)
             self._fed[device.name].append(runner)
         for key, companion in cls.companions.items():
-            runner.companions[key] = CompanionRunner(self, Stage(f"{name}.{key}", companion, settings), model)
+            runner.companions[key] = CompanionRunner(Stage(f"{name}.{key}", companion, settings), model, *collaborators)
         self.runners[name] = runner
-        self.workflows[name] = workflow_class(cls.kind)(self, runner)
+        self.workflows[name] = workflow = self.build(resolve_name(find_kind(cls.kind).workflow), runner=runner)
+        switch = PauseSwitch(runner, self.state)
+        await switch.load()
         for command in runner.commands.values():
             self.commands.add(f"pipelines/{name}", command, partial(runner.call, command.name))
-        self.commands.serve(f"pipelines/{name}", runner)
-        self.commands.serve(f"pipelines/{name}", self.workflows[name])
+        for owner in (switch, workflow, *workflow.helpers):
+            self.commands.serve(f"pipelines/{name}", owner)
 
     async def _connect(self, name: str, runner: Runner) -> None:
         """A replayed pipeline observes what the recording says it did, and nothing live."""
@@ -193,11 +171,11 @@ class Cell:
                 self.hub.topic(topic).listen(runner.observe)
 
     async def _check_results(self) -> None:
-        runners = self.all_runners()
+        runners = self.runners.with_companions()
         while True:
             await asyncio.sleep(CHECK_EVERY_S)
             for runner in runners:
-                runner.check(time.monotonic())
+                runner.check()
 
     async def _keep_states(self) -> None:
         while True:

@@ -16,12 +16,12 @@ import uvloop
 from websockets.exceptions import InvalidState
 
 from cellsense.app.cell import Cell
-from cellsense.app.links.serve import serving_links
+from cellsense.app.serve_links import serving_links
 from cellsense.app.settings import HttpSettings, Settings
 from cellsense.app.tasks import keep_running
-from cellsense.app.web.api import build_app
 from cellsense.app.web.connections import Connections
 from cellsense.app.web.requests import MAX_REQUEST_BYTES
+from cellsense.app.web.routes import build_app
 from cellsense.app.web.stream import PING_EVERY_S
 from cellsense.core.errors import InputError
 from cellsense.core.priority import run_promptly

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +13,12 @@ from pydantic import BaseModel, ValidationError
 from cellsense.app.audit import Audit
 from cellsense.app.database import DamagedState, is_disk_failure
 from cellsense.app.hub import Hub
-from cellsense.app.tasks import to_the_end
+from cellsense.app.tasks import shield
 from cellsense.app.transfers import TooLarge
+from cellsense.core.assets import MODELS
 from cellsense.core.commands import Caller, Command, Conflict, HeldControl, NotFound, Refused, calling_as, commands_of
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.core.validation import explain
-from cellsense.inference.assets import MODELS
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,8 @@ class Served:
 
 
 class Dispatcher:
-    def __init__(self, audit: Audit, hub: Hub) -> None:
+    def __init__(self, audit: Audit, hub: Hub, state_folder: Path) -> None:
+        self.describe = partial(describe, state_folder=state_folder)
         self.table: dict[str, Served] = {}
         self._audit = audit
         self._hub = hub
@@ -116,7 +118,7 @@ class Dispatcher:
         except ValidationError as error:
             raise InputError(explain(error, model=served.command.request)) from None
         # A caller who hangs up must not leave a change half made, or unlogged.
-        return await to_the_end(self._carry_out(path, served, request, caller))
+        return await shield(self._carry_out(path, served, request, caller))
 
     async def release_controls(self, caller: Caller) -> None:
         """Let go of each control that only this caller's connection still holds."""

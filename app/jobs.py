@@ -5,25 +5,31 @@ import shlex
 import shutil
 import time
 from collections import deque
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 import orjson
 from pydantic import Field, StrictBool
 
 from cellsense.app.dispatch import describe
 from cellsense.app.extras import missing_training_extra
+from cellsense.app.hub import Hub
+from cellsense.app.models import Models
 from cellsense.app.names import FolderName
+from cellsense.app.recording.library import Recordings
+from cellsense.app.runners.base import Runners
+from cellsense.app.state import State
+from cellsense.app.transfers import Uploads
+from cellsense.app.worker import Offload
+from cellsense.app.workflows.base import Workflow
 from cellsense.core.commands import Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.core.process import kill, spawn
 from cellsense.core.validation import text_like
 from cellsense.inference.archives import unpack
 from cellsense.inference.model import Model
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
 
 SCHEMA = "CREATE TABLE IF NOT EXISTS jobs (id INTEGER PRIMARY KEY, job TEXT)"
 LISTED_JOBS = 20
@@ -83,14 +89,25 @@ class JobList(Message):
 
 
 class Jobs:
-    def __init__(self, cell: "Cell") -> None:
-        self._cell = cell
+    def __init__(
+        self,
+        state: State,
+        hub: Hub,
+        runners: Runners,
+        workflows: Mapping[str, Workflow],
+        models: Models,
+        recordings: Recordings,
+        uploads: Uploads,
+        offload: Offload,
+    ) -> None:
+        self._state, self._hub, self._runners, self._workflows = state, hub, runners, workflows
+        self._models, self._recordings, self._uploads, self._offload = models, recordings, uploads, offload
         self._jobs: deque[Job] = deque(maxlen=LISTED_JOBS)
         self._task: asyncio.Task[None] | None = None
 
     async def open(self) -> None:
-        await self._cell.state.create(SCHEMA)
-        for row in await self._cell.state.query("SELECT * FROM jobs ORDER BY id DESC LIMIT ?", [LISTED_JOBS]):
+        await self._state.create(SCHEMA)
+        for row in await self._state.query("SELECT * FROM jobs ORDER BY id DESC LIMIT ?", [LISTED_JOBS]):
             job = Job.model_validate_json(row["job"])
             if job.state == "running":
                 job.state, job.error = "failed", "the daemon stopped during training"
@@ -107,21 +124,21 @@ class Jobs:
     @command()
     async def start(self, request: NewJob) -> Job:
         """Train a new model. It ends with its scores beside the current model's, and does not go live by itself."""
-        runner = self._cell.runner(request.pipeline)
+        runner = self._runners[request.pipeline]
         if advice := missing_training_extra():
             raise Refused(advice)
         if self._task and not self._task.done():
             raise Refused(f"{self._jobs[-1].name} is being trained; wait for it, or cancel it")
         if not (request.recordings or request.uploads or request.stored) or request.options.keys() & {"out", "against"}:
             raise InputError("expected recordings, uploads or stored data to train on, and only training options")
-        self._cell.models.require_new(runner.cls.kind, request.name)
+        self._models.require_new(runner.cls.kind, request.name)
         data = [
-            *map(self._cell.recordings.finished, request.recordings),
-            *map(self._cell.uploads.path, request.uploads),
+            *map(self._recordings.finished, request.recordings),
+            *map(self._uploads.path, request.uploads),
         ]
         number = self._jobs[-1].id + 1 if self._jobs else 1
         job = Job(id=number, pipeline=runner.name, name=request.name, current=runner.model.name, started_s=time.time())
-        job.part = self._cell.models.user(runner.name).part
+        job.part = self._models.user(runner.name).part
         self._jobs.append(job)
         self._task = asyncio.create_task(self._run(job, request, data))
         await self._store(job)
@@ -140,18 +157,18 @@ class Jobs:
     async def _run(self, job: Job, request: NewJob, data: list[Path]) -> None:
         scratch = None
         try:
-            scratch = self._cell.state.scratch()
+            scratch = self._state.scratch()
             await self._train(job, request, await self._gather(request, data, scratch), scratch / "model")
             await self._keep(job, request, data, scratch / "model")
             job.state = "done"
         except asyncio.CancelledError:
             job.state = "cancelled"
         except Exception as error:
-            job.state, job.error = "failed", describe(error, self._cell.settings.state)[1]
+            job.state, job.error = "failed", describe(error, self._state.folder)[1]
         with suppress(Exception):  # on a full disk, the job is still shown until the next start
             await self._store(job)
-        self._cell.hub.announce("jobs")
-        self._cell.hub.announce("models")
+        self._hub.announce("jobs")
+        self._hub.announce("models")
         if scratch:
             await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -159,16 +176,16 @@ class Jobs:
         data = [*sources]
         for index, path in enumerate(sources):
             if path.is_file() and path.suffix.lower() == ".zip":
-                data[index] = await self._cell.offload(unpack, path, scratch / str(index))
+                data[index] = await self._offload(unpack, path, scratch / str(index))
         if request.stored:
             (scratch / "stored").mkdir()
-            data += await self._cell.workflows[request.pipeline].training_data(scratch / "stored")
+            data += await self._workflows[request.pipeline].training_data(scratch / "stored")
         if not data:
             raise InputError(f"{request.pipeline} has stored nothing to train on")
         return data
 
     async def _train(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
-        runner = self._cell.runner(job.pipeline)
+        runner = self._runners[job.pipeline]
         against = [] if runner.fault else ["--against", str(runner.model.folder)]
         arguments = [*map(str, data), "--out", str(out), *against, *request.switches()]
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
@@ -184,16 +201,16 @@ class Jobs:
 
     async def _keep(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
         """The card names the data as the user knows it, since the scratch folders are about to go."""
-        kind = self._cell.runner(job.pipeline).cls.kind
+        kind = self._runners[job.pipeline].cls.kind
         sources = [*(path.name for path in data), *(["STORED"] if request.stored else [])]
         card = Model.load(out, kind).card
         card.command = shlex.join(["cellsense", "train", kind, *sources, "--out", job.name, *request.switches()])
         card.save(out)
-        await self._cell.models.add(kind, job.name, out)
-        await self._cell.models.user(job.pipeline).note_trained(job.name, job.part)
+        await self._models.add(kind, job.name, out)
+        await self._models.user(job.pipeline).note_trained(job.name, job.part)
 
     async def _store(self, job: Job) -> None:
-        await self._cell.state.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", [job.id, job.model_dump_json()])
+        await self._state.execute("INSERT OR REPLACE INTO jobs VALUES (?, ?)", [job.id, job.model_dump_json()])
 
     @command("viewer")
     async def list(self, request: JobFilter) -> JobList:

@@ -2,17 +2,16 @@
 
 import asyncio
 import shutil
-from typing import TYPE_CHECKING
 
-from cellsense.app.models import ModelList
+from cellsense.app.models import ModelList, Models
 from cellsense.app.names import FolderName
-from cellsense.app.transfers import Download
+from cellsense.app.runners.base import Runners
+from cellsense.app.state import State
+from cellsense.app.transfers import Download, Uploads
+from cellsense.app.worker import Offload
 from cellsense.core.commands import Conflict, Done, Message, Refused, command
 from cellsense.inference.archives import pack
 from cellsense.inference.checks import model_from_upload
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
 
 
 class OfPipeline(Message):
@@ -50,32 +49,33 @@ class UploadedModel(NamedModel):
 
 
 class ModelCommands:
-    def __init__(self, cell: "Cell") -> None:
-        self._cell = cell
+    def __init__(self, models: Models, runners: Runners, state: State, uploads: Uploads, offload: Offload) -> None:
+        self._models, self._runners = models, runners
+        self._state, self._uploads, self._offload = state, uploads, offload
 
     @command("viewer")
     async def list(self, request: OfPipeline) -> ModelList:
         """The models that a pipeline can run, with their cards."""
-        return await self._cell.models.listing(request.pipeline)
+        return await self._models.listing(request.pipeline)
 
     @command()
     async def add(self, request: UploadedModel) -> ModelList:
         """Check an uploaded model and keep it. It does not go live until `activate`."""
-        cell, runner = self._cell, self._cell.runner(request.pipeline)
-        cell.models.require_new(runner.cls.kind, request.name)
-        upload, scratch = cell.uploads.path(request.upload), cell.state.scratch()
+        runner = self._runners[request.pipeline]
+        self._models.require_new(runner.cls.kind, request.name)
+        upload, scratch = self._uploads.path(request.upload), self._state.scratch()
         try:
-            model = await cell.offload(model_from_upload, upload, runner.model, scratch, request.name)
-            await cell.models.check(request.pipeline, model)
-            await cell.models.add(runner.cls.kind, request.name, model.folder)
+            model = await self._offload(model_from_upload, upload, runner.model, scratch, request.name)
+            await self._models.check(request.pipeline, model)
+            await self._models.add(runner.cls.kind, request.name, model.folder)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
-        return await cell.models.listing(request.pipeline)
+        return await self._models.listing(request.pipeline)
 
     @command()
     async def activate(self, request: Activation) -> ModelList:
         """Check and warm a model, then put it live between two samples. If it fails, the old one keeps running."""
-        models, pipeline, name = self._cell.models, request.pipeline, request.name
+        models, pipeline, name = self._models, request.pipeline, request.name
         async with models.lock:
             listing, history = await models.listing(pipeline), await models.history(pipeline)
             _require_same_model(request, listing)
@@ -93,7 +93,7 @@ class ModelCommands:
     @command()
     async def rollback(self, request: Rollback) -> ModelList:
         """Go back to the model that was live before this one. Each part has a history of its own."""
-        models, pipeline = self._cell.models, request.pipeline
+        models, pipeline = self._models, request.pipeline
         async with models.lock:
             listing = await models.listing(pipeline)
             _require_same_live(request, request.name, listing)
@@ -110,14 +110,14 @@ class ModelCommands:
     @command()
     async def remove(self, request: SeenModel) -> Done:
         """Delete an added model that is not live and that nothing needs, with its `belongings`."""
-        _require_same_model(request, await self._cell.models.listing(request.pipeline))
-        await self._cell.models.remove(self._cell.runner(request.pipeline).cls.kind, request.name)
+        _require_same_model(request, await self._models.listing(request.pipeline))
+        await self._models.remove(self._runners[request.pipeline].cls.kind, request.name)
         return Done()
 
     @command("viewer")
     async def download(self, request: NamedModel) -> Download:
         """The model's folder as a zip file, which another cell's `add` takes."""
-        folder = self._cell.models.find(request.pipeline, request.name).folder
+        folder = self._models.find(request.pipeline, request.name).folder
         return Download(await asyncio.to_thread(pack, folder), "application/zip", f"{request.name}.zip")
 
 

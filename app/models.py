@@ -5,22 +5,22 @@ import shutil
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from cellsense.app.files import move_durably
+from cellsense.app.hub import Hub
 from cellsense.app.model_users import ModelUser
 from cellsense.app.names import fits_a_folder
+from cellsense.app.runners.base import Runner, Runners
+from cellsense.app.state import State
+from cellsense.app.worker import Offload
+from cellsense.core.assets import MODELS
 from cellsense.core.commands import Message, NotFound, Refused
 from cellsense.core.errors import InputError
-from cellsense.inference.assets import MODELS
 from cellsense.inference.checks import check_model
-from cellsense.inference.model import CARD_FILE, Card, Model
+from cellsense.inference.model import CARD_FILE, Card, Model, Runtime
 from cellsense.inference.pipeline import PipelineSettings
 from cellsense.inference.registry import pipeline_class
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
 
 CHECK_TIMEOUT_S = 60.0
 KEPT_HISTORY = 20
@@ -52,16 +52,16 @@ class ModelList(Message):
 
 
 class Models:
-    def __init__(self, cell: "Cell") -> None:
-        self._cell = cell
-        self._library = cell.state.folder / "models"
+    def __init__(self, runtime: Runtime, state: State, hub: Hub, runners: Runners, offload: Offload) -> None:
+        self._runtime, self._state, self._hub, self._runners, self._offload = runtime, state, hub, runners, offload
+        self._library = state.folder / "models"
         self.users: dict[str, ModelUser] = {}  # by pipeline
         self.lock = asyncio.Lock()  # held for every change to the library or to a history
         self._configured_models: dict[tuple[str, str], Model] = {}
 
     async def starting_model(self, pipeline: str, settings: PipelineSettings) -> Model:
         configured = self._configured(settings)
-        if not (history := await self._cell.state.get(f"models/{pipeline}")):
+        if not (history := await self._state.get(f"models/{pipeline}")):
             return configured
         name = history[-1]
         try:
@@ -73,14 +73,14 @@ class Models:
         return self.users.get(pipeline) or ModelUser()
 
     def require_new(self, kind: str, name: str) -> None:
-        if any(name in self._folders(runner.settings) for runner in self._runners(kind)):
+        if any(name in self._folders(runner.settings) for runner in self._of_kind(kind)):
             raise Refused(f"there is already a {kind} model named {name!r}; choose another name")
 
     async def add(self, kind: str, name: str, folder: Path) -> None:
         """Copy a model folder into the library, whole or not at all."""
         self.require_new(kind, fits_a_folder(name))
         Model.load(folder, kind)
-        draft = self._cell.state.scratch()
+        draft = self._state.scratch()
         try:
             await asyncio.to_thread(shutil.copytree, folder, draft, dirs_exist_ok=True)
             async with self.lock:
@@ -90,7 +90,7 @@ class Models:
                 await asyncio.to_thread(move_durably, draft, self._library / kind / name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)
-        self._cell.hub.announce("models")
+        self._hub.announce("models")
 
     async def activate(self, pipeline: str, name: str) -> None:
         async with self.lock:
@@ -101,20 +101,20 @@ class Models:
         async with self.lock:
             if not (folder := self._library / kind / name).exists():
                 raise NotFound(f"no {kind} model named {name!r} was added; shipped ones cannot be removed")
-            for runner in self._runners(kind):
+            for runner in self._of_kind(kind):
                 if runner.model.folder == folder:
                     raise Refused(f"{name} is live on {runner.name}; activate another model first")
                 if needs := await self.user(runner.name).needs(name):
                     raise Refused(f"{name} is needed by {', '.join(needs)}; choose another model there first")
-            for runner in self._runners(kind):
+            for runner in self._of_kind(kind):
                 await self.user(runner.name).forget(name)
-                self._cell.hub.announce(f"pipelines/{runner.name}")
-            gone = folder.replace(self._cell.state.scratch())
+                self._hub.announce(f"pipelines/{runner.name}")
+            gone = folder.replace(self._state.scratch())
             await asyncio.to_thread(shutil.rmtree, gone)
-        self._cell.hub.announce("models")
+        self._hub.announce("models")
 
     async def listing(self, pipeline: str) -> ModelList:
-        history, folders = await self.history(pipeline), self._folders(self._cell.runner(pipeline).settings)
+        history, folders = await self.history(pipeline), self._folders(self._runners[pipeline].settings)
         return ModelList(
             active=history[-1],
             previous=history[-2] if len(history) > 1 else None,
@@ -124,23 +124,23 @@ class Models:
 
     async def history(self, pipeline: str) -> list[str]:
         """The models that were live, oldest first, ending with the live one."""
-        stored = await self._cell.state.get(f"models/{pipeline}", [])
-        return self._tidy(pipeline, [*stored, self._cell.runner(pipeline).model.name])
+        stored = await self._state.get(f"models/{pipeline}", [])
+        return self._tidy(pipeline, [*stored, self._runners[pipeline].model.name])
 
     def find(self, pipeline: str, name: str) -> Model:
-        return self._load(self._cell.runner(pipeline).settings, name)
+        return self._load(self._runners[pipeline].settings, name)
 
     async def check(self, pipeline: str, model: Model) -> None:
         """Try it in another process, where a model that crashes or hangs harms nothing."""
         try:
             async with asyncio.timeout(CHECK_TIMEOUT_S):
-                await self._cell.offload(check_model, model, self._cell.runner(pipeline).settings)
+                await self._offload(check_model, model, self._runners[pipeline].settings)
         except TimeoutError:
             raise InputError(f"{model.name} gave no answer within {CHECK_TIMEOUT_S:g} s") from None
 
     async def put_live(self, pipeline: str, history: list[str]) -> None:
         """Run the last model of this history, and keep the others to roll back to. Call this holding `lock`."""
-        runner, model = self._cell.runner(pipeline), self.find(pipeline, history[-1])
+        runner, model = self._runners[pipeline], self.find(pipeline, history[-1])
         old, swapped = runner.model, []
         try:
             if model.name != old.name or runner.fault:
@@ -148,28 +148,28 @@ class Models:
                 for each in (runner, *runner.companions.values()):
                     await each.swap(model)
                     swapped.append(each)
-            await self._cell.state.put(f"models/{pipeline}", self._tidy(pipeline, history)[-KEPT_HISTORY:])
+            await self._state.put(f"models/{pipeline}", self._tidy(pipeline, history)[-KEPT_HISTORY:])
         except Exception:
             for each in swapped:
                 await each.swap(old)
             raise
-        self._cell.hub.announce("models")
+        self._hub.announce("models")
 
     def _tidy(self, pipeline: str, history: list[str]) -> list[str]:
         """Without repeats in a row, and without earlier models that have been removed."""
-        known = self._folders(self._cell.runner(pipeline).settings)
+        known = self._folders(self._runners[pipeline].settings)
         return [name for name, _ in groupby([*(name for name in history[:-1] if name in known), history[-1]])]
 
     async def _drop_from_histories(self, kind: str, name: str) -> None:
         """A new model must not take the place of a removed one that had its name."""
-        for runner in self._runners(kind):
+        for runner in self._of_kind(kind):
             key = f"models/{runner.name}"
-            if name in (stored := await self._cell.state.get(key, [])):
-                await self._cell.state.put(key, [other for other in stored if other != name])
+            if name in (stored := await self._state.get(key, [])):
+                await self._state.put(key, [other for other in stored if other != name])
 
     async def _describe(self, pipeline: str, name: str, folder: Path) -> ListedModel:
-        kind = self._cell.runner(pipeline).cls.kind
-        users = [self.user(runner.name) for runner in self._runners(kind)]
+        kind = self._runners[pipeline].cls.kind
+        users = [self.user(runner.name) for runner in self._of_kind(kind)]
         try:
             card = Model.load(folder, kind).card
         except InputError:
@@ -184,17 +184,17 @@ class Models:
             belongings=[words for user in users for words in await user.belongings(name)],
         )
 
-    def _runners(self, kind: str) -> list["Runner"]:
+    def _of_kind(self, kind: str) -> list[Runner]:
         """Pipelines of one kind share the library."""
-        return [runner for runner in self._cell.runners.values() if runner.cls.kind == kind]
+        return [runner for runner in self._runners.values() if runner.cls.kind == kind]
 
     def _configured(self, settings: PipelineSettings) -> Model:
         """A user's folder is copied, so that training into it again changes neither a worker nor a recording."""
         key = settings.model or pipeline_class(settings.kind).default_model, settings.kind
         if key not in self._configured_models:
-            model = Model.find(*key, self._cell.settings.onnx)
+            model = Model.find(*key, self._runtime)
             if not model.folder.is_relative_to(MODELS):
-                model = replace(model, folder=shutil.copytree(model.folder, self._cell.state.scratch() / model.name))
+                model = replace(model, folder=shutil.copytree(model.folder, self._state.scratch() / model.name))
             self._configured_models[key] = model
         return self._configured_models[key]
 
@@ -207,4 +207,4 @@ class Models:
         folders = self._folders(settings)
         if name not in folders:
             raise NotFound(f"there is no {settings.kind} model {name!r}; expected one of {', '.join(folders)}")
-        return Model.load(folders[name], settings.kind, self._cell.settings.onnx)
+        return Model.load(folders[name], settings.kind, self._runtime)

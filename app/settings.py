@@ -11,12 +11,13 @@ from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, Settings
 
 from cellsense.app.links.settings import LinkSettings
 from cellsense.core.errors import InputError
+from cellsense.core.plugins import installed
 from cellsense.core.validation import explain, text_like
 from cellsense.drivers.base import DeviceSettings
-from cellsense.drivers.registry import DRIVERS, driver_class
+from cellsense.drivers.registry import driver_class
 from cellsense.inference.model import Runtime
 from cellsense.inference.pipeline import PipelineSettings
-from cellsense.inference.registry import PIPELINES, pipeline_class
+from cellsense.inference.registry import pipeline_class
 from cellsense.inference.tables import read_text
 
 Name = Annotated[str, text_like(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "a letter, then up to 39 letters, digits, _ or -")]
@@ -114,13 +115,13 @@ def load_settings(path: Path) -> Settings:
 
 def _device(name: str, table: object) -> DeviceSettings:
     keys = _keys(f"devices.{name}", table)
-    driver = _choice(f"devices.{name}.driver", keys.get("driver"), DRIVERS)
+    driver = _choice(f"devices.{name}.driver", keys.get("driver"), installed("drivers"))
     return _validated(driver_class(driver).Settings, keys, f"devices.{name}")
 
 
 def _pipeline(name: str, table: object, settings: Settings) -> PipelineSettings:
     keys = {"kind": name} | _keys(f"pipelines.{name}", table)
-    kind = _choice(f"pipelines.{name}.kind", keys["kind"], PIPELINES)
+    kind = _choice(f"pipelines.{name}.kind", keys["kind"], installed("pipelines"))
     _choice(f"pipelines.{name}.device", keys.get("device"), settings.devices)
     return _validated(pipeline_class(kind).Settings, keys, f"pipelines.{name}")
 

@@ -79,6 +79,9 @@ class State:
         self._database.close()
         self._lock.close()
 
+    def pipeline_folder(self, name: str) -> Path:
+        return self.folder / "pipelines" / name
+
     def scratch(self) -> Path:
         """A new folder on the state's own disk, which the next start removes if its user has not."""
         return Path(tempfile.mkdtemp(dir=self._scratch))

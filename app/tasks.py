@@ -17,7 +17,7 @@ RETRY_S = 1.0
 _unfinished: set[asyncio.Task[Any]] = set()  # the event loop holds its tasks only weakly
 
 
-async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
+async def shield(work: Coroutine[Any, Any, T]) -> T:
     """If the caller is cancelled, the work still finishes, and its outcome is dropped."""
     task = asyncio.create_task(work)
     _unfinished.add(task)

@@ -13,7 +13,7 @@ from cellsense.inference.registry import pipeline_class
 
 def check_model(model: Model, settings: PipelineSettings) -> None:
     """Open and warm everything that would run it."""
-    cls = pipeline_class(model.card.pipeline)
+    cls = pipeline_class(settings.kind)
     try:
         for each in (cls, *cls.companions.values()):
             each(model, settings)

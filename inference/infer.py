@@ -10,7 +10,7 @@ from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
 from cellsense.inference.registry import pipeline_class
 from cellsense.inference.replay import replay
-from cellsense.inference.stage import Stage
+from cellsense.inference.stage import PipelineClass, Stage
 
 
 def infer_file(
@@ -22,7 +22,7 @@ def infer_file(
     if is_recording(source):
         results = replay(source, kind, name, Model.find(model, kind) if model else None)
     else:
-        results = _results(source, Model.find(model or cls.default_model, kind), finger)
+        results = _results(cls, source, Model.find(model or cls.default_model, kind), finger)
     counts = Counter[int | None]()
     for result in results:
         counts[result.get("finger")] += 1
@@ -32,9 +32,9 @@ def infer_file(
         raise InputError(f"{source} holds no samples for {kind}" + (f" from finger {finger}" if finger else ""))
 
 
-def _results(source: Path, model: Model, only_finger: int | None) -> Iterator[Fields]:
+def _results(cls: PipelineClass, source: Path, model: Model, only_finger: int | None) -> Iterator[Fields]:
     """Each finger of a hand has a zero of its own, and so a pipeline of its own."""
-    cls, stages = pipeline_class(model.card.pipeline), dict[int | None, Stage]()
+    stages = dict[int | None, Stage]()
     for sample in cls.read(source):
         finger = getattr(sample, "finger", None)
         if only_finger in (None, finger or 1):

@@ -8,12 +8,13 @@ from typing import Any
 import onnxruntime
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
+from cellsense.core.assets import MODELS
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
-from cellsense.inference.assets import MODELS
 
 CARD_FILE = "card.json"
 CARD_FORMAT = 1
+NO_MODEL = str(MODELS / "none")  # for a pipeline of plain code
 
 Shape = Sequence[int | None]  # None: any size
 Session = Any  # onnxruntime.InferenceSession, which has no type information
@@ -73,7 +74,7 @@ class Model:
             raise InputError(f"{folder} is not a model folder: cannot read {CARD_FILE} ({error})") from None
         except ValidationError as error:
             raise InputError(f"{folder.name}/{CARD_FILE}: {explain(error)}") from None
-        if card.pipeline != kind:
+        if card.pipeline not in (kind, "any"):
             raise InputError(f"{folder.name} is a model for {card.pipeline}; expected one for {kind}")
         return cls(folder, folder.resolve().name, card, runtime or Runtime())
 

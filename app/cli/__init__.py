@@ -1,7 +1,7 @@
 """The `cellsense` command. Each subcommand is imported only when it is asked for, so that all start quickly."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
 from typing import Annotated
 
@@ -11,17 +11,19 @@ import cellsense
 from cellsense.app.extras import missing_training_extra
 from cellsense.core.commands import Refused
 from cellsense.core.errors import DeviceError, InputError
-from cellsense.inference.registry import PIPELINES
+from cellsense.kinds.kind import Kind
+from cellsense.kinds.registry import installed_kinds
 
 Commands = Mapping[str, tuple[str, "str | Commands"]]  # name: (summary, a function's name or further commands)
 
 
-def _for_each_pipeline(summary: str, function: str) -> Commands:
-    return {kind: (summary.format(kind), function.format(kind)) for kind in PIPELINES}
+def _for_each_kind(summary: str, function_of: Callable[[Kind], str | None]) -> Commands:
+    functions = {name: function_of(kind) for name, kind in installed_kinds().items()}
+    return {name: (summary.format(name), function) for name, function in functions.items() if function}
 
 
 SUMMARY = "Touch, motion, muscle and camera inference for a robot cell."
-COMMANDS: Commands = {
+OWN_COMMANDS: Commands = {
     "demo": ("Run a simulated cell, with no hardware.", "cellsense.app.cli.serve:demo"),
     "run": ("Run the daemon on real devices.", "cellsense.app.cli.serve:run"),
     "devices": ("List serial ports, cameras and Myo armbands.", "cellsense.app.cli.devices:devices"),
@@ -29,20 +31,19 @@ COMMANDS: Commands = {
     "check": ("Try a cell.toml, and say what to fix.", "cellsense.app.cli.check:check"),
     "token": ("Show, make or revoke a token.", "cellsense.app.cli.token:token"),
     "infer": ("Run a file or a recording through a pipeline.", "cellsense.app.cli.infer:infer"),
-    "train": ("Train a model.", _for_each_pipeline("Train a {} model.", "cellsense.training.{}.train:train")),
+    "train": ("Train a model.", _for_each_kind("Train a {} model.", lambda kind: kind.train)),
     "evaluate": (
         "Set a model's figures beside the baselines'.",
-        _for_each_pipeline("Evaluate a {} model.", "cellsense.training.{}.evaluate:evaluate"),
+        _for_each_kind("Evaluate a {} model.", lambda kind: kind.evaluate),
     ),
     "simulate": (
         "Write a simulated training set.",
-        _for_each_pipeline("Simulate {} data.", "cellsense.simulator.{}.dataset:simulate"),
+        _for_each_kind("Simulate {} data.", lambda kind: kind.simulate),
     ),
-    "adapt": ("Fit the emg model to one wearer.", "cellsense.app.cli.emg:adapt"),
-    "generate": ("Complete a prompt of EMG.", "cellsense.app.cli.emg:generate"),
-    "calibrate": ("Calibrate a lens from chessboard photos.", "cellsense.app.cli.pick:calibrate"),
     "export": ("Write one topic of a recording as CSV.", "cellsense.app.cli.export:export"),
 }
+KINDS_COMMANDS = {name: command for kind in installed_kinds().values() for name, command in kind.commands.items()}
+COMMANDS: Commands = {**OWN_COMMANDS, **KINDS_COMMANDS, **OWN_COMMANDS}  # ours come first, and cannot be replaced
 
 
 def main() -> None:

@@ -18,7 +18,7 @@ from cellsense.app.cell import Cell
 from cellsense.app.cli.options import DEFAULT_CONFIG, Config, StateFolder
 from cellsense.app.daemon import configure, listen
 from cellsense.app.database import naming_damage, open_database
-from cellsense.app.links.serve import make_link
+from cellsense.app.serve_links import make_link
 from cellsense.app.settings import Settings, load_settings
 from cellsense.app.state import lock
 from cellsense.core.console import emit

@@ -8,11 +8,11 @@ import typer
 from cellsense.core.console import emit
 from cellsense.core.errors import InputError
 from cellsense.inference.infer import infer_file
-from cellsense.inference.registry import PIPELINES
+from cellsense.kinds.registry import installed_kinds
 
 
 def infer(
-    pipeline: Annotated[str, typer.Argument(help=f"One of {', '.join(PIPELINES)}.")],
+    pipeline: Annotated[str, typer.Argument(help=f"One of {', '.join(installed_kinds())}.")],
     source: Annotated[Path, typer.Argument(metavar="INPUT", exists=True, help="A file, folder, pipe or recording.")],
     model: Annotated[Path | None, typer.Option(help="A model folder or a shipped model's name.")] = None,
     tiles: Annotated[bool, typer.Option("--tiles", help="pick: score the centre of each picture.")] = False,

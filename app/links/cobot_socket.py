@@ -4,16 +4,19 @@ import asyncio
 from collections.abc import Sequence
 from functools import partial
 
-from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Dispatcher
+from cellsense.app.hub import Hub
 from cellsense.app.links.calls import Answer, call_command
-from cellsense.app.links.codes import Status
-from cellsense.app.links.flat import digits, layout_of
-from cellsense.app.links.layouts import CALLS, HEADER, STATUS, Call, Value, Values
+from cellsense.app.links.flat import call_of, digits, layout_of
 from cellsense.app.links.listener import MAX_REQUEST_BYTES, Client, ClientRefused, Listener
 from cellsense.app.links.settings import SocketSettings
+from cellsense.app.runners.base import Runners
 from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 from cellsense.inference.pipeline import Fields
+from cellsense.kinds.codes import Status
+from cellsense.kinds.layout import HEADER, STATUS, Call, Value, Values
+from cellsense.kinds.registry import installed_calls
 
 ANSWER_WITHIN_S = 1.7  # the robot gives up after 2 s
 
@@ -21,8 +24,9 @@ ANSWER_WITHIN_S = 1.7  # the robot gives up after 2 s
 class CobotSocket(Listener):
     name = "socket"
 
-    def __init__(self, cell: Cell, settings: SocketSettings) -> None:
-        super().__init__(cell, settings)
+    def __init__(self, settings: SocketSettings, hub: Hub, runners: Runners, commands: Dispatcher) -> None:
+        super().__init__(settings)
+        self._hub, self._runners, self._commands = hub, runners, commands
         self._running: dict[str, asyncio.Task[Answer]] = {}
 
     async def handle(self, client: Client) -> None:
@@ -46,24 +50,30 @@ class CobotSocket(Listener):
     async def _reply(self, caller: Caller, words: list[str], deadline_s: float) -> bytes:
         pipeline, _, verb = words[0].rpartition("/")
         verb = verb.lower()
-        if call := CALLS.get(verb):
-            status, fields = await self._call(caller, pipeline, verb, words[1:], deadline_s)
+        takers = {name: call for name in self._runners if (call := call_of(self._runners, f"pipelines/{name}/{verb}"))}
+        pipeline = pipeline or (next(iter(takers)) if len(takers) == 1 else "")
+        if call := takers.get(pipeline) or installed_calls().get(
+            verb
+        ):  # even a refusal has the length that is expected
+            status, fields = await self._call(caller, call, pipeline, verb, words[1:], deadline_s)
             return _bracketed((STATUS, *call.reply), call.numbers(status, fields))
         if verb == "ping":
             return _bracketed((STATUS,), [Status.ok])
         if verb == "get" and len(words) > 1:
             return self._result(words[1], words[2:])
-        self.last_error = f"expected ping, get NAME or one of {', '.join(CALLS)}; found {' '.join(words)[:40]!r}"
+        self.last_error = (
+            f"expected ping, get NAME or one of {', '.join(installed_calls())}; found {' '.join(words)[:40]!r}"
+        )
         return _bracketed((STATUS,), [Status.bad_request])
 
     def _result(self, name: str, words: list[str]) -> bytes:
         """The robot reads at most 30 numbers, and must know how many: so a list comes one item at a time."""
         try:
-            layout = layout_of(self.cell, name)
+            layout = layout_of(self._runners, name)
         except InputError as error:
             self.last_error = str(error)
             return _bracketed((STATUS,), [Status.not_found])
-        topic, values = self.cell.hub.topic(name), HEADER + layout.values + layout.item
+        topic, values = self._hub.topic(name), HEADER + layout.values + layout.item
         numbers, items = layout.numbers(topic.latest, topic.age_ms())
         if words and not (layout.item and len(words) == 1 and words[0].isdigit()):
             numbers = [Status.bad_request]
@@ -72,20 +82,20 @@ class CobotSocket(Listener):
             numbers = numbers + items[position - 1] if 1 <= position <= len(items) else [Status.not_found]
         return _bracketed(values, numbers + [0] * (len(values) - len(numbers)))
 
-    async def _call(self, caller: Caller, pipeline: str, verb: str, words: list[str], deadline_s: float) -> Answer:
+    async def _call(
+        self, caller: Caller, call: Call, pipeline: str, verb: str, words: list[str], deadline_s: float
+    ) -> Answer:
         try:
-            arguments = _arguments(CALLS[verb], words)
+            arguments = _arguments(call, words)
         except ValueError as error:
             self.last_error = f"{verb}: {error}"
             return Status.bad_request, {}
-        choices = [name for name, runner in self.cell.runners.items() if runner.cls.kind == CALLS[verb].kind]
-        if not pipeline and len(choices) != 1:
-            self.last_error = f"{verb}: the cell has {len(choices)} pipelines for it; name one as in NAME/{verb}"
+        if not pipeline:
+            self.last_error = f"{verb}: the cell has no pipeline for it, or several; name one as in NAME/{verb}"
             return Status.not_found, arguments
-        pipeline = pipeline or choices[0]
         # A repeat after `busy` joins the first call. If it started again, a slow command would never finish.
         if (key := f"{caller.address} {pipeline} {verb} {arguments}") not in self._running:
-            self._running[key] = asyncio.create_task(call_command(self.cell, caller, pipeline, verb, arguments))
+            self._running[key] = asyncio.create_task(call_command(self._commands, caller, pipeline, verb, arguments))
             self._running[key].add_done_callback(partial(self._running.pop, key))
         task = self._running[key]
         await asyncio.wait([task], timeout=deadline_s - asyncio.get_running_loop().time())

@@ -5,22 +5,29 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from cellsense.app.cell import Cell
 from cellsense.app.hub import Topic
-from cellsense.app.links.codes import Status, error_status
-from cellsense.app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Layout, Values
+from cellsense.app.runners.base import Runners
 from cellsense.core.errors import InputError
+from cellsense.kinds.codes import Status, error_status
+from cellsense.kinds.layout import HEADER, STATUS, Call, Layout, Values
+from cellsense.kinds.registry import find_kind
 
 MAX_MESSAGE_CHARACTERS = 240  # a PLC's string holds 254
-CALLS_BY_REPLY = {call.model: call for call in CALLS.values()}
 
 
-def layout_of(cell: Cell, topic: str) -> Layout:
-    name, dot, companion = topic.partition(".")
-    runner = cell.runners.get(name)
-    if not (runner and (layout := RESULTS.get(runner.cls.kind + dot + companion))):
+def layout_of(runners: Runners, topic: str) -> Layout:
+    name, _, companion = topic.partition(".")
+    if topic not in (runner.name for runner in runners.with_companions()):
         raise InputError(f"{topic[:80]} is not a pipeline's result, so it comes only as JSON")
-    return layout
+    return find_kind(runners[name].cls.kind).result_layout(companion)
+
+
+def call_of(runners: Runners, path: str) -> Call | None:
+    """How the command at this path is laid out, if controllers can send it."""
+    match path.split("/"):
+        case ["pipelines", name, verb] if name in runners:
+            return find_kind(runners[name].cls.kind).calls.get(verb)
+    return None
 
 
 def digits(values: Values, numbers: Sequence[float], metres: bool = False) -> str:
@@ -33,17 +40,17 @@ def digits(values: Values, numbers: Sequence[float], metres: bool = False) -> st
     )
 
 
-def flat_result(cell: Cell, topic: Topic) -> str:
-    layout = layout_of(cell, topic.name)
+def flat_result(runners: Runners, topic: Topic) -> str:
+    layout = layout_of(runners, topic.name)
     numbers, items = layout.numbers(topic.latest, topic.age_ms())
     return ",".join([digits(HEADER + layout.values, numbers), *(digits(layout.item, item) for item in items)]) + "\n"
 
 
-def flat_reply(reply: BaseModel) -> str:
+def flat_reply(reply: BaseModel, call: Call | None) -> str:
     """A command that controllers are not expected to send gives its reply's fields in their documented order."""
     fields = reply.model_dump(mode="json")
     status = reply_status(fields)
-    if call := CALLS_BY_REPLY.get(type(reply)):
+    if call:
         return digits((STATUS, *call.reply), call.numbers(status, fields)) + "\n"
     fields.pop("status", None)
     return ",".join([str(status), *_flattened(fields)]) + "\n"

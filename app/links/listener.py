@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from ipaddress import ip_address
 from typing import Any, ClassVar
 
-from cellsense.app.cell import Cell
 from cellsense.app.crowding import RareWarnings, least_needed
 from cellsense.app.links.settings import ListenerSettings
 from cellsense.core.commands import Caller, Link
@@ -38,8 +37,7 @@ class Client:
 class Listener(ABC):
     name: ClassVar[Link]
 
-    def __init__(self, cell: Cell, settings: ListenerSettings) -> None:
-        self.cell = cell
+    def __init__(self, settings: ListenerSettings) -> None:
         self.requests = 0
         self.refusals = 0
         self.last_error: str | None = None

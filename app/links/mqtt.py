@@ -16,10 +16,13 @@ import aiomqtt
 from aiomqtt import Client
 from pydantic import StringConstraints
 
-from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Dispatcher
+from cellsense.app.hub import Hub
 from cellsense.app.links.plant import REPORT_EVERY_S, SILENT_AFTER_S, Cells, Plant, Report, summary
 from cellsense.app.links.publisher import Publisher
 from cellsense.app.links.settings import MqttSettings
+from cellsense.app.runners.base import Runners
+from cellsense.app.state import State
 from cellsense.core.commands import Done, Empty, Message, NotFound, Refused, command
 from cellsense.core.errors import DeviceError, InputError
 
@@ -40,11 +43,13 @@ def topic_level(name: str) -> str:
 class MqttLink(Publisher):
     name = "mqtt"
 
-    def __init__(self, cell: Cell, settings: MqttSettings) -> None:
+    def __init__(
+        self, settings: MqttSettings, cell_name: str, hub: Hub, runners: Runners, state: State, commands: Dispatcher
+    ) -> None:
         self._port = settings.port or (8883 if settings.tls else 1883)
-        super().__init__(cell, settings, f"{settings.host}:{self._port}")
-        self._settings = settings
-        self._key = topic_level(cell.settings.name)
+        super().__init__(settings, f"{settings.host}:{self._port}", hub, runners)
+        self._settings, self._cell_name, self._state = settings, cell_name, state
+        self._key = topic_level(cell_name)
         self._plant = Plant()
         self._client: Client | None = None
         self._duplicate_seen_s = -math.inf
@@ -52,16 +57,16 @@ class MqttLink(Publisher):
             self._tls = ssl.create_default_context(cafile=settings.tls_authority) if settings.tls else None
         except ssl.SSLError as error:
             raise InputError(f"links.mqtt.tls_authority: expected a PEM certificate; {error}") from None
-        cell.commands.serve("plant", self)
+        commands.serve("plant", self)
 
     def choices(self) -> list[str]:
-        return list(self.cell.hub.topics)
+        return list(self._hub.topics)
 
     async def start(self) -> None:
         """The client id is stored, so that after a restart the broker drops the old connection and its last will."""
         await super().start()
-        if not (seed := await self.cell.state.get("mqtt/seed")):
-            await self.cell.state.put("mqtt/seed", seed := secrets.token_hex(16))
+        if not (seed := await self._state.get("mqtt/seed")):
+            await self._state.put("mqtt/seed", seed := secrets.token_hex(16))
         self._id = "cellsense" + hashlib.sha256(f"{seed}{self._key}".encode()).hexdigest()[:14]
 
     @asynccontextmanager
@@ -140,7 +145,7 @@ class MqttLink(Publisher):
             if (now_s := time.monotonic()) >= report_s:
                 report_s = now_s + REPORT_EVERY_S
                 await client.publish(self._state_topic(self._key), self._report(), qos=1, retain=True)
-                self.cell.hub.announce("plant")
+                self._hub.announce("plant")
             if now_s >= results_s:
                 results_s = now_s + 1 / self._settings.rate_hz
                 for topic in self.updated_topics():
@@ -157,7 +162,7 @@ class MqttLink(Publisher):
                 self._duplicate_seen_s = time.monotonic()
 
     def _report(self) -> str:
-        fields = summary(self.cell.hub.topic("status").latest)
+        fields = summary(self._hub.topic("status").latest)
         if time.monotonic() - self._duplicate_seen_s < SILENT_AFTER_S:
             fields["problems"].insert(0, DUPLICATE_NAME)
         return Report(**self._identity(), online=True, time_s=time.time(), **fields).model_dump_json()
@@ -166,7 +171,7 @@ class MqttLink(Publisher):
         return Report(**self._identity(), online=False, time_s=time_s).model_dump_json(exclude_unset=True)
 
     def _identity(self) -> dict[str, str | None]:
-        return {"name": self.cell.settings.name, "id": self._id, "url": self._settings.dashboard_url}
+        return {"name": self._cell_name, "id": self._id, "url": self._settings.dashboard_url}
 
     def _state_topic(self, key: str) -> str:
         return f"{self._settings.prefix}/{key}/state"

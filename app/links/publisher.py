@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from contextlib import AbstractAsyncContextManager
 from typing import Any
 
-from cellsense.app.cell import Cell
-from cellsense.app.hub import Topic
+from cellsense.app.hub import Hub, Topic
 from cellsense.app.links.settings import PublisherSettings
+from cellsense.app.runners.base import Runners
 from cellsense.core.errors import InputError
 from cellsense.core.reconnect import Reconnecting
 
@@ -16,12 +16,12 @@ from cellsense.core.reconnect import Reconnecting
 class Publisher(Reconnecting):
     """Its `stream` connects and publishes the `updated_topics`."""
 
-    def __init__(self, cell: Cell, settings: PublisherSettings, address: str) -> None:
+    def __init__(self, settings: PublisherSettings, address: str, hub: Hub, runners: Runners) -> None:
         super().__init__()
-        self.cell = cell
+        self._hub, self._runners = hub, runners
         self.address = address
         self.sent = 0
-        self._wanted = list(cell.runners) if settings.topics is None else settings.topics
+        self._wanted = list(runners) if settings.topics is None else settings.topics
         self._sent_seq: dict[Topic, int] = {}
 
     @abstractmethod
@@ -47,7 +47,7 @@ class Publisher(Reconnecting):
                 raise InputError(
                     f"links.{self.name}.topics: found {name!r}; expected one of {', '.join(self.choices())}"
                 )
-            self._sent_seq[self.cell.hub.topic(name)] = 0
+            self._sent_seq[self._hub.topic(name)] = 0
 
     def connected(self) -> None:
         self._note_success("connected")

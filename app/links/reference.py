@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Iterator
 
 from cellsense.app.dispatch import CONTROLLER_COMMANDS
-from cellsense.app.links.codes import MEANINGS
-from cellsense.app.links.layouts import CALLS, HEADER, RESULTS, STATUS, Values
-from cellsense.app.links.modbus.registers import FIRST_BLOCKS, MAX_ITEMS, PLANS, SYSTEM_RECORD, Record
+from cellsense.app.links.modbus.registers import MAX_ITEMS, SYSTEM_RECORD, Record, plan_of
+from cellsense.kinds.codes import MEANINGS
+from cellsense.kinds.layout import HEADER, STATUS, Values
+from cellsense.kinds.registry import installed_kinds
 
 INTRODUCTION = """# Codes, fields and registers
 
@@ -26,31 +27,37 @@ def reference() -> str:
 
 
 def _paragraphs() -> Iterator[str]:
+    kinds = {name: kind for name, kind in installed_kinds().items() if kind.pipeline.startswith("cellsense.")}
+    verbs = {verb: call for kind in kinds.values() for verb, call in kind.calls.items()}
+    layouts = {}
+    for name, kind in kinds.items():
+        layouts[name] = kind.result_layout()
+        layouts |= {f"{name}.{companion}": layout for companion, layout in kind.companion_layouts.items()}
     yield INTRODUCTION
     yield "## Status codes"
     codes = [(status.value, f"`{status.name}`", meaning) for status, meaning in MEANINGS.items()]
     yield _table(("Code", "Name", "Meaning"), [(0, "", "Nothing has answered. It never means ok."), *codes])
     yield from ("## What a controller may send", "It may read every result. Any other command needs a token.")
-    links = {"REST, from an address in `http.controllers`": CONTROLLER_COMMANDS, "Cobot socket and Modbus": CALLS}
+    links = {"REST, from an address in `http.controllers`": CONTROLLER_COMMANDS, "Cobot socket and Modbus": verbs}
     yield _table(("Link", "Commands"), [(link, ", ".join(f"`{n}`" for n in names)) for link, names in links.items()])
     yield from ("## Order of values", ABOUT_FIELDS)
     results = [
         (f"`{kind}`", _names(HEADER + layout.values), _names(layout.item), len(HEADER + layout.values + layout.item))
-        for kind, layout in RESULTS.items()
+        for kind, layout in layouts.items()
     ]
     yield _table(("Result", "Values", "Then, `count` times", "Numbers on the socket"), results)
     calls = [
         (f"`{name}`", _names(call.arguments), _names(call.optional), _names((STATUS, *call.reply)), 1 + len(call.reply))
-        for name, call in CALLS.items()
+        for name, call in verbs.items()
     ]
     yield _table(("Command", "Takes", "Optional", "Answers", "Numbers on the socket"), calls)
     yield from ("## Modbus registers", ABOUT_REGISTERS, "### Cell", _registers(_rows(SYSTEM_RECORD, 0)))
-    for kind, start in FIRST_BLOCKS.items():
-        yield from _block(kind, start)
+    for name, kind in kinds.items():
+        yield from _block(name, kind.first_register)
 
 
 def _block(kind: str, start: int) -> Iterator[str]:
-    plan = PLANS[kind]
+    plan = plan_of(kind)
     yield f"### {kind}: {start} to {start + plan.size - 1}"
     rows = [*_rows(plan.result, start), *_rows(plan.item, start + plan.result.size, "1.")]
     for box in plan.mailboxes:

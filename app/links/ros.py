@@ -2,82 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
-from typing import Any
 
-from cellsense.app.cell import Cell
-from cellsense.app.hub import Topic
-from cellsense.app.links.codes import INTENTS
+from cellsense.app.hub import Hub, Topic
 from cellsense.app.links.publisher import Publisher
 from cellsense.app.links.settings import RosSettings
+from cellsense.app.runners.base import Runners
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.drivers.ros.bridge import DEADLINE_S, Rosbridge, RosMessage
-from cellsense.inference.pipeline import Fields
+from cellsense.kinds.layout import at
+from cellsense.kinds.registry import find_kind
+from cellsense.kinds.ros import plain, ros_name
 
-
-@dataclass(frozen=True, slots=True)
-class Output:
-    type: str
-    message: Callable[[Fields], RosMessage]
-
-
-def _plain(type: str, key: str) -> Output:
-    return Output(f"std_msgs/{type}", lambda result: {"data": result[key]})
-
-
-def _stamped(type: str, key: str, xyz: Callable[[Fields], Sequence[float]]) -> Output:
-    """rosbridge fills in the stamp, which ROS 1 and ROS 2 spell differently, from ROS's own clock."""
-
-    def message(result: Fields) -> RosMessage:
-        header = {"frame_id": _ros_name(result["topic"])}
-        return {"header": header, key: dict(zip("xyz", map(float, xyz(result)), strict=True))}
-
-    return Output(f"geometry_msgs/{type}", message)
-
-
-def _table(columns: Sequence[str], rows_of: Callable[[Fields], list[list[Any]]]) -> Output:
-    def message(result: Fields) -> RosMessage:
-        rows, width = rows_of(result), len(columns)
-        dimensions = [
-            {"label": "rows", "size": len(rows), "stride": len(rows) * width},
-            {"label": ",".join(columns), "size": width, "stride": width},
-        ]
-        return {"layout": {"dim": dimensions, "data_offset": 0}, "data": [float(cell) for row in rows for cell in row]}
-
-    return Output("std_msgs/Float64MultiArray", message)
-
-
-def _aims(result: Fields) -> list[list[float]]:
-    located = [each for each in result["candidates"] if each["x_mm"] is not None]
-    return [[each["x_mm"] / 1000, each["y_mm"] / 1000, each["score"]] for each in located]
-
-
-POINT_COLUMNS = ("x", "y", "confidence", "visible")
-STATUS = _plain("String", "status")
-OUTPUTS = {
-    "force": {
-        "contact": _plain("Bool", "contact"),
-        "direction": _stamped("Vector3Stamped", "vector", lambda result: result["direction"]),
-    },
-    "cursor": {
-        "moving": _plain("Bool", "moving"),
-        "position": _stamped("PointStamped", "point", lambda result: [*(mm / 1000 for mm in result["position_mm"]), 0]),
-    },
-    "pick": {
-        "pixels": _table(("x", "y", "score"), lambda result: [[*c["pixel"], c["score"]] for c in result["candidates"]]),
-        "aims": _table(("x", "y", "score"), _aims),
-    },
-    "emg": {
-        "intent": _plain("String", "intent"),
-        "probabilities": _table(list(INTENTS), lambda result: [[result["probabilities"][name] for name in INTENTS]]),
-    },
-    "points": {
-        "plausible": _plain("Bool", "plausible"),
-        "pixels": _table(POINT_COLUMNS, lambda result: [[p[key] for key in POINT_COLUMNS] for p in result["points"]]),
-    },
-}
+STATUS = plain("String", at("status"))
 
 
 class ReadBack:
@@ -117,14 +54,17 @@ class ReadBack:
 class RosLink(Publisher):
     name = "ros"
 
-    def __init__(self, cell: Cell, settings: RosSettings) -> None:
-        super().__init__(cell, settings, settings.url)
+    def __init__(self, settings: RosSettings, hub: Hub, runners: Runners) -> None:
+        super().__init__(settings, settings.url, hub, runners)
         self._settings = settings
-        if len(set(map(_ros_name, cell.runners))) < len(cell.runners):
+        self._outputs = {
+            name: {"status": STATUS, **find_kind(runner.cls.kind).ros_topics()} for name, runner in runners.items()
+        }
+        if len(set(map(ros_name, runners))) < len(runners):
             raise InputError("links.ros: two pipelines' names differ only in - and _, which ROS cannot tell apart")
 
     def choices(self) -> list[str]:
-        return list(self.cell.runners)
+        return list(self._runners)
 
     def connect(self) -> AbstractAsyncContextManager[Rosbridge]:
         return Rosbridge.connect(self._settings.url)
@@ -132,7 +72,7 @@ class RosLink(Publisher):
     async def stream(self) -> None:
         async with self.connect() as ros:
             for topic in self.topics:
-                for name, output in self._outputs(topic).items():
+                for name, output in self._outputs[topic.name].items():
                     await ros.advertise(self._path(topic, name), output.type)
                     await ros.subscribe(self._path(topic, name), output.type)
             read_back = ReadBack(ros)
@@ -151,18 +91,11 @@ class RosLink(Publisher):
 
     async def _publish(self, read_back: ReadBack, topic: Topic) -> None:
         result = topic.latest
-        for name, output in self._outputs(topic).items():
+        for name, output in self._outputs[topic.name].items():
             if output is STATUS or result["status"] == "ok":
                 await read_back.publish(self._path(topic, name), output.type, output.message(result))
             else:
                 read_back.skip(self._path(topic, name))
 
-    def _outputs(self, topic: Topic) -> dict[str, Output]:
-        return {"status": STATUS} | OUTPUTS.get(self.cell.runners[topic.name].cls.kind, {})
-
     def _path(self, topic: Topic, name: str) -> str:
-        return f"{self._settings.namespace}/{_ros_name(topic.name)}/{name}"
-
-
-def _ros_name(name: str) -> str:
-    return name.replace("-", "_")
+        return f"{self._settings.namespace}/{ros_name(topic.name)}/{name}"

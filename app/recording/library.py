@@ -7,22 +7,24 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from cellsense.app.files import size_bytes
+from cellsense.app.hub import Hub
 from cellsense.app.names import FolderName
 from cellsense.app.recording.export import export_file
+from cellsense.app.recording.recorder import Recorder
 from cellsense.app.recording.writer import repair
+from cellsense.app.settings import RecorderSettings
+from cellsense.app.state import State
 from cellsense.app.transfers import Download
+from cellsense.app.worker import Offload
 from cellsense.core.commands import Conflict, Done, Empty, Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.format import CUT_SHORT, IMAGE_SCHEMA_NAME, JOURNAL
 from cellsense.drivers.recording.reader import is_finished, parts, recorded_pipelines, recorded_topics
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
 
 log = logging.getLogger(__name__)
 
@@ -78,25 +80,27 @@ class RecordingList(Message):
 
 
 class Recordings:
-    def __init__(self, cell: "Cell") -> None:
-        self._cell = cell
-        self._folder = cell.state.folder / "recordings"
+    def __init__(
+        self, settings: RecorderSettings, state: State, hub: Hub, recorder: Recorder, offload: Offload
+    ) -> None:
+        self._settings, self._state, self._hub, self._recorder, self._offload = settings, state, hub, recorder, offload
+        self._folder = state.folder / "recordings"
         self._repaired = asyncio.Event()
 
     async def repair(self) -> None:
         try:
             if not all(map(is_finished, self._folder.glob("*/*.mcap"))):
-                await self._cell.offload(repair, self._folder)
+                await self._offload(repair, self._folder)
         except (OSError, InputError, Refused) as error:
             log.warning("a recording that was cut off stays as it is, and CellSense still reads it: %s", error)
         self._repaired.set()
-        self._cell.hub.announce("recordings")
+        self._hub.announce("recordings")
 
     def finished(self, name: str) -> Path:
         folder = self._folder / name
         if not folder.is_dir():
             raise NotFound(f"there is no recording {name!r}")
-        if folder == self._cell.recorder.folder:
+        if folder == self._recorder.folder:
             raise Refused(f"{name} is still being recorded; stop it first")
         return folder
 
@@ -107,17 +111,16 @@ class Recordings:
         name = request.name or time.strftime("%Y-%m-%d %H.%M.%S")
         if (self._folder / name).exists():
             raise Refused(f"there is already a recording named {name!r}")
-        topics = request.topics or [*self._cell.runners] or [*self._cell.devices]
-        await self._cell.recorder.start(self._folder / name, topics)
+        await self._recorder.start(self._folder / name, request.topics)
         return Started(name=name)
 
     @command()
     async def stop(self, request: Stop) -> Done:
         """End the recording. The reply comes once it is all on the disk."""
-        running = self._cell.recorder.folder
+        running = self._recorder.folder
         if running and request.name not in (None, running.name):
             raise Conflict(f"the recording in progress is {running.name}, not {request.name}", Named(name=running.name))
-        await self._cell.recorder.stop()
+        await self._recorder.stop()
         return Done()
 
     @command()
@@ -137,9 +140,9 @@ class Recordings:
     @command("viewer")
     async def export(self, request: OneTopic) -> Download:
         """One topic of a recording as CSV."""
-        recording, scratch = self.finished(request.name), self._cell.state.scratch()
+        recording, scratch = self.finished(request.name), self._state.scratch()
         try:
-            await self._cell.offload(export_file, recording, request.topic, scratch / "table")
+            await self._offload(export_file, recording, request.topic, scratch / "table")
         except BaseException:
             shutil.rmtree(scratch)
             raise
@@ -150,7 +153,7 @@ class Recordings:
         """Every recording, newest first."""
         found = await asyncio.to_thread(lambda: [*self._describe_all()])
         found.sort(key=lambda recording: -recording.modified_s)
-        quota = int(self._cell.settings.recording.quota_mb * (1 << 20))
+        quota = int(self._settings.quota_mb * (1 << 20))
         return RecordingList(recordings=found, used_bytes=sum(each.bytes for each in found), quota_bytes=quota)
 
     def _describe_all(self) -> Iterator[Listed]:
@@ -159,7 +162,7 @@ class Recordings:
                 yield self._describe(folder)
 
     def _describe(self, folder: Path) -> Listed:
-        active = folder == self._cell.recorder.folder
+        active = folder == self._recorder.folder
         listed = Listed(
             name=folder.name,
             active=active,

@@ -4,26 +4,27 @@ import asyncio
 import logging
 import shutil
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cellsense.app.recording.writer import Item, Plan, Progress, write_recording
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub, Topic
+from cellsense.app.journal import Journal
+from cellsense.app.recording.writer import Plan, Progress, write_recording
+from cellsense.app.runners.base import Runner, Runners
 from cellsense.app.schemas import flat_schema, result_model
-from cellsense.app.tasks import to_the_end
+from cellsense.app.settings import RecorderSettings
+from cellsense.app.state import State
+from cellsense.app.tasks import shield
+from cellsense.app.workflows.base import Workflow
 from cellsense.core.commands import Refused
-from cellsense.core.encoding import to_json
 from cellsense.core.process import Child
-from cellsense.drivers.recording.format import CUT_SHORT, IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL, MODEL
+from cellsense.drivers.recording.format import CUT_SHORT, IMAGE_SCHEMA, IMAGE_SCHEMA_NAME, INPUT, JOURNAL
 from cellsense.drivers.recording.reader import schema_name
 from cellsense.drivers.samples import Frame, FrameNotice
-from cellsense.inference.model import Model
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
 
 log = logging.getLogger(__name__)
 
@@ -35,17 +36,24 @@ KILLED = "CellSense was killed, or the power failed"
 
 
 class Recorder:
-    def __init__(self, cell: "Cell") -> None:
+    def __init__(
+        self,
+        settings: RecorderSettings,
+        state: State,
+        hub: Hub,
+        journal: Journal,
+        devices: Devices,
+        runners: Runners,
+        workflows: Mapping[str, Workflow],
+    ) -> None:
         self.folder: Path | None = None  # of the recording in progress
-        self.pipelines: dict[str, Runner] = {}
-        self._cell = cell
+        self._settings, self._state, self._hub, self._journal = settings, state, hub, journal
+        self._devices, self._runners, self._workflows = devices, runners, workflows
         self._topics: list[str] = []
-        self._batch: list[Item] = []
         self._endings: list[Callable[[], None]] = []
         self._progress = Progress(0, 0, 0)
         self._error: str | None = None
         self._started_s = 0.0
-        self._epoch_ns = 0
         self._stopping = False
         self._stop_cause: str | None = None
         self._task: asyncio.Task[None] | None = None
@@ -64,11 +72,11 @@ class Recorder:
         """A pipeline brings along all that its replay needs."""
         if self.folder:
             raise Refused(f"{self.folder.name} is being recorded; stop that first")
-        runners = self._runners(topics)
+        topics = topics or [*self._runners] or [*self._devices]
+        runners = self._runners_of(topics)
         plan = self._plan(folder, topics, runners)
         self.folder, self._topics, self._error, self._stopping = folder, topics, None, False
         self._progress, self._started_s = Progress(0, 0, 0), time.monotonic()
-        self._epoch_ns = time.time_ns() - time.monotonic_ns()  # a step of the wall clock must not reorder messages
         begun = asyncio.Event()
         self._task = asyncio.create_task(self._record(plan, runners, begun))
         await begun.wait()
@@ -82,25 +90,10 @@ class Recorder:
                 self._stopping, self._stop_cause = True, cause
             await asyncio.wait([self._task])
 
-    def journal(self, pipeline: str, event: dict[str, Any]) -> None:
-        if pipeline in self.pipelines:
-            self._add(pipeline + JOURNAL, to_json(event))
-
-    def attach(self, pipeline: str, model: Model) -> None:
-        if pipeline in self.pipelines:
-            self._add(pipeline + MODEL, model.folder)
-
-    def input(self, pipeline: str, content: bytes | tuple[FrameNotice, bytes]) -> None:
-        if pipeline in self.pipelines:
-            self._add(pipeline + INPUT, content)
-
-    def _add(self, topic: str, content: Any) -> None:
-        self._batch.append((topic, self._epoch_ns + time.monotonic_ns(), content))
-
-    async def _record(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> None:
+    async def _record(self, plan: Plan, runners: dict[str, Runner], begun: asyncio.Event) -> None:
         note = plan.folder / CUT_SHORT
         try:
-            await self._cell.state.write(note, KILLED.encode())  # ahead of time, since a kill gives no chance to
+            await self._state.write(note, KILLED.encode())  # ahead of time, since a kill gives no chance to
             cause = await self._run_writer(plan, runners, begun)
         except OSError as error:
             cause = error.strerror or str(error)
@@ -111,11 +104,11 @@ class Recorder:
                 f"the recording {plan.folder.name} {'stopped' if begun.is_set() else 'did not start'}: {cause}"
             )
             log.error("%s", self._error)
-        self.folder, self._batch = None, []
-        self._cell.hub.announce("recordings")
+        self.folder = None
+        self._hub.announce("recordings")
         begun.set()
 
-    async def _run_writer(self, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> str | None:
+    async def _run_writer(self, plan: Plan, runners: dict[str, Runner], begun: asyncio.Event) -> str | None:
         """Returns the cause, if it ended before it was asked to."""
         child = await Child.start(write_recording, plan, niceness=5)
         feeding = None
@@ -129,10 +122,10 @@ class Recorder:
         finally:
             if feeding:
                 feeding.cancel()
-            self._let_go()
+            self._untap()
             await child.kill()
 
-    async def _feed(self, child: Child, plan: Plan, runners: dict[str, "Runner"], begun: asyncio.Event) -> str | None:
+    async def _feed(self, child: Child, plan: Plan, runners: dict[str, Runner], begun: asyncio.Event) -> str | None:
         """Returns the cause, if it had to stop early."""
         self._tap(plan, runners)
         states = await self._record_states(runners)
@@ -140,20 +133,19 @@ class Recorder:
         part_bytes, rotated = self._cell.settings.recording.part_mb * (1 << 20), self._progress
         while not self._stopping and child.unsent_bytes < MAX_UNSENT_BYTES:  # with holes, it would replay wrongly
             await asyncio.sleep(BATCH_S)
-            child.send(self._batch)
-            self._batch = []
+            child.send(self._journal.take())
             progress = self._progress
             if progress.part_bytes > part_bytes and progress.total_bytes - rotated.total_bytes > part_bytes:
-                self._add("", None)
-                self._cell.hub.announce("recordings")  # a new part, for which the quota may remove an old one
+                self._journal.add("", None)
+                self._hub.announce("recordings")  # a new part, for which the quota may remove an old one
                 states, rotated = await self._record_states(runners), progress
-        self._let_go()
+        self._untap()
         states.cancel()
-        child.send(self._batch)
+        child.send(self._journal.take())
         child.send(None)
         return None if self._stopping else "the disk cannot keep up"
 
-    async def _record_states(self, runners: dict[str, "Runner"]) -> asyncio.Task[None]:
+    async def _record_states(self, runners: dict[str, Runner]) -> asyncio.Task[None]:
         """Light pipelines' at once, before another sample comes. Heavy ones answer when they can."""
 
         async def record(heavy: bool) -> None:
@@ -163,27 +155,30 @@ class Recorder:
                         await runner.record_state()
 
         await record(heavy=False)
-        return asyncio.create_task(to_the_end(record(heavy=True)))
+        return asyncio.create_task(shield(record(heavy=True)))
 
-    def _tap(self, plan: Plan, runners: dict[str, "Runner"]) -> None:
-        self.pipelines = runners
-        for name, topic in self._cell.hub.topics.items():
+    def _tap(self, plan: Plan, runners: dict[str, Runner]) -> None:
+        self._journal.begin(plan.folder.name, runners)
+        for name, topic in self._hub.topics.items():
             if name in plan.schemas:  # as a listener, so that recording alone makes nothing `wanted`
                 camera = plan.schemas[name][0] == IMAGE_SCHEMA_NAME
-                tap = partial(self._add, name) if camera else lambda _, topic=topic: self._add(topic.name, topic.json())
+                tap = partial(self._journal.add, name) if camera else partial(self._add_as_json, topic)
                 self._endings.append(topic.listen(tap))
 
-    def _let_go(self) -> None:
-        self.pipelines = {}
+    def _add_as_json(self, topic: Topic, message: object) -> None:
+        self._journal.add(topic.name, topic.json())
+
+    def _untap(self) -> None:
+        self._journal.end()
         while self._endings:
             self._endings.pop()()
 
-    def _runners(self, topics: list[str]) -> dict[str, "Runner"]:
-        chosen = [self._cell.runners[name] for name in topics if name in self._cell.runners]
+    def _runners_of(self, topics: list[str]) -> dict[str, Runner]:
+        chosen = [self._runners[name] for name in topics if name in self._runners]
         return {each.name: each for runner in chosen for each in (runner, *runner.companions.values())}
 
-    def _plan(self, folder: Path, topics: list[str], runners: dict[str, "Runner"]) -> Plan:
-        cell, wanted = self._cell, [self._cell.hub.find(name).name for name in topics]
+    def _plan(self, folder: Path, topics: list[str], runners: dict[str, Runner]) -> Plan:
+        wanted = [self._hub.find(name).name for name in topics]
         schemas, pipelines = dict[str, tuple[str, dict[str, Any]]](), {}
         for name, runner in runners.items():
             schemas[name] = f"cellsense.{runner.cls.Result.__name__}", flat_schema(result_model(runner.cls))
@@ -192,13 +187,13 @@ class Recorder:
                 schemas[name + INPUT] = sample_schema(runner.cls.sample_type)
             else:
                 wanted.append(runner.settings.device)
-            wanted += cell.workflows[name].recorded_topics() if name in cell.workflows else []
+            wanted += self._workflows[name].recorded_topics() if name in self._workflows else []
             companion = name.partition(".")[2]
             pipelines[name] = {"kind": runner.settings.kind, "device": runner.settings.device, "companion": companion}
         for name in wanted:
-            device = cell.devices.get(name)
+            device = self._devices.get(name)
             schemas.setdefault(name, sample_schema(device.sample_type) if device else ("cellsense.Message", ANY_OBJECT))
-        limits = cell.settings.recording
+        limits = self._settings
         return Plan(folder, schemas, pipelines, int(limits.quota_mb * (1 << 20)), limits.drop_oldest)
 
 

@@ -26,8 +26,6 @@ from cellsense.inference.archives import pack
 FLUSH_EVERY_S = 0.4  # with the recorder's batches, at most a second is at risk
 SPARE_DISK_BYTES = 32 << 20  # left free, so that calibrations and attempts can still be stored
 
-Item = tuple[str, int, Any]  # topic, time, and: JSON, a frame, a model's folder, or None for a new part
-
 
 @dataclass(frozen=True, slots=True)
 class Plan:

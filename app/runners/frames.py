@@ -1,23 +1,18 @@
 """Runs a vision pipeline in its worker, on the newest frame only."""
 
 import asyncio
-import time
 from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
-from cellsense.app.runners.base import STALE_AFTER_S
+from cellsense.app.runners.freshness import STALE_AFTER_S, Freshness
 from cellsense.app.runners.supervised import SupervisedRunner
-from cellsense.app.tasks import to_the_end
+from cellsense.app.tasks import shield
 from cellsense.app.worker import WorkerLost
 from cellsense.drivers.samples import FrameNotice
-from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
-from cellsense.inference.stage import Stage, no_answer
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
+from cellsense.inference.stage import Stage
 
 T = TypeVar("T")
 
@@ -35,19 +30,21 @@ class Processed:
 class FrameRunner(SupervisedRunner):
     hung_after_s = 5.0
 
-    def __init__(self, cell: "Cell", stage: Stage, model: Model) -> None:
-        super().__init__(cell, stage, model)
-        self._view = cell.hub.topic(f"{self.name}.view")
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._view = self._hub.topic(f"{self.name}.view")
         self._interval_s = self.cls.min_interval_s(self.settings)
+        answer_within_s = max(STALE_AFTER_S, 1.5 * self._interval_s)
+        self._freshness = Freshness(self._devices, self.settings.device, self._clock, answer_within_s)
         self._due_s = 0.0
         self._newest: FrameNotice | None = None
         self._taken: FrameNotice | None = None
         self._arrival = asyncio.Event()
 
     def feed(self, notice: FrameNotice) -> None:
-        self._fed_s = time.monotonic()
+        fed_s = self._freshness.fed()
         waiting = self._arrival.is_set() and self._ready.is_set()
-        self.drops += waiting and self._fed_s > self._due_s + self._interval_s  # skipping for the set rate is no drop
+        self._meter.drops += waiting and fed_s > self._due_s + self._interval_s  # skipping for the set rate is no drop
         self._newest = notice
         if self.running:
             self._arrival.set()
@@ -58,54 +55,51 @@ class FrameRunner(SupervisedRunner):
         Raises `TimeoutError` if the camera is silent, and `Refused` if the pipeline is paused or broken.
         """
         while True:
-            await self.cell.next_frame(self.settings.device)
-            if processed := await to_the_end(self._process_newest(function, args)):
+            await self._devices.next_frame(self.settings.device)
+            if processed := await shield(self._process_newest(function, args)):
                 answer: T = processed.answer
                 return answer
 
     async def _work(self) -> None:
         await super()._work()
         while True:
-            await asyncio.sleep(self._due_s - time.monotonic())
+            await asyncio.sleep(self._due_s - self._clock())
             await self._arrival.wait()
             self._arrival.clear()
-            self._due_s = max(self._due_s + self._interval_s, time.monotonic())
+            self._due_s = max(self._due_s + self._interval_s, self._clock())
             try:
                 if not self.fault:
                     await self._process_newest(None, ())
             except WorkerLost:
                 return
             except Exception as error:
-                self._publish(self._failure(time.monotonic(), error), self._fed_s)
+                failure = self._no_answer(self._clock(), "fault", self._meter.error(error))
+                self._publish(failure, self._freshness.fed_s)
 
     async def _process_newest(self, function: Callable[..., Any] | None, args: tuple[Any, ...]) -> Processed | None:
-        async with self._worker_turn() as worker:
+        async with self._free_worker() as worker:
             if function is None and (self._newest is self._taken or not self.running):
                 return None
             self._require_running()
             notice = self._taken = self._newest
             assert notice
-            recorded = self.name in self.cell.recorder.pipelines
-            shown = self._view.wanted and time.monotonic() - self._view.published_s > VIEW_INTERVAL_S
+            recorded = bool(self._journal.recording_of(self.name))
+            shown = self._view.wanted and self._clock() - self._view.published_s > VIEW_INTERVAL_S
             job = (notice, recorded, shown, function, args)
             processed = await worker.ask(_process_frame, *job, timeout_s=self.hung_after_s)
         if processed is None:
-            self.drops += 1
+            self._meter.drops += 1
             return None
         if processed.jpeg:
-            self.cell.recorder.input(self.name, (notice, processed.jpeg))
+            self._journal.input(self.name, (notice, processed.jpeg))
         result = processed.result
-        if time.monotonic() - notice.t_s > STALE_AFTER_S:
-            result = no_answer(self.cls, self.name, self.model.name, notice.t_s, "stale", "the answer came too late")
+        if self._clock() - notice.t_s > STALE_AFTER_S:
+            result = self._no_answer(notice.t_s, "stale", "the answer came too late")
         if self.running:
             self._publish(result, notice.t_s)
         if processed.preview:
             self._view.publish(result | {"width": notice.width, "height": notice.height, "jpeg": processed.preview})
         return processed
-
-    def _staleness(self, now_s: float) -> str | None:
-        late = now_s - self._answered_sample_s > max(STALE_AFTER_S, 1.5 * self._interval_s)
-        return super()._staleness(now_s) or ("the worker is starting or overloaded" if late else None)
 
 
 def _process_frame(

@@ -1,7 +1,6 @@
 """Runs a light pipeline on the event loop, straight from its device's read callback."""
 
 import asyncio
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -19,28 +18,27 @@ class InlineRunner(Runner):
     async def prepare(self) -> None:
         await super().prepare()
         try:
-            await self._load(self.model, self._state)
+            await self._load(self.model, self._snapshot)
         except Exception as error:
-            self._note(error)
-            self.fault = self.last_error
+            self.fault = self._meter.error(error)
 
     def feed(self, sample: Sample) -> None:
-        self._fed_s = time.monotonic()
+        fed_s = self._freshness.fed()
         if self.running and not self.fault:
             try:
                 result = self._stage.process(sample)
                 if self._stage.pipeline.repeating:
                     return
             except Exception as error:
-                result = self._failure(sample.t_s, error)
-            self._publish(result, self._fed_s)
+                result = self._no_answer(sample.t_s, "fault", self._meter.error(error))
+            self._publish(result, fed_s)
 
     def observe(self, result: Fields) -> None:
-        self._journal("observe", result=result)
+        self._journal.event(self.name, "observe", result=result)
         self._stage.observe(result)
 
     async def _ask(self, function: Callable[..., T], *args: Any) -> T:
         return function(self._stage, *args)
 
-    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
-        return self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), state)
+    async def _load(self, model: Model, snapshot: Fields | None = None) -> Fields:
+        return self._stage.install(await asyncio.to_thread(self.cls, model, self.settings), snapshot)

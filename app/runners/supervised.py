@@ -1,10 +1,9 @@
 """Keeps a heavy pipeline in a process of its own, and starts that again when it dies or hangs."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from cellsense.app.runners.base import Runner
 from cellsense.app.worker import Worker, WorkerLost
@@ -13,9 +12,6 @@ from cellsense.core.reconnect import retry_delay_s
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
 from cellsense.inference.stage import Stage
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
 
 T = TypeVar("T")
 
@@ -26,18 +22,18 @@ LOAD_TIMEOUT_S = 60.0
 class SupervisedRunner(Runner):
     hung_after_s: ClassVar[float]  # over anything but loading a model
 
-    def __init__(self, cell: "Cell", stage: Stage, model: Model) -> None:
-        super().__init__(cell, stage, model)
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
         self._worker: Worker
         self._ready = asyncio.Event()
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._observing: asyncio.Task[None] | None = None
 
     def observe(self, result: Fields) -> None:
         async def tell() -> None:
             with suppress(Refused):
                 await self._ask(Stage.observe, result)
-                self._journal("observe", result=result)
+                self._journal.event(self.name, "observe", result=result)
 
         if self._ready.is_set() and (self._observing is None or self._observing.done()):
             self._observing = asyncio.create_task(tell())
@@ -51,27 +47,25 @@ class SupervisedRunner(Runner):
             finally:
                 self._ready.clear()
                 await worker.child.kill()
-            self.restarts += 1
-            failures = failures + 1 if time.monotonic() - self._answered_s > 2 * self.hung_after_s else 0
+            self._meter.restarts += 1
+            failures = failures + 1 if self._clock() - self._freshness.answered_s > 2 * self.hung_after_s else 0
             await asyncio.sleep(retry_delay_s(failures))
 
     async def _serve(self, worker: Worker) -> None:
         """Returns when the worker has gone."""
         try:
-            async with self._turn:
-                await worker.ask(Stage.load, self.model, self._state, timeout_s=LOAD_TIMEOUT_S)
+            async with self._lock:
+                await worker.ask(Stage.load, self.model, self._snapshot, timeout_s=LOAD_TIMEOUT_S)
             self.fault = None
         except Exception as error:  # the worker stays, so that another model can be activated
-            self._note(error)
-            self.fault = self.last_error
+            self.fault = self._meter.error(error)
         self._ready.set()
         working = asyncio.create_task(self._work())
         try:
             await worker.child.process.wait()
         finally:
             working.cancel()
-        self._note(WorkerLost("the worker died or hung, and is being started again"))
-        self.fault = self.last_error
+        self.fault = self._meter.error(WorkerLost("the worker died or hung, and is being started again"))
 
     async def _work(self) -> None:
         """What each new worker does unasked."""
@@ -79,22 +73,22 @@ class SupervisedRunner(Runner):
             await self.record_state()
 
     @asynccontextmanager
-    async def _worker_turn(self) -> AsyncIterator[Worker]:
+    async def _free_worker(self) -> AsyncIterator[Worker]:
         try:
             async with asyncio.timeout(START_TIMEOUT_S):
                 await self._ready.wait()
         except TimeoutError:
             raise WorkerLost(f"the worker of {self.name} has not started") from None
-        async with self._turn:
+        async with self._lock:
             yield self._worker
 
     async def _ask(self, function: Callable[..., T], *args: Any) -> T:
-        async with self._worker_turn() as worker:
+        async with self._free_worker() as worker:
             return await worker.ask(function, *args, timeout_s=self.hung_after_s)
 
-    async def _load(self, model: Model, state: Fields | None = None) -> Fields:
-        async with self._worker_turn() as worker:
-            return await worker.ask(Stage.load, model, state, timeout_s=LOAD_TIMEOUT_S)
+    async def _load(self, model: Model, snapshot: Fields | None = None) -> Fields:
+        async with self._free_worker() as worker:
+            return await worker.ask(Stage.load, model, snapshot, timeout_s=LOAD_TIMEOUT_S)
 
     def _require_running(self) -> None:
         if not self.running:

@@ -7,14 +7,16 @@ from typing import Any
 from pydantic import BaseModel, create_model
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
-from cellsense.app.cell import Cell
-from cellsense.app.dispatch import CONTROLLER_COMMANDS
-from cellsense.app.links.layouts import CALLS
+from cellsense import __version__
+from cellsense.app.devices import Devices
+from cellsense.app.dispatch import CONTROLLER_COMMANDS, Dispatcher
+from cellsense.app.runners.base import Runners
 from cellsense.app.schemas import PlainArrays, result_model
 from cellsense.app.transfers import Download
 from cellsense.app.web.status import CellStatus
 from cellsense.core.commands import Command, Done
 from cellsense.drivers.samples import FrameNotice
+from cellsense.kinds.registry import installed_calls
 
 Json = dict[str, Any]
 
@@ -41,10 +43,10 @@ class Session(BaseModel):
     needs_token: bool
 
 
-def describe_api(cell: Cell) -> Json:
-    commands = {path: served.command for path, served in cell.commands.table.items()}
-    with_age = {cls: _with_age(result_model(cls)) for cls in {runner.cls for runner in cell.all_runners()}}
-    results = {runner.name: with_age[runner.cls] for runner in cell.all_runners()}
+def describe_api(dispatcher: Dispatcher, runners: Runners, devices: Devices, needs_token: bool) -> Json:
+    commands = {path: served.command for path, served in dispatcher.table.items()}
+    with_age = {cls: _with_age(result_model(cls)) for cls in {runner.cls for runner in runners.with_companions()}}
+    results = {runner.name: with_age[runner.cls] for runner in runners.with_companions()}
     models: list[tuple[type[BaseModel], JsonSchemaMode]] = [(each.request, "validation") for each in commands.values()]
     replies: list[type[BaseModel]] = [Problem, Done, Uploaded, Session, CellStatus, *results.values()]
     replies += [each.reply for each in commands.values() if each.reply is not Download]
@@ -87,7 +89,7 @@ def describe_api(cell: Cell) -> Json:
     for name, model in results.items():
         summary = f"The newest {name} result, with its `age_ms`."
         paths[f"/api/v1/results/{name}"] = {"get": json_operation("results", summary, model)}
-    for name, device in cell.devices.items():
+    for name, device in devices.items():
         if device.sample_type is FrameNotice:
             picture = operation("cameras", "The newest picture.", BYTES, "image/jpeg")
             # Some client generators read bytes only from this type.
@@ -99,13 +101,13 @@ def describe_api(cell: Cell) -> Json:
             described["operationId"] = re.sub(r"[/.]", "_", path.removeprefix("/api/v1").lstrip("/"))
     return {
         "openapi": "3.1.0",
-        "info": {"title": "CellSense", "version": cell.version, "description": INTRODUCTION},
+        "info": {"title": "CellSense", "version": __version__, "description": INTRODUCTION},
         "paths": paths,
         "components": {
             "schemas": _with_unique_titles(definitions["$defs"]),
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
         },
-        "security": [{"token": []}] if cell.settings.http.needs_token else [],
+        "security": [{"token": []}] if needs_token else [],
     }
 
 
@@ -117,7 +119,7 @@ def _access(command: Command) -> str:
     sentences = [f"Access: {'viewer' if command.access == 'viewer' else 'operator'}."]
     if command.name in CONTROLLER_COMMANDS:
         sentences.append("An address in `http.controllers` needs no token.")
-    if command.name in CALLS:
+    if command.name in installed_calls():
         sentences.append("The cobot socket and Modbus take it too.")
     return " ".join(sentences)
 

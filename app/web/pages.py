@@ -1,20 +1,24 @@
 """The dashboard's pages. Each is a template, and a script that fills it from the API."""
 
 import shlex
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from fastapi import FastAPI
-from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader, StrictUndefined
 from starlette.requests import Request
 from starlette.responses import FileResponse, HTMLResponse, Response
 from starlette.staticfiles import StaticFiles
 
-from cellsense.app.cell import Cell
-from cellsense.app.settings import is_loopback
+from cellsense.app.runners.base import Runners
+from cellsense.app.settings import Settings, is_loopback
 from cellsense.app.web.replies import error_reply, wants_page
 from cellsense.app.workflows.base import Workflow
+from cellsense.core.assets import STATIC, TEMPLATES
 from cellsense.core.encoding import to_json
-from cellsense.inference.assets import STATIC, TEMPLATES
+from cellsense.inference.model import NO_MODEL
+from cellsense.kinds.kind import Kind
+from cellsense.kinds.registry import find_kind
 
 POLICY = [
     "default-src 'none'",
@@ -43,17 +47,6 @@ PAGES = {
 }
 
 
-def add_pages(app: FastAPI, cell: Cell) -> None:
-    pages = Pages(cell)
-    for path in PAGES:
-        app.add_route(path, pages.plain)
-    app.add_route("/signin", pages.signin)
-    app.add_route("/pipelines/{name}", pages.pipeline)
-    app.add_route("/favicon.ico", lambda request: FileResponse(STATIC / "icon.svg"))
-    app.add_exception_handler(404, pages.missing)
-    app.mount("/static", Revalidated(directory=STATIC))
-
-
 class Revalidated(StaticFiles):
     """After an upgrade, no browser mixes old scripts with new ones."""
 
@@ -64,10 +57,31 @@ class Revalidated(StaticFiles):
 
 
 class Pages:
-    def __init__(self, cell: Cell) -> None:
-        self._cell = cell
-        self._templates = Environment(loader=FileSystemLoader(TEMPLATES), autoescape=True, undefined=StrictUndefined)
+    def __init__(
+        self,
+        settings: Settings,
+        runners: Runners,
+        workflows: Mapping[str, Workflow[Any]],
+        status: Callable[[], dict[str, Any]],
+    ) -> None:
+        self._settings, self._runners, self._workflows, self._status = settings, runners, workflows, status
+        self._kinds = {pipeline.kind: find_kind(pipeline.kind) for pipeline in settings.pipelines.values()}
+        own = {name: FileSystemLoader(kind.templates) for name, kind in self._kinds.items() if kind.templates}
+        loader = ChoiceLoader([PrefixLoader(own), FileSystemLoader(TEMPLATES)])
+        self._templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
         self._templates.policies["json.dumps_function"] = lambda value, **_: to_json(value).decode()
+
+    def add_routes(self, app: FastAPI) -> None:
+        for path in PAGES:
+            app.add_route(path, self.plain)
+        app.add_route("/signin", self.signin)
+        app.add_route("/pipelines/{name}", self.pipeline)
+        app.add_route("/favicon.ico", lambda request: FileResponse(STATIC / "icon.svg"))
+        app.add_exception_handler(404, self.missing)
+        for name, kind in self._kinds.items():
+            if kind.scripts:
+                app.mount(f"/static/js/{name}", Revalidated(directory=kind.scripts))
+        app.mount("/static", Revalidated(directory=STATIC))
 
     async def plain(self, request: Request) -> Response:
         return self._render(request, PAGES[request.scope["path"]])
@@ -75,18 +89,20 @@ class Pages:
     async def signin(self, request: Request) -> Response:
         """Only a visitor at the cell's own PC is told where the state folder is."""
         local = is_loopback(request.scope["client"][0].removeprefix("::ffff:"))
-        command = shlex.join(["cellsense", "token", "--state", str(self._cell.state.folder.resolve())])
+        command = shlex.join(["cellsense", "token", "--state", str(self._settings.state.resolve())])
         return self._render(request, "signin", token_command=command if local else None)
 
     async def pipeline(self, request: Request) -> Response:
-        if not (runner := self._cell.runners.get(request.path_params["name"])):
+        if not (runner := self._runners.get(request.path_params["name"])):
             return self._render(request, "missing", 404, what="pipeline")
-        stores_data = type(self._cell.workflows[runner.name]).training_data is not Workflow.training_data
+        stores_data = type(self._workflows[runner.name]).training_data is not Workflow.training_data
         context = {
             "name": runner.name,
             "kind": runner.cls.kind,
             "settings": runner.settings,
             "stores_data": stores_data,
+            "trainable": bool(self._kinds[runner.cls.kind].train),
+            "has_models": runner.cls.default_model != NO_MODEL,
         }
         return self._render(request, "pipeline", 200, **context)
 
@@ -96,14 +112,20 @@ class Pages:
         return error_reply(request.scope, error)
 
     def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
-        cell, caller = self._cell, request.scope["caller"]
+        caller = request.scope["caller"]
         html = self._templates.get_template(f"{page}.html").render(
             context,
             page=page,
             path=request.scope["path"],
-            cell=cell.settings,
+            cell=self._settings,
             caller=caller,
-            pipelines={name: runner.cls.kind for name, runner in cell.runners.items()},
-            status=caller and cell.status(),
+            pipelines=self._runners,
+            kinds={name: _for_scripts(kind) for name, kind in self._kinds.items()},
+            status=caller and self._status(),
         )
         return HTMLResponse(html, code, HEADERS)
+
+
+def _for_scripts(kind: Kind) -> dict[str, object]:
+    own = {name: bool(kind.scripts and (kind.scripts / f"{name}.js").exists()) for name in ("panel", "page")}
+    return {"title": kind.title, **own}

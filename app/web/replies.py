@@ -14,6 +14,7 @@ from cellsense.app.dispatch import describe, error_body
 from cellsense.app.links.flat import flat_error, flat_reply
 from cellsense.app.transfers import Download
 from cellsense.core.encoding import to_json
+from cellsense.kinds.layout import Call
 
 JSON = "application/json"
 NO_STORE = {"cache-control": "no-store"}
@@ -48,11 +49,11 @@ def error_reply(scope: Scope, error: Exception) -> Response:
     return reply
 
 
-def command_reply(scope: Scope, reply: BaseModel | Download) -> Response:
+def command_reply(scope: Scope, reply: BaseModel | Download, call: Call | None) -> Response:
     if isinstance(reply, Download):
         return DownloadReply(reply)
     if wants_text(scope):
-        return PlainTextResponse(flat_reply(reply), headers=NO_STORE)
+        return PlainTextResponse(flat_reply(reply, call), headers=NO_STORE)
     return Response(reply.model_dump_json(), headers=NO_STORE, media_type=JSON)
 
 

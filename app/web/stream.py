@@ -9,8 +9,10 @@ from typing import Any
 from pydantic import BaseModel, Field, ValidationError
 from starlette.websockets import WebSocket, WebSocketDisconnect
 
-from cellsense.app.cell import Cell
-from cellsense.app.dispatch import Unauthorised, describe, error_body
+from cellsense.app.dispatch import Dispatcher, Unauthorised, error_body
+from cellsense.app.hub import Hub
+from cellsense.app.runners.base import Runners
+from cellsense.app.settings import HttpSettings
 from cellsense.app.transfers import Download
 from cellsense.app.web.connections import Connection
 from cellsense.app.web.guard import sign_in_cookie
@@ -37,8 +39,8 @@ class Call(BaseModel, extra="forbid"):
 
 
 class Streams:
-    def __init__(self, cell: Cell) -> None:
-        self._cell = cell
+    def __init__(self, http: HttpSettings, hub: Hub, runners: Runners, commands: Dispatcher) -> None:
+        self._http, self._hub, self._runners, self._commands = http, hub, runners, commands
         self._outboxes: dict[WebSocket, Outbox] = {}
         self._signed_out: set[WebSocket] = set()
         self._dropped_by_past_clients = 0
@@ -50,13 +52,13 @@ class Streams:
     def end_sign_in(self, cookie: str) -> None:
         """Close the WebSockets that one browser opened, in any tab, while it had this cookie."""
         for socket in self._outboxes:
-            if cookie and sign_in_cookie(socket.scope, self._cell.settings.http) == cookie:
+            if cookie and sign_in_cookie(socket.scope, self._http) == cookie:
                 self._signed_out.add(socket)
 
     async def serve(self, socket: WebSocket) -> None:
-        asked = socket.query_params.get("topics", ",".join(self._cell.runners))
+        asked = socket.query_params.get("topics", ",".join(self._runners))
         try:
-            topics = {self._cell.hub.find(name.strip()) for name in asked.split(",") if name.strip()}
+            topics = {self._hub.find(name.strip()) for name in asked.split(",") if name.strip()}
             batch_ms = _batch_ms(socket.query_params.get("batch_ms", "0"))
         except (NotFound, InputError) as error:
             return await socket.send_denial_response(error_reply(socket.scope, error))
@@ -64,7 +66,7 @@ class Streams:
         caller = replace(socket.scope["caller"], connection=socket.scope["connection"])
         outbox = self._outboxes[socket] = Outbox(socket)
         async with AsyncExitStack() as cleanup:
-            cleanup.push_async_callback(self._cell.commands.release_controls, caller)
+            cleanup.push_async_callback(self._commands.release_controls, caller)
             cleanup.callback(self._forget, socket)
             post = Batches(outbox, batch_ms / 1000).post if batch_ms else outbox.post
             for topic in topics:
@@ -84,7 +86,7 @@ class Streams:
         connection: Connection = socket.scope["connection"]
         while self._signed_in(socket):
             if time.monotonic() - connection.heard_s > HELD_THROUGH_SILENCE_S:
-                await self._cell.commands.release_controls(caller)
+                await self._commands.release_controls(caller)
             await asyncio.sleep(WATCH_EVERY_S)
         with suppress(TimeoutError, WebSocketDisconnect, RuntimeError):
             async with asyncio.timeout(WATCH_EVERY_S):
@@ -109,12 +111,12 @@ class Streams:
         try:
             call = _parse(text)
             answer["id"] = call.id
-            if self._cell.commands.find(call.command).command.reply is Download:
+            if self._commands.find(call.command).command.reply is Download:
                 raise InputError(f"{call.command} answers with a file; ask for it over HTTP")
-            reply = await self._cell.commands.execute(call.command, call.request, caller)
+            reply = await self._commands.execute(call.command, call.request, caller)
             answer["reply"] = reply.model_dump(mode="json")
         except Exception as error:
-            code, message = describe(error, self._cell.settings.state)
+            code, message = self._commands.describe(error)
             answer |= {"code": code, **error_body(error, message)}
         with suppress(WebSocketDisconnect, RuntimeError):  # the client has gone. Unlike results, replies never drop
             await socket.send_text(to_json(answer).decode())

@@ -1,28 +1,27 @@
 """The part of a pipeline that needs storage or a wall clock."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from typing import Any, ClassVar, Generic
 
-if TYPE_CHECKING:  # workers import workflows for their functions, and should not pay for the whole daemon
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
+from cellsense.app.runners.base import Runner
+from cellsense.inference.pipeline import SettingsT
 
 
-class Workflow:
-    """One for each pipeline of a cell. Its async `@command`s are served beside the pipeline's own.
+class Workflow(Generic[SettingsT]):
+    """One for each pipeline of a cell. Its async `@command`s, and its helpers', are served beside the pipeline's own.
 
-    Topics that it publishes should be made in its constructor, so that clients can subscribe at once.
+    A subclass's constructor names the collaborators that it needs, out of those that `Cell.build` offers. It should
+    also make the topics that it publishes, so that clients can subscribe at once.
     """
 
     schema: ClassVar[str] = ""  # `CREATE TABLE IF NOT EXISTS` statements, shared by all pipelines of the kind
+    helpers: Sequence[object] = ()
 
-    def __init__(self, cell: "Cell", runner: "Runner") -> None:
-        self.cell = cell
+    def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.name = runner.name
-        self.settings: Any = runner.settings
-        self.folder = cell.state.folder / "pipelines" / self.name
+        self.settings: SettingsT = runner.settings
 
     async def start(self) -> None:
         """Load what was stored. The daemon waits for this, so leave calls to a heavy pipeline to `run`."""
@@ -41,10 +40,3 @@ class Workflow:
     async def training_data(self, folder: Path) -> list[Path]:
         """Write what it has stored into `folder` for a training job, and name the job's inputs."""
         return []
-
-
-def workflow_class(kind: str) -> type[Workflow]:
-    """A kind that stores nothing needs no workflow of its own."""
-    if not (Path(__file__).parent / kind / "workflow.py").exists():
-        return Workflow
-    return cast(type[Workflow], resolve_name(f"cellsense.app.workflows.{kind}.workflow:Workflow"))

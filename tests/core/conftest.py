@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from cellsense.inference.assets import MODELS
+from cellsense.core.assets import MODELS
 from cellsense.simulator.emulators.biotac import BioTacEmulator
 from cellsense.simulator.force.signal import touches
 from tests.harness import in_background

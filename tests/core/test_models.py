@@ -8,9 +8,9 @@ import onnx
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from cellsense.core.assets import MODELS
 from cellsense.core.errors import InputError
 from cellsense.inference import archives
-from cellsense.inference.assets import MODELS
 from tests.harness import receive, wait_for
 
 

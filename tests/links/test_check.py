@@ -4,7 +4,7 @@ import socket
 
 import aiomqtt
 
-from cellsense.inference.assets import MODELS
+from cellsense.core.assets import MODELS
 from cellsense.simulator.emulators.biotac import BioTacEmulator
 from cellsense.simulator.force.signal import touches
 from cellsense.simulator.ros import MockRosbridge

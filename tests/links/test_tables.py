@@ -11,7 +11,6 @@ import pytest
 
 from cellsense.app.links import codes
 from cellsense.app.links.flat import digits
-from cellsense.app.links.layouts import RESULTS, real
 from cellsense.app.links.modbus import handshake
 from cellsense.app.links.modbus.bank import place_blocks
 from cellsense.app.links.modbus.registers import MAX_ITEMS, PLANS, Record
@@ -25,6 +24,7 @@ from cellsense.inference.cursor.fixes import Verdict
 from cellsense.inference.emg.signal import INTENTS
 from cellsense.inference.points.coco import MAX_POINTS
 from cellsense.inference.registry import PIPELINES
+from cellsense.kinds.layout import RESULTS, real
 
 ROOT = Path(__file__).parents[2]
 

@@ -11,9 +11,9 @@ from cellsense.app.state import State
 from cellsense.app.workflows.pick.attempts import SCHEMA, AttemptLog
 from cellsense.app.workflows.pick.messages import OutcomeRequest
 from cellsense.app.workflows.pick.station import Part, Stored
+from cellsense.core.assets import MODELS
 from cellsense.core.errors import InputError
 from cellsense.drivers.jpeg import to_jpeg
-from cellsense.inference.assets import MODELS
 from cellsense.inference.model import Model
 from cellsense.inference.pick.choice import Aim
 from cellsense.inference.pick.learning import _likelihood, better_head, find_landing

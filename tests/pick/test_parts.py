@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from cellsense.app.model_commands import ModelCommands
+from cellsense.core.assets import MODELS
 from cellsense.core.commands import Conflict, Refused
-from cellsense.inference.assets import MODELS
 from cellsense.inference.pick.scorer import Head
 from cellsense.simulator.pick.scene import BinScene
 from tests.pick.rig import calibrated_rig

@@ -1,26 +1,22 @@
 """A cell's registers. They are worked out when they are read, so results cost nothing while nobody asks."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Dispatcher
 from cellsense.app.hub import Topic
 from cellsense.app.links.modbus.handshake import Handshake, Handshakes
-from cellsense.app.links.modbus.registers import (
-    FIRST_BLOCKS,
-    MAP_VERSION,
-    MAX_ITEMS,
-    ORDER_CHECK,
-    PLANS,
-    SYSTEM_RECORD,
-    Plan,
-)
+from cellsense.app.links.modbus.registers import MAP_VERSION, MAX_ITEMS, ORDER_CHECK, SYSTEM_RECORD, Plan, plan_of
 from cellsense.app.links.settings import ModbusSettings
+from cellsense.app.runners.base import Runners
+from cellsense.app.state import State
+from cellsense.core.clock import Clock
 from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
+from cellsense.kinds.kind import PLUG_IN_REGISTER
+from cellsense.kinds.registry import find_kind, installed_kinds
 
 SNAPSHOT_KEPT_S = 0.25
 
@@ -42,15 +38,19 @@ class Snapshot:
 
 
 class Bank:
-    def __init__(self, cell: Cell, settings: ModbusSettings) -> None:
-        self.blocks = place_blocks({name: runner.cls.kind for name, runner in cell.runners.items()}, settings.blocks)
+    def __init__(
+        self, settings: ModbusSettings, runners: Runners, state: State, commands: Dispatcher, clock: Clock
+    ) -> None:
+        self.blocks = place_blocks({name: runner.cls.kind for name, runner in runners.items()}, settings.blocks)
         self.handshakes: list[Handshakes] = []
-        self._order = settings.word_order
+        self._order, self._clock = settings.word_order, clock
         self._sections = [Section(0, SYSTEM_RECORD.size, self._system)]
         self._writable: dict[int, tuple[Handshakes, Handshake, int]] = {}
-        self._end = max(start + PLANS[kind].size for kind, start in FIRST_BLOCKS.items())
+        fixed = {name: kind.first_register for name, kind in installed_kinds().items()}
+        self._end = max(start + plan_of(kind).size for kind, start in fixed.items() if start != PLUG_IN_REGISTER)
         for name, start in self.blocks.items():
-            self._add(cell, name, start)
+            plan, topic = plan_of(runners[name].cls.kind), runners[name].topic
+            self._add(start, plan, topic, Handshakes(topic, plan.mailboxes, self._order, state, commands, clock))
 
     def read(self, snapshots: dict[Section, Snapshot], address: int, count: int) -> list[int] | None:
         """None for addresses outside the map.
@@ -58,7 +58,7 @@ class Bank:
         `snapshots` belongs to one connection. Some clients fetch a register at a time: for as long as their reads move
         upward through a section, they are given the same snapshot of it.
         """
-        end, now_s, registers = address + count, time.monotonic(), [0] * count
+        end, now_s, registers = address + count, self._clock(), [0] * count
         if end > self._end:
             return None
         for section in self._sections:
@@ -86,12 +86,10 @@ class Bank:
                 handshakes.written.set()
         return True
 
-    def _add(self, cell: Cell, name: str, start: int) -> None:
-        plan = PLANS[cell.runners[name].cls.kind]
+    def _add(self, start: int, plan: Plan, topic: Topic, handshakes: Handshakes) -> None:
         result_end = start + plan.result.size + MAX_ITEMS * plan.item.size
-        self._sections.append(Section(start, result_end, partial(self._result, plan, cell.hub.topic(name))))
+        self._sections.append(Section(start, result_end, partial(self._result, plan, topic)))
         self._end = max(self._end, start + plan.size)
-        handshakes = Handshakes(cell, name, plan.mailboxes, self._order)
         self.handshakes.append(handshakes)
         for handshake in handshakes.all:
             box = handshake.mailbox
@@ -101,7 +99,7 @@ class Bank:
             self._sections.append(Section(reply, reply + box.reply.size, handshake.reply))
 
     def _system(self) -> Sequence[int]:
-        return SYSTEM_RECORD.pack([int(time.monotonic() * 10) % 32767 + 1, MAP_VERSION, ORDER_CHECK], self._order)
+        return SYSTEM_RECORD.pack([int(self._clock() * 10) % 32767 + 1, MAP_VERSION, ORDER_CHECK], self._order)
 
     def _result(self, plan: Plan, topic: Topic) -> Sequence[int]:
         numbers, items = plan.layout.numbers(topic.latest, topic.age_ms())
@@ -116,16 +114,16 @@ def place_blocks(kinds: dict[str, str], given: dict[str, int]) -> dict[str, int]
     for name in given.keys() - kinds.keys():
         raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(kinds)}")
     blocks = {}
-    for kind, start in FIRST_BLOCKS.items():
+    for kind in dict.fromkeys(kinds.values()):
         names = [name for name in kinds if kinds[name] == kind]
         if len(names) == 1:
-            blocks[names[0]] = start
-        elif names and not given.keys() & names:
-            example = ", ".join(f"{name} = {2000 + index * PLANS[kind].size}" for index, name in enumerate(names))
+            blocks[names[0]] = find_kind(kind).first_register
+        elif not given.keys() & names:
+            example = ", ".join(f"{name} = {2000 + index * plan_of(kind).size}" for index, name in enumerate(names))
             raise InputError(f"links.modbus.blocks: say where the {kind} pipelines go, as in {{ {example} }}")
     blocks = dict(sorted((blocks | given).items(), key=lambda block: block[1]))
     for (name, start), (other, its_start) in pairwise(blocks.items()):
-        if (end := start + PLANS[kinds[name]].size) > its_start:
+        if (end := start + plan_of(kinds[name]).size) > its_start:
             raise InputError(
                 f"links.modbus.blocks: {name} takes {start} to {end - 1}, and {other} starts at {its_start}"
             )

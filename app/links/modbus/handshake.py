@@ -3,17 +3,19 @@
 import asyncio
 import logging
 import sqlite3
-import time
 from collections.abc import Sequence
 
-from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Dispatcher
+from cellsense.app.hub import Topic
 from cellsense.app.links.calls import call_command
-from cellsense.app.links.codes import Status
-from cellsense.app.links.layouts import CALLS, REQUEST_ID
 from cellsense.app.links.modbus.registers import Mailbox, given_flag
 from cellsense.app.links.settings import WordOrder
+from cellsense.app.state import State
+from cellsense.core.clock import Clock
 from cellsense.core.commands import Caller
 from cellsense.inference.pipeline import Fields
+from cellsense.kinds.codes import Status
+from cellsense.kinds.layout import REQUEST_ID
 
 log = logging.getLogger(__name__)
 
@@ -23,15 +25,15 @@ REPLY_VALID_S = 10.0  # after that, the parts in the bin may have moved
 class Handshake:
     """One command's trigger and reply. They belong to the cell, and so outlast any connection."""
 
-    def __init__(self, mailbox: Mailbox, order: WordOrder) -> None:
+    def __init__(self, mailbox: Mailbox, order: WordOrder, clock: Clock) -> None:
         self.mailbox = mailbox
         self.inputs = [0] * mailbox.inputs.size
         self.trigger = 0
         self.waiting: tuple[Caller, Fields] | None = None  # the caller and the arguments, until the command starts
         self.changes = 0
         self.fields: Fields = {}
-        self._call = CALLS[mailbox.command]
-        self._order = order
+        self._call = mailbox.call
+        self._order, self._clock = order, clock
         self._status: Status | None = None
         self._expires_s = 0.0
 
@@ -49,7 +51,7 @@ class Handshake:
             self.changes += 1
 
     def set_reply(self, status: Status, fields: Fields) -> None:
-        self._status, self.fields, self._expires_s = status, fields, time.monotonic() + REPLY_VALID_S
+        self._status, self.fields, self._expires_s = status, fields, self._clock() + REPLY_VALID_S
 
     def expire(self) -> None:
         self._expires_s = 0.0
@@ -64,7 +66,7 @@ class Handshake:
         if self._status is None:
             ack, status = 0, Status.busy
         else:
-            ack, status = self.trigger, self._status if time.monotonic() < self._expires_s else Status.stale
+            ack, status = self.trigger, self._status if self._clock() < self._expires_s else Status.stale
         return self.mailbox.reply.pack([ack, *self._call.numbers(status, self.fields)], self._order)
 
     def _arguments(self, found: dict[str, float]) -> Fields:
@@ -78,19 +80,27 @@ class Handshake:
 class Handshakes:
     """A pipeline's commands, carried out one at a time."""
 
-    def __init__(self, cell: Cell, pipeline: str, mailboxes: list[Mailbox], order: WordOrder) -> None:
-        self.all = [Handshake(mailbox, order) for mailbox in mailboxes]
+    def __init__(
+        self,
+        results: Topic,
+        mailboxes: list[Mailbox],
+        order: WordOrder,
+        state: State,
+        commands: Dispatcher,
+        clock: Clock,
+    ) -> None:
+        self.all = [Handshake(mailbox, order, clock) for mailbox in mailboxes]
         self.written = asyncio.Event()
         self.last_error: str | None = None
-        self._cell = cell
-        self.pipeline = pipeline
+        self._results, self._state, self._commands = results, state, commands
+        self.pipeline = results.name
 
     async def start(self) -> None:
         for handshake in self.all:
-            handshake.resume(await self._cell.state.get(self._key(handshake), 0))
+            handshake.resume(await self._state.get(self._key(handshake), 0))
 
     async def run(self) -> None:
-        self._cell.hub.topic(self.pipeline).listen(self._on_result)
+        self._results.listen(self._on_result)
         while True:
             await self.written.wait()
             self.written.clear()
@@ -104,7 +114,7 @@ class Handshakes:
         if not trigger:
             await self._store_trigger(handshake, trigger)
             return
-        status, fields = await call_command(self._cell, caller, self.pipeline, command, arguments)
+        status, fields = await call_command(self._commands, caller, self.pipeline, command, arguments)
         await self._store_trigger(handshake, trigger)
         if status >= Status.bad_request:
             self.last_error = f"{command}: {fields['detail']}"
@@ -128,7 +138,7 @@ class Handshakes:
 
     async def _store_trigger(self, handshake: Handshake, trigger: int) -> None:
         try:
-            await self._cell.state.put(self._key(handshake), trigger)
+            await self._state.put(self._key(handshake), trigger)
         except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail
             log.error("the Modbus trigger of %s could not be stored: %s", handshake.mailbox.command, error)
 

@@ -3,16 +3,19 @@
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from math import ceil
 
-from cellsense.app.links.layouts import CALLS, HEADER, REQUEST_ID, RESULTS, STATUS, Value, Values, real
 from cellsense.app.links.settings import WordOrder
+from cellsense.kinds.kind import Kind
+from cellsense.kinds.layout import HEADER, REQUEST_ID, STATUS, Call, Value, Values, real
+from cellsense.kinds.registry import find_kind
 
 MAP_VERSION = 1
 ORDER_CHECK = 229.01
 MAX_ITEMS = 64  # as many points as a model may have
-FIRST_BLOCKS = {"force": 100, "cursor": 200, "pick": 300, "emg": 400, "points": 500}
-INPUTS_OFFSET = 50
-REPLIES_OFFSET = 70
+INPUTS_STEP = 50  # the commands' inputs start at the first multiple of this after the result
+INPUTS_SIZE = 20  # and their replies this much later
 BLOCK_STEP = 100
 CODES = {"INT": "H", "DINT": "i", "REAL": "f"}
 
@@ -60,6 +63,7 @@ class Mailbox:
     """A command's registers. The trigger lies last and the ack first, so that rising addresses are a safe order."""
 
     command: str
+    call: Call
     inputs: Record
     inputs_offset: int
     reply: Record
@@ -69,20 +73,35 @@ class Mailbox:
 class Plan:
     """The block of one kind of pipeline."""
 
-    def __init__(self, kind: str) -> None:
-        self.layout = RESULTS[kind]
+    def __init__(self, kind: Kind) -> None:
+        self.layout = kind.result_layout()
         self.result = Record(HEADER + self.layout.values)
         self.item = Record(self.layout.item)
         self.mailboxes: list[Mailbox] = []
-        inputs_offset, reply_offset = INPUTS_OFFSET, REPLIES_OFFSET
-        for command, call in CALLS.items():
-            if call.kind == kind:
-                given = [each for value in call.optional for each in (value, given_flag(value))]
-                inputs = Record((*(value for value in call.arguments if value is not REQUEST_ID), *given, TRIGGER))
-                reply = Record((ACK, STATUS, *call.reply))
-                self.mailboxes.append(Mailbox(command, inputs, inputs_offset, reply, reply_offset))
-                inputs_offset, reply_offset = inputs_offset + inputs.size, reply_offset + reply.size
-        self.size = -(-(self.result.size + MAX_ITEMS * self.item.size) // BLOCK_STEP) * BLOCK_STEP
+        end = self.result.size + MAX_ITEMS * self.item.size
+        inputs_offset = _round_up(end, INPUTS_STEP)
+        inputs = {command: _inputs(call) for command, call in kind.calls.items()}
+        reply_offset = inputs_offset + max(INPUTS_SIZE, sum(record.size for record in inputs.values()))
+        for command, call in kind.calls.items():
+            reply = Record((ACK, STATUS, *call.reply))
+            self.mailboxes.append(Mailbox(command, call, inputs[command], inputs_offset, reply, reply_offset))
+            inputs_offset += inputs[command].size
+            end = reply_offset = reply_offset + reply.size
+        self.size = _round_up(end, BLOCK_STEP)
+
+
+@cache
+def plan_of(kind: str) -> Plan:
+    return Plan(find_kind(kind))
+
+
+def _inputs(call: Call) -> Record:
+    optional = [each for value in call.optional for each in (value, given_flag(value))]
+    return Record((*(value for value in call.arguments if value is not REQUEST_ID), *optional, TRIGGER))
+
+
+def _round_up(number: int, step: int) -> int:
+    return ceil(number / step) * step
 
 
 def given_flag(value: Value) -> Value:
@@ -90,4 +109,3 @@ def given_flag(value: Value) -> Value:
 
 
 SYSTEM_RECORD = Record(SYSTEM)
-PLANS = {kind: Plan(kind) for kind in FIRST_BLOCKS}

@@ -10,10 +10,13 @@ from pymodbus.exceptions import ModbusIOException
 from pymodbus.framer.base import FramerSocket
 from pymodbus.pdu import ModbusPdu, PDUexception
 
-from cellsense.app.cell import Cell
+from cellsense.app.dispatch import Dispatcher
 from cellsense.app.links.listener import Client, ClientRefused, Listener
 from cellsense.app.links.modbus.bank import Bank, Section, Snapshot
 from cellsense.app.links.settings import ModbusSettings
+from cellsense.app.runners.base import Runners
+from cellsense.app.state import State
+from cellsense.core.clock import Clock
 from cellsense.core.commands import Caller
 
 PREFIX = struct.Struct(">HHH")  # transaction, protocol, length
@@ -24,9 +27,11 @@ FUNCTIONS = {3, 4, 6, 16, 23}  # those on registers
 class ModbusServer(Listener):
     name = "modbus"
 
-    def __init__(self, cell: Cell, settings: ModbusSettings) -> None:
-        super().__init__(cell, settings)
-        self._bank = Bank(cell, settings)
+    def __init__(
+        self, settings: ModbusSettings, runners: Runners, state: State, commands: Dispatcher, clock: Clock
+    ) -> None:
+        super().__init__(settings)
+        self._bank = Bank(settings, runners, state, commands, clock)
         self._framer = FramerSocket(True, None)
 
     async def start(self) -> None:

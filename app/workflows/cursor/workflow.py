@@ -4,8 +4,14 @@ import time
 import zlib
 from itertools import combinations
 from math import dist
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub
+from cellsense.app.journal import Journal
+from cellsense.app.runners.base import Runner, Runners
+from cellsense.app.state import State
+from cellsense.app.worker import Offload
 from cellsense.app.workflows import base
 from cellsense.app.workflows.cursor.advice import calibration_steps
 from cellsense.app.workflows.cursor.messages import CameraFit, CameraRevision, Spots, Trace, Traced
@@ -13,23 +19,30 @@ from cellsense.core.commands import Conflict, Done, Empty, NotFound, Refused, co
 from cellsense.core.errors import InputError
 from cellsense.drivers.bno055.driver import Bno055Driver, Offsets
 from cellsense.inference.cursor.files import TRUTH_TOPIC
-from cellsense.inference.cursor.messages import CameraMapping, Fix, FixReply
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
+from cellsense.inference.cursor.messages import CameraMapping, CursorSettings, Fix, FixReply
 
 WORST_SPOT_MM = 5.0
 SAME_SPOT_PX = 3.0
 TRACE_GAP_S = 0.3  # the page sends more often than this while the pen is on the sheet
 
 
-class Workflow(base.Workflow):
-    def __init__(self, cell: "Cell", runner: "Runner") -> None:
-        super().__init__(cell, runner)
-        self._imu = cell.devices[self.settings.device]
-        self._samples = cell.hub.topic(self.settings.device)
-        self._truth = cell.hub.topic(self.name + TRUTH_TOPIC)
+class Workflow(base.Workflow[CursorSettings]):
+    def __init__(
+        self,
+        runner: Runner,
+        hub: Hub,
+        state: State,
+        journal: Journal,
+        devices: Devices,
+        runners: Runners,
+        offload: Offload,
+    ) -> None:
+        super().__init__(runner)
+        self._state, self._journal, self._offload = state, journal, offload
+        self._devices, self._runners = devices, runners
+        self._imu = devices[self.settings.device]
+        self._samples = hub.topic(self.settings.device)
+        self._truth = hub.topic(self.name + TRUTH_TOPIC)
         self._offsets: dict[str, Any] | None = None
         self._camera = CameraMapping()
         self._traced = Traced()
@@ -38,10 +51,10 @@ class Workflow(base.Workflow):
 
     async def start(self) -> None:
         if isinstance(self._imu, Bno055Driver):
-            self._offsets = await self.cell.state.get(self._offsets_key())
+            self._offsets = await self._state.get(self._offsets_key())
             if self._offsets and not self._imu.settings.offsets:
                 await self.restore_offsets(Empty())
-        if self.settings.fix_topic and (stored := await self.cell.state.get(self._camera_key())):
+        if self.settings.fix_topic and (stored := await self._state.get(self._camera_key())):
             await self._use_camera(CameraMapping.model_validate(stored))
 
     def health(self) -> dict[str, Any]:
@@ -95,7 +108,7 @@ class Workflow(base.Workflow):
                 raise Refused(f"the {step['sensor']} is not fully calibrated. {step['advice']}")
         offsets = Offsets(offsets=(await chip.read_offsets(Empty())).offsets)
         stored = {"offsets": offsets.offsets, "saved_s": time.time()}
-        await self.cell.state.put(self._offsets_key(), stored)
+        await self._state.put(self._offsets_key(), stored)
         self._offsets = stored
         await chip.write_offsets(offsets)  # so that it also gets them after a loose cable
         return Done()
@@ -115,9 +128,9 @@ class Workflow(base.Workflow):
         key = self._camera_key()
         if not (size_px := self._size_px()):
             raise Refused(f"{self.settings.fix_topic} gives no points now")
-        mapping, worst_mm = await self.cell.offload(_fit_camera, request)
+        mapping, worst_mm = await self._offload(_fit_camera, request)
         camera = CameraMapping(mapping=mapping, size_px=size_px)
-        await self.cell.state.put(key, camera.model_dump(mode="json"))
+        await self._state.put(key, camera.model_dump(mode="json"))
         await self._use_camera(camera)
         return CameraFit(worst_mm=worst_mm)
 
@@ -127,7 +140,7 @@ class Workflow(base.Workflow):
         revision = self._camera_revision()
         if None not in (request.revision, revision) and request.revision != revision:
             raise Conflict("the camera has been calibrated again meanwhile", CameraRevision(revision=revision))
-        await self.cell.state.put(self._camera_key(), None)
+        await self._state.put(self._camera_key(), None)
         await self._use_camera(CameraMapping())
         return Done()
 
@@ -140,15 +153,14 @@ class Workflow(base.Workflow):
         return zlib.crc32(self._camera.model_dump_json().encode()) if self._camera.mapping else None
 
     def _current_trace(self) -> Traced:
-        recorder = self.cell.recorder
-        name = recorder.folder.name if recorder.folder and self.name in recorder.pipelines else None
+        name = self._journal.recording_of(self.name)
         if name and name != self._recording:
             self._traced = Traced(recording=name)
         self._recording = name
         return self._traced
 
     def _size_px(self) -> tuple[int, int] | None:
-        points = self.cell.hub.topic(self.settings.fix_topic).latest
+        points = self.settings.fix_topic and self._runners[self.settings.fix_topic].topic.latest
         return tuple(points["size_px"]) if points and points["status"] == "ok" else None
 
     def _now_s(self) -> float:
@@ -169,10 +181,10 @@ class Workflow(base.Workflow):
         """A calibration holds only for the camera that it was made with."""
         if not self.settings.fix_topic:
             raise Refused(f"set fix_topic and fix_point under [pipelines.{self.name}] first")
-        points = self.cell.runner(self.settings.fix_topic)
+        points = self._runners[self.settings.fix_topic]
         if points.cls.kind != "points":
             raise InputError(f"pipelines.{self.name}.fix_topic: {points.name} is no points pipeline")
-        return f"cursor/{self.name}/camera/{self.cell.devices[points.settings.device].details.get('source', '')}"
+        return f"cursor/{self.name}/camera/{self._devices[points.settings.device].details.get('source', '')}"
 
 
 def _fit_camera(request: Spots) -> tuple[dict[str, Any], float]:

@@ -9,9 +9,16 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
-from cellsense.app.transfers import Download
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub
+from cellsense.app.models import Models
+from cellsense.app.runners.base import Runner
+from cellsense.app.runners.companion import CompanionRunner
+from cellsense.app.state import State
+from cellsense.app.transfers import Download, Uploads
+from cellsense.app.worker import Offload
 from cellsense.app.workflows import base
 from cellsense.app.workflows.emg.coach import Coach
 from cellsense.app.workflows.emg.messages import (
@@ -35,27 +42,32 @@ from cellsense.inference.emg.cues import load_holds
 from cellsense.inference.emg.files import Hold, read_prompt
 from cellsense.inference.emg.generated import Prompt
 from cellsense.inference.emg.scoring import score_model
+from cellsense.inference.emg.settings import EmgSettings
 from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS
 from cellsense.inference.pipeline import Fields
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
 
 CHECK_HOLD_S = 2.0
 WANTED_EVERY_S = 0.1
 
 
-class Workflow(base.Workflow):
-    def __init__(self, cell: "Cell", runner: "Runner") -> None:
-        super().__init__(cell, runner)
-        self._band = cell.devices[self.settings.device]
-        self._generator = runner.companions["generated"]
-        self._coach = Coach(
-            cell.hub.topic(self._band.name), runner, cell.hub.topic(f"{self.name}.cues"), cell.state.folder
-        )
-        announce = partial(cell.hub.announce, f"pipelines/{self.name}")
-        self._files = cell.models.users[self.name] = WearerFiles(self.folder, cell.state, cell.offload, announce)
+class Workflow(base.Workflow[EmgSettings]):
+    def __init__(
+        self,
+        runner: Runner,
+        hub: Hub,
+        state: State,
+        devices: Devices,
+        models: Models,
+        uploads: Uploads,
+        offload: Offload,
+    ) -> None:
+        super().__init__(runner)
+        self._hub, self._state, self._models, self._uploads, self._offload = hub, state, models, uploads, offload
+        self._band = devices[self.settings.device]
+        self._generator = cast(CompanionRunner, runner.companions["generated"])
+        self._coach = Coach(hub.topic(self._band.name), runner, hub.topic(f"{self.name}.cues"), state.folder)
+        announce = partial(hub.announce, f"pipelines/{self.name}")
+        self._files = models.users[self.name] = WearerFiles(state.pipeline_folder(self.name), state, offload, announce)
         self._recent: deque[list[int]] = deque(maxlen=PROMPT_ROWS)
         # A profile fits one placement on one arm, and nobody knows where the band went while the daemon was down.
         self._checked_connection = 0 if self._wearer() else 1
@@ -106,7 +118,7 @@ class Workflow(base.Workflow):
     @command(logged=False)
     async def read_prompt(self, request: UploadedPrompt) -> PromptRows:
         """The rows of an uploaded prompt file, to pass to `generate`."""
-        rows = await self.cell.offload(read_prompt, self.cell.uploads.path(request.upload))
+        rows = await self._offload(read_prompt, self._uploads.path(request.upload))
         return PromptRows(prompt=rows.tolist())
 
     @command("viewer")
@@ -170,7 +182,7 @@ class Workflow(base.Workflow):
     @command()
     async def adapt(self, request: UploadedCues) -> Fitted:
         """Fit and save a profile from an uploaded CSV file or recording."""
-        return await self._fit(request, await self.cell.offload(load_holds, self.cell.uploads.path(request.upload)))
+        return await self._fit(request, await self._offload(load_holds, self._uploads.path(request.upload)))
 
     @command()
     async def forget(self, request: NamedProfile) -> Done:
@@ -178,7 +190,7 @@ class Workflow(base.Workflow):
         if self._files.cues(request.profile).exists() and request.profile not in await self._model_names():
             await self._files.forget(request.profile)  # cues that have outlived their profile
         else:
-            await self.cell.models.remove(self.runner.cls.kind, request.profile)
+            await self._models.remove(self.runner.cls.kind, request.profile)
         return Done()
 
     def _remember(self, result: Fields) -> None:
@@ -205,26 +217,26 @@ class Workflow(base.Workflow):
     async def _cue_and_check(self) -> dict[str, Any]:
         connection = self._band.connections
         holds = await self._coach.lead(INTENTS, CHECK_HOLD_S)
-        confusion = await self.cell.offload(score_model, self.runner.model, self.settings, holds)
+        confusion = await self._offload(score_model, self.runner.model, self.settings, holds)
         if confusion.passed:
             self._checked_connection = connection
         return {"checked": confusion}
 
     async def _model_names(self) -> set[str]:
-        return {model.name for model in (await self.cell.models.listing(self.name)).models}
+        return {model.name for model in (await self._models.listing(self.name)).models}
 
     async def _fit(self, request: NewWearer, holds: list[Hold]) -> Fitted:
         taken = await self._model_names() | {cues.profile for cues in self._files.listing()}
         names = (f"{request.wearer} {number}" if number > 1 else request.wearer for number in count(1))
-        name, scratch = next(name for name in names if name not in taken), self.cell.state.scratch()
+        name, scratch = next(name for name in names if name not in taken), self._state.scratch()
         try:
             arguments = holds, self.runner.model, scratch, request.wearer, request.extend, "the wearer's page"
-            adapted = await self.cell.offload(adapt, *arguments)
-            await self.cell.models.add(self.runner.cls.kind, name, scratch)
+            adapted = await self._offload(adapt, *arguments)
+            await self._models.add(self.runner.cls.kind, name, scratch)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
         await self._files.save_cues(name, holds)
-        self.cell.hub.announce(f"pipelines/{self.name}")
+        self._hub.announce(f"pipelines/{self.name}")
         return Fitted(profile=name, **dict(adapted))
 
 

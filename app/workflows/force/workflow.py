@@ -4,8 +4,11 @@ import asyncio
 import time
 from collections import deque
 from itertools import count
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from cellsense.app.hub import Hub
+from cellsense.app.journal import Journal
+from cellsense.app.runners.base import Runner
 from cellsense.app.workflows import base
 from cellsense.app.workflows.force.messages import Collection, Poses, RecordedTally
 from cellsense.app.workflows.force.mount import GuidedPress, MountCheck, MountChecker, is_steady
@@ -14,12 +17,8 @@ from cellsense.app.workflows.force.tally import Tally
 from cellsense.app.workflows.force.tracker import Tracker
 from cellsense.core.commands import Done, Empty, Refused, command
 from cellsense.drivers.samples import TactileFrame
-from cellsense.inference.force.pipeline import FingerReport, ForcePipeline
+from cellsense.inference.force.pipeline import FingerReport, ForcePipeline, ForceSettings
 from cellsense.inference.force.presses import FIRM_COUNTS, LABELLED_SUFFIX
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.base import Runner
 
 TICK_S = 0.05
 IDLE_TICK_S = 0.25
@@ -30,12 +29,13 @@ REMEMBER_EVERY_TICKS = 240
 GUIDED_FRAMES, GUIDED_PATIENCE_S = 40, 4.0
 
 
-class Workflow(base.Workflow):
-    def __init__(self, cell: "Cell", runner: "Runner") -> None:
-        super().__init__(cell, runner)
-        self._labelled = cell.hub.topic(self.name + LABELLED_SUFFIX)
-        self._progress = cell.hub.topic(f"{self.name}.collection")
-        self._cues = cell.hub.topic(f"{self.name}.cues")  # which press a mount check waits for
+class Workflow(base.Workflow[ForceSettings]):
+    def __init__(self, runner: Runner, hub: Hub, journal: Journal) -> None:
+        super().__init__(runner)
+        self._frames, self._journal = hub.topic(self.settings.device), journal
+        self._labelled = hub.topic(self.name + LABELLED_SUFFIX)
+        self._progress = hub.topic(f"{self.name}.collection")
+        self._cues = hub.topic(f"{self.name}.cues")  # which press a mount check waits for
         self._rig = Rig(self.settings.mount_offset_deg)
         self._mount = MountChecker(self._rig.offset)
         self._finger = FingerReport(serial=None, rest=None, fitted=None)
@@ -137,8 +137,7 @@ class Workflow(base.Workflow):
 
     def _follow_recorder(self) -> bool:
         """Whether this pipeline is being recorded. A new recording starts the counts again."""
-        recorder = self.cell.recorder
-        name = recorder.folder.name if recorder.folder and self.name in recorder.pipelines else None
+        name = self._journal.recording_of(self.name)
         if name and name != self._recording:
             self._tally, self._recorded = Tally(), RecordedTally(recording=name)
         self._recording = name
@@ -149,7 +148,7 @@ class Workflow(base.Workflow):
         return self._follow_recorder() or watched
 
     async def _collect(self) -> None:
-        stop_listening = self.cell.hub.topic(self.settings.device).listen(self._waiting.append)
+        stop_listening = self._frames.listen(self._waiting.append)
         following = asyncio.create_task(self._tracker.run()) if self._tracker else None
         try:
             while self._is_wanted():

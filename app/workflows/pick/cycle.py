@@ -5,18 +5,19 @@ import random
 import time
 from base64 import b64encode
 from collections import deque
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from cellsense.app.hub import Hub
 from cellsense.app.runners.base import STALE_AFTER_S
-from cellsense.app.tasks import to_the_end
+from cellsense.app.tasks import shield
 from cellsense.app.workflows.pick.attempts import LATE_PICTURE, Report, Row
 from cellsense.app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher
 from cellsense.app.workflows.pick.wizard import Wizard
+from cellsense.core.clock import Clock
 from cellsense.core.commands import Refused, command, current_caller
 from cellsense.core.errors import InputError
 from cellsense.inference.pick.bin import Descent
@@ -58,9 +59,9 @@ class Issued:
 
 
 class Cycle:
-    def __init__(self, station: Station, wizard: Wizard, teacher: Teacher, clock: Callable[[], float]) -> None:
+    def __init__(self, station: Station, wizard: Wizard, teacher: Teacher, hub: Hub, clock: Clock) -> None:
         self._station, self._wizard, self._teacher, self._clock = station, wizard, teacher, clock
-        self._runner, self._hub = station.runner, station.cell.hub
+        self._runner, self._hub = station.runner, hub
         self.topic = self._hub.topic(f"{self._runner.name}.attempts")
         self.obstacle: Obstacle | None = None  # why the last `next` gave no pick
         self.spots = Spots()
@@ -109,7 +110,7 @@ class Cycle:
         try:
             async with asyncio.timeout(wait_s + ANSWER_S):
                 # A pick that is stored after the deadline is kept for the repeat of this request.
-                return await to_the_end(self._answer(key, self._clock() + wait_s))
+                return await shield(self._answer(key, self._clock() + wait_s))
         except TimeoutError as error:
             status, detail = "stale", str(error) or TOO_LATE
         except (Refused, InputError) as error:

@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from pydantic import BaseModel, Field, ValidationError
 
-from cellsense.app.models import KEPT_HISTORY
+from cellsense.app.devices import Devices
+from cellsense.app.models import KEPT_HISTORY, Models
 from cellsense.app.names import FolderName
+from cellsense.app.runners.frames import FrameRunner
+from cellsense.app.state import State
 from cellsense.app.workflows.pick.attempts import AttemptLog
 from cellsense.core.commands import Message, NotFound
 from cellsense.core.errors import InputError
@@ -16,9 +19,6 @@ from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.pipeline import Setup
 from cellsense.inference.pick.scorer import Head, Parameters
 from cellsense.inference.pick.tiles import TILE_PER_PART
-
-if TYPE_CHECKING:
-    from cellsense.app.runners.frames import FrameRunner
 
 FIRST_PART = "default"
 # A wrong scale seals far less often than this, and so do random picks.
@@ -74,17 +74,17 @@ class Stored(BaseModel):
 
 
 class Station:
-    def __init__(self, runner: "FrameRunner") -> None:
+    def __init__(self, runner: FrameRunner, state: State, devices: Devices, models: Models) -> None:
         self.runner = runner
-        self.cell = runner.cell
-        self.log = AttemptLog(self.cell.state, runner.name, runner.settings.kept_attempts)
+        self._state, self._devices, self._models = state, devices, models
+        self.log = AttemptLog(state, runner.name, runner.settings.kept_attempts)
         self.stored = Stored(parts={FIRST_PART: Part(name=FIRST_PART, new=False, model=runner.model.name)})
         self.turn = asyncio.Lock()  # no pick is chosen while the set-up changes
         self._key = f"pick/{runner.name}/station"
         self._told: dict[str, object] = Setup().model_dump()
 
     async def load(self) -> None:
-        if stored := await self.cell.state.get(self._key):
+        if stored := await self._state.get(self._key):
             self.stored = Stored.model_validate(stored)
         if coming := self.stored.coming_part:  # the daemon was killed in the middle of a switch
             went_live = self.stored.parts[coming].model == self.runner.model.name
@@ -97,7 +97,7 @@ class Station:
 
     @property
     def camera(self) -> str:
-        return str(self.cell.devices[self.runner.settings.device].details.get("source", ""))
+        return str(self._devices[self.runner.settings.device].details.get("source", ""))
 
     @property
     def calibration(self) -> Bin | None:
@@ -177,7 +177,7 @@ class Station:
         sealed = [row["result"] == "success" for row in recent if row["id"] > self.stored.aimed_after_id]
         if (bin := self.calibration) and sum(sealed) >= max(PROVEN_SUCCESSES, PROVEN_RATE * len(sealed)):
             with suppress(InputError, NotFound, ValidationError):  # a missing or damaged model proves nothing
-                card = self.cell.models.find(self.runner.name, part.model).card
+                card = self._models.find(self.runner.name, part.model).card
                 return Parameters.model_validate(card.parameters).tile_px / TILE_PER_PART / bin.px_per_mm
         return None
 
@@ -185,5 +185,5 @@ class Station:
         await self._store(self.stored.model_copy(update=changes))
 
     async def _store(self, stored: Stored) -> None:
-        await self.cell.state.put(self._key, stored.model_dump(mode="json"))
+        await self._state.put(self._key, stored.model_dump(mode="json"))
         self.stored = stored

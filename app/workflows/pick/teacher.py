@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cellsense.app.worker import Offload
 from cellsense.app.workflows.pick.attempts import DRIFT, RUN_OF_FAILURES, Row, StoredTiles
 from cellsense.app.workflows.pick.station import Station, Stored
 from cellsense.core.commands import Done, Empty, Message, Refused, command
@@ -41,8 +42,8 @@ class Drift(Message):
 
 
 class Teacher:
-    def __init__(self, station: Station) -> None:
-        self._station = station
+    def __init__(self, station: Station, offload: Offload) -> None:
+        self._station, self._offload = station, offload
         self.attempts = self.successes = 0
         self.recent: list[Row] = []
         self.drift: Drift | None = None
@@ -139,7 +140,7 @@ class Teacher:
         head, landing, ids = part.head, None, []
         if self.attempts:
             tiles, after_id = station.log.tiles(part.name), station.stored.aimed_after_id
-            head, landing, ids = await station.cell.offload(study, station.runner.model, part.head, tiles, after_id)
+            head, landing, ids = await self._offload(study, station.runner.model, part.head, tiles, after_id)
         self._studied = subject
         if subject == self._subject():
             first_id = self.drift.first_id if self.drift and self.drift.convincing else None

@@ -9,6 +9,10 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
+from cellsense.app.devices import Devices
+from cellsense.app.state import State
+from cellsense.app.transfers import Uploads
+from cellsense.app.worker import Offload
 from cellsense.app.workflows.pick.draft import (
     MAX_VIEWS,
     Draft,
@@ -89,15 +93,17 @@ class Calibration(Message):
 
 
 class Wizard:
-    def __init__(self, station: Station, teacher: Teacher) -> None:
+    def __init__(
+        self, station: Station, teacher: Teacher, state: State, devices: Devices, uploads: Uploads, offload: Offload
+    ) -> None:
         self._station, self._teacher = station, teacher
-        self._cell = station.cell
+        self._state, self._devices, self._uploads, self._offload = state, devices, uploads, offload
         self._key = f"pick/{station.runner.name}/draft"
         self._editing = asyncio.Lock()
         self.draft = Draft(camera=station.camera)
 
     async def load(self) -> None:
-        if (stored := await self._cell.state.get(self._key)) and stored["camera"] == self._station.camera:
+        if (stored := await self._state.get(self._key)) and stored["camera"] == self._station.camera:
             self.draft = Draft.model_validate(stored)
 
     @command("viewer")
@@ -110,8 +116,8 @@ class Wizard:
         """Add a view of a chessboard. From the fifth on, the lens is fitted."""
         board = "{}x{}".format(*parse_board(request.board))
         async with self._edit(request) as draft:
-            photo = self._cell.uploads.path(request.upload) if request.upload else None
-            draft.optics = await self._cell.offload(_add_view, draft.optics, board, await self._picture(), photo)
+            photo = self._uploads.path(request.upload) if request.upload else None
+            draft.optics = await self._offload(_add_view, draft.optics, board, await self._picture(), photo)
             _after_lens(draft)
         return self._shown()
 
@@ -123,7 +129,7 @@ class Wizard:
             if request.index >= len(optics.views):
                 raise NotFound(f"there is no view {request.index}")
             views = optics.views[: request.index] + optics.views[request.index + 1 :]
-            draft.optics = await self._cell.offload(study_lens, optics.board, optics.size_px, views)
+            draft.optics = await self._offload(study_lens, optics.board, optics.size_px, views)
             _after_lens(draft)
         return self._shown()
 
@@ -149,7 +155,7 @@ class Wizard:
             _require_size(picture, size_px)
             outline = Outline(**request.model_dump(include=set(Outline.model_fields)))
             empty = await asyncio.to_thread(keep_picture, picture)
-            bin = await self._cell.offload(draw_bin, mapping, draft.placement.touches, size_px, outline, empty)
+            bin = await self._offload(draw_bin, mapping, draft.placement.touches, size_px, outline, empty)
             if not request.patterned_floor:
                 await asyncio.to_thread(require_empty, bin, picture)
             kept = {"descent": draft.bin.descent} if draft.bin else {}
@@ -217,11 +223,11 @@ class Wizard:
                 raise Conflict("the calibration has been changed meanwhile; look at it again", self._shown())
             draft = self.draft.model_copy(update={"revision": self.draft.revision + 1})
             yield draft
-            await self._cell.state.put(self._key, draft.model_dump(mode="json"))
+            await self._state.put(self._key, draft.model_dump(mode="json"))
             self.draft = draft
 
     async def _picture(self) -> Image:
-        return (await self._cell.frame(self._station.runner.settings.device)).image
+        return (await self._devices.frame(self._station.runner.settings.device)).image
 
     def _shown(self) -> Calibration:
         draft, bin, live = self.draft, self.draft.bin, self._station.calibration

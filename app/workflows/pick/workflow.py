@@ -1,15 +1,19 @@
 """The pick cell's workflow: it joins wizard, parts, cycle and teacher, and holds the commands for the history."""
 
 import asyncio
-import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub
+from cellsense.app.models import Models
+from cellsense.app.runners.frames import FrameRunner
+from cellsense.app.state import State
 from cellsense.app.tasks import keep_running
-from cellsense.app.transfers import Download
+from cellsense.app.transfers import Download, Uploads
+from cellsense.app.worker import Offload
 from cellsense.app.workflows import base
 from cellsense.app.workflows.pick.attempts import SCHEMA
 from cellsense.app.workflows.pick.cycle import CURED_BY_PARTS, OBSTACLES, Cycle
@@ -18,11 +22,9 @@ from cellsense.app.workflows.pick.parts import PartCommands
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import RATE_OVER, Teacher, write_examples
 from cellsense.app.workflows.pick.wizard import Wizard
+from cellsense.core.clock import Clock
 from cellsense.core.commands import Empty, Message, command
-
-if TYPE_CHECKING:
-    from cellsense.app.cell import Cell
-    from cellsense.app.runners.frames import FrameRunner
+from cellsense.inference.pick.pipeline import PickSettings
 
 TRAINED_ATTEMPTS = 10_000
 PRUNE_CHECK_S = 5.0
@@ -66,18 +68,28 @@ class OfPick(Message):
     pick_id: Identifier
 
 
-class Workflow(base.Workflow):
+class Workflow(base.Workflow[PickSettings]):
     schema = SCHEMA
 
-    def __init__(self, cell: "Cell", runner: "FrameRunner", clock: Callable[[], float] = time.monotonic) -> None:
-        super().__init__(cell, runner)
-        self._station = Station(runner)
-        self._teacher = Teacher(self._station)
-        self._wizard = Wizard(self._station, self._teacher)
-        self._cycle = Cycle(self._station, self._wizard, self._teacher, clock)
-        parts = cell.models.users[self.name] = PartCommands(self._station, self._teacher, cell.models)
-        for helper in (self._wizard, parts, self._teacher, self._cycle):
-            cell.commands.serve(f"pipelines/{self.name}", helper)
+    def __init__(
+        self,
+        runner: FrameRunner,
+        hub: Hub,
+        state: State,
+        devices: Devices,
+        models: Models,
+        uploads: Uploads,
+        offload: Offload,
+        clock: Clock,
+    ) -> None:
+        super().__init__(runner)
+        self._offload = offload
+        self._station = Station(runner, state, devices, models)
+        self._teacher = Teacher(self._station, offload)
+        self._wizard = Wizard(self._station, self._teacher, state, devices, uploads, offload)
+        self._cycle = Cycle(self._station, self._wizard, self._teacher, hub, clock)
+        parts = models.users[self.name] = PartCommands(self._station, self._teacher, models)
+        self.helpers = self._wizard, parts, self._teacher, self._cycle
 
     async def start(self) -> None:
         await self._station.load()
@@ -118,7 +130,7 @@ class Workflow(base.Workflow):
 
     async def training_data(self, folder: Path) -> list[Path]:
         tiles = self._station.log.tiles(self._station.part.name)
-        return [folder] if await self.cell.offload(write_examples, tiles, TRAINED_ATTEMPTS, folder) else []
+        return [folder] if await self._offload(write_examples, tiles, TRAINED_ATTEMPTS, folder) else []
 
     @command("viewer")
     async def history(self, request: Empty) -> History:

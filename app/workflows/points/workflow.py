@@ -5,11 +5,15 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Hashable
 from contextlib import asynccontextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cellsense.app.transfers import Download
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub
+from cellsense.app.runners.base import Runner
+from cellsense.app.state import State
+from cellsense.app.transfers import Download, Uploads
+from cellsense.app.worker import Offload
 from cellsense.app.workflows import base
 from cellsense.app.workflows.points import exchange
 from cellsense.app.workflows.points.checks import check_labels, check_renaming, names_after_import
@@ -36,24 +40,28 @@ from cellsense.app.workflows.points.messages import (
 from cellsense.app.workflows.points.store import SCHEMA, Store, StoredFrame, marks_named
 from cellsense.core.commands import Conflict, Done, Empty, Refused, command, current_caller
 from cellsense.core.errors import InputError
+from cellsense.inference.points.pipeline import PointsSettings
 from cellsense.inference.points.sampling import labelling_priority
 
 CHECK_EVERY_S = 0.5
 SUGGESTION_PAUSE_S = 0.05  # between stored frames, so that live tracking keeps most of the worker
 
 
-class Workflow(base.Workflow):
+class Workflow(base.Workflow[PointsSettings]):
     schema = SCHEMA
 
-    @cached_property
-    def _store(self) -> Store:
-        return Store(self.cell.state, self.name, self.folder / "frames")
-
-    async def start(self) -> None:
+    def __init__(
+        self, runner: Runner, hub: Hub, state: State, devices: Devices, uploads: Uploads, offload: Offload
+    ) -> None:
+        super().__init__(runner)
+        self._hub, self._state, self._devices, self._uploads, self._offload = hub, state, devices, uploads, offload
+        self._store = Store(state, self.name, state.pipeline_folder(self.name) / "frames")
         self._changing = asyncio.Lock()  # so that pictures whose rows are still to come are not taken for orphans
         self._labelling = asyncio.Lock()  # from checking labels or names to changing them; never held for long
         self._claims = Claims()
         self._suggested_by: str | None = None
+
+    async def start(self) -> None:
         await self._store.remove_orphans()
 
     async def run(self) -> None:
@@ -75,7 +83,7 @@ class Workflow(base.Workflow):
             frames, names = await self._store.frames(), await self._names()
             if not any(frame.state(names) == "done" for frame in frames):
                 return []
-            await self.cell.offload(exchange.write_dataset, frames, names, self._store.pictures, folder / "labels")
+            await self._offload(exchange.write_dataset, frames, names, self._store.pictures, folder / "labels")
         return [folder / "labels"]
 
     @command("viewer")
@@ -124,10 +132,10 @@ class Workflow(base.Workflow):
     async def export(self, request: Empty) -> Download:
         """A zipped folder of the frames, with COCO keypoints for those that are done."""
         async with self._changing:
-            frames, names, scratch = await self._store.frames(), await self._names(), self.cell.state.scratch()
+            frames, names, scratch = await self._store.frames(), await self._names(), self._state.scratch()
             archive = scratch / f"{self.name}-labels.zip"
             try:
-                await self.cell.offload(exchange.write_archive, frames, names, self._store.pictures, archive)
+                await self._offload(exchange.write_archive, frames, names, self._store.pictures, archive)
             except BaseException:
                 await asyncio.to_thread(shutil.rmtree, scratch)
                 raise
@@ -136,7 +144,8 @@ class Workflow(base.Workflow):
     @command()
     async def capture(self, request: Empty) -> Added:
         """Store the camera's next picture."""
-        image, source = (await self.cell.frame(self.settings.device)).image, time.strftime("camera %Y-%m-%d %H:%M:%S")
+        image = (await self._devices.frame(self.settings.device)).image
+        source = time.strftime("camera %Y-%m-%d %H:%M:%S")
         async with self._adding():
             frame = await asyncio.to_thread(exchange.store_picture, self._store.pictures, image, source)
             return await self._add(exchange.Imported([frame]), None)
@@ -144,11 +153,11 @@ class Workflow(base.Workflow):
     @command()
     async def add_frames(self, request: NewFrames) -> Added:
         """Store uploaded pictures, frames spread over uploaded videos, and COCO keypoints. All or none."""
-        uploads, scratch = [self.cell.uploads.path(upload) for upload in request.uploads], self.cell.state.scratch()
+        uploads, scratch = [self._uploads.path(upload) for upload in request.uploads], self._state.scratch()
         async with self._adding():
             try:
                 job = uploads, request.per_video, scratch, self._store.pictures
-                return await self._add(await self.cell.offload(exchange.import_files, *job), request.replaces)
+                return await self._add(await self._offload(exchange.import_files, *job), request.replaces)
             finally:
                 await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -178,7 +187,7 @@ class Workflow(base.Workflow):
     async def draft(self, request: DraftLabels) -> Saved:
         """Keep a frame's labels so far. Nothing trains on them until they are confirmed."""
         saved = await self._label(request, request.guessed, "draft")
-        self.cell.hub.announce(f"pipelines/{self.name}")
+        self._hub.announce(f"pipelines/{self.name}")
         return saved
 
     @command()

@@ -12,16 +12,16 @@ export async function mount(main) {
   const root = frame.querySelector("#tab-pages");
   const pipeline = pipelineHandle(frame.dataset.name);
   const onTab = mountTabs(frame);
-  const workflow = import(`../${pipeline.kind}/page.js`);
+  const workflow = pipeline.script("page");
   const page = { ...pipeline, root, onTab };
   onStatusOrLoss((cell, offline) => {
     fill(frame.querySelector("#health-pipeline"), pipelineFacts(cell.pipelines[pipeline.name]));
     fill(frame.querySelector("#health-device"), deviceFacts(deviceHealth(cell, pipeline.device, offline)));
   });
-  mountTraining(page);
-  mountModels(page);
+  if (root.querySelector("[data-tab=Train]")) mountTraining(page);
+  if (root.querySelector("[data-tab=Models]")) mountModels(page);
   await mountPanel(frame.querySelector("#live-panel"), pipeline.name);
-  await (await workflow).mount(page);
+  await (await workflow)?.mount(page);
 }
 
 /** The address names the open tab. Gives `onTab(label, listener)`: `listener(open)` is called now, and at each change. */

@@ -6,13 +6,11 @@ import { onConnection } from "../stream.js";
 import { badge, button, describeState } from "../ui.js";
 import { pipelineHandle } from "./handle.js";
 
-const TITLES = { force: "Fingertip", cursor: "Hand motion", pick: "Bin", emg: "Muscles", points: "Keypoints" };
-
 export async function mountPanel(parent, name) {
   const pipeline = pipelineHandle(name);
   const [state, pace, veil, stage] = [h(".state"), h("span.pace"), h(".veil"), h(".stage")];
   const [value, caption, commands] = [h("strong"), h("span"), h(".commands")];
-  const title = h("a", { href: `/pipelines/${name}` }, h("h2", name), h("span.muted", TITLES[pipeline.kind]));
+  const title = h("a", { href: `/pipelines/${name}` }, h("h2", name), h("span.muted", pipeline.title));
   const element = h(
     "article.panel",
     { "data-pipeline": name, "data-kind": pipeline.kind },
@@ -38,7 +36,7 @@ export async function mountPanel(parent, name) {
     drawReadout();
   });
 
-  const script = await import(`../${pipeline.kind}/panel.js`).catch(() => null);
+  const script = await (pipeline.script("panel") ?? import("./fields.js")).catch(() => null);
   if (!script) {
     commands.append(button("Reload the page", () => location.reload(), { viewer: true })); // a browser tries only once
     return showState("unloaded", "the script that draws this panel did not load");

@@ -46,10 +46,6 @@ _BY_HTTP_CODE = {
     507: Status.not_stored,
 }
 
-PICK_RESULTS = {"success": 1, "fail": 2, "aborted": 3}
-INTENTS = {"relax": 1, "open": 2, "close": 3}
-VERDICTS = {"accepted": 1, "outlier": 2, "too_old": 3, "too_new": 4}
-
 
 def error_status(http_code: int) -> Status:
     return _BY_HTTP_CODE.get(http_code, Status.fault)

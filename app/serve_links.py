@@ -19,7 +19,8 @@ DISCONNECT_WITHIN_S = 0.2
 
 
 def make_link(cell: Cell, name: str) -> Listener | Publisher:
-    link: Listener | Publisher = resolve_name(LINKS[name])(cell, getattr(cell.settings.links, name))
+    settings = getattr(cell.settings.links, name)
+    link: Listener | Publisher = cell.build(resolve_name(LINKS[name]), settings=settings, cell_name=cell.settings.name)
     return link
 
 

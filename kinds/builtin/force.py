@@ -1,0 +1,30 @@
+from cellsense.core.assets import STATIC, TEMPLATES
+from cellsense.kinds import ros
+from cellsense.kinds.kind import Kind
+from cellsense.kinds.layout import Call, Layout, Value, at, real
+
+KIND = Kind(
+    pipeline="cellsense.inference.force.pipeline:ForcePipeline",
+    title="Fingertip",
+    workflow="cellsense.app.workflows.force.workflow:Workflow",
+    layout=Layout(
+        (
+            Value("contact", "INT", "1 while something touches the finger"),
+            real("direction_x", "Unit vector to the force's source: toward the wrist", 4, at("direction", 0)),
+            real("direction_y", "Toward electrodes 11-16", 4, at("direction", 1)),
+            real("direction_z", "Out of the pad", 4, at("direction", 2)),
+            real("pressure_kpa", "Above rest", 3),
+        )
+    ),
+    first_register=100,
+    calls={"tare": Call()},
+    ros={
+        "contact": ros.plain("Bool", at("contact")),
+        "direction": ros.stamped("Vector3Stamped", "vector", at("direction")),
+    },
+    scripts=STATIC / "js/force",
+    templates=TEMPLATES / "force",
+    train="cellsense.training.force.train:train",
+    evaluate="cellsense.training.force.evaluate:evaluate",
+    simulate="cellsense.simulator.force.dataset:simulate",
+)

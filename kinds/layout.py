@@ -1,0 +1,89 @@
+"""Which numbers each result and command becomes, and in which order. Text, socket and registers all follow this."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Literal
+
+from cellsense.kinds.codes import Status, legend
+
+MAX_AGE_MS = 2**15 - 1  # so that it reads the same signed and unsigned
+MAX_MAGNITUDE = 1e9
+
+Fields = dict[str, Any]
+Reader = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    """One number. On the cobot socket, one whose name ends in `_mm` is in metres."""
+
+    name: str
+    type: Literal["INT", "DINT", "REAL"]  # as a PLC calls them
+    meaning: str
+    read: Reader | None = None  # by default, the field of the same name
+    decimals: int = 0
+    words: dict[str, int] | None = None  # for a field that is a word
+
+    def of(self, fields: Any) -> float:
+        found = self.read(fields) if self.read else fields.get(self.name)
+        return (self.words.get(str(found)) if self.words else found) or 0
+
+
+Values = tuple[Value, ...]
+
+
+def real(name: str, meaning: str, decimals: int, read: Reader | None = None) -> Value:
+    return Value(name, "REAL", meaning, read, decimals)
+
+
+def word(name: str, words: dict[str, int], read: Reader | None = None) -> Value:
+    return Value(name, "INT", legend(words), read, words=words)
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    """A result: `HEADER`, then `values`, then `item` for each entry of its list."""
+
+    values: Values
+    list_key: str = ""
+    item: Values = ()
+
+    def numbers(self, result: Fields, age_ms: float) -> tuple[list[float], list[list[float]]]:
+        """The header with the values, and the items."""
+        status = Status[result["status"]]
+        values: list[float] = [0] * len(self.values)
+        items = []
+        if status is Status.ok:
+            values = [value.of(result) for value in self.values]
+            items = [[value.of(entry) for value in self.item] for entry in result.get(self.list_key) or ()]
+            if not all(abs(number) < MAX_MAGNITUDE for row in (values, *items) for number in row):  # NaN too
+                return self.numbers(result | {"status": "fault"}, age_ms)
+        return [status, min(round(age_ms), MAX_AGE_MS), result["seq"] % 2**31, *values], items
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A command. Its reply is `STATUS`, then `reply`."""
+
+    arguments: Values = ()
+    optional: Values = ()
+    reply: Values = ()
+
+    def numbers(self, status: Status, fields: Fields) -> list[float]:
+        """Without `ok`, `fields` may be the request: only its id is kept, for the caller to recognise."""
+        return [status, *(v.of(fields) if status is Status.ok or v.type == "DINT" else 0 for v in self.reply)]
+
+
+def at(*path: str | int) -> Reader:
+    """Reads a nested field, such as `at("direction", 0)`. Whatever lies in a null is null."""
+    return lambda fields: reduce(lambda inner, key: None if inner is None else inner[key], path, fields)
+
+
+STATUS = Value("status", "INT", "A status code; 1 is ok")
+HEADER = (
+    STATUS,
+    Value("age_ms", "INT", f"Since the result was made, up to {MAX_AGE_MS}"),
+    Value("seq", "DINT", "Counts the results"),
+)
+REQUEST_ID = Value("request_id", "DINT", "The controller's own number for this request")
