@@ -36,7 +36,7 @@ from cellsense.core.errors import InputError
 from cellsense.drivers.recording.driver import RecordingDriver
 from cellsense.drivers.recording.format import Entry
 from cellsense.drivers.registry import driver_class
-from cellsense.drivers.samples import Frame, FrameNotice, Sample
+from cellsense.drivers.samples import Sample
 from cellsense.inference.pipeline import PipelineSettings
 from cellsense.inference.registry import pipeline_class
 from cellsense.inference.replay import Replay, replayed_topics
@@ -140,7 +140,7 @@ class Cell:
 
     async def _add_pipeline(self, name: str, settings: PipelineSettings) -> None:
         cls, device = pipeline_class(settings.kind), self.devices[settings.device]
-        if device.sample_type is not (FrameNotice if cls.sample_type is Frame else cls.sample_type):
+        if not cls.takes(device.sample_type):
             raise InputError(f"pipelines.{name}.device: {device.name} gives no samples that {cls.kind} can use")
         model = await self.models.starting_model(name, settings)
         runner_class = FrameRunner if cls.heavy else InlineRunner

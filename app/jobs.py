@@ -94,7 +94,7 @@ class Jobs:
         state: State,
         hub: Hub,
         runners: Runners,
-        workflows: Mapping[str, Workflow],
+        workflows: Mapping[str, Workflow[Any]],
         models: Models,
         recordings: Recordings,
         uploads: Uploads,

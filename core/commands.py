@@ -23,7 +23,7 @@ class Message(BaseModel):
 
 
 class Empty(Message):
-    pass
+    """The request of a command that takes nothing."""
 
 
 class Done(Message):

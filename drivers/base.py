@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict
@@ -20,6 +21,15 @@ class DeviceSettings(BaseModel):
     driver: str
 
 
+@dataclass(frozen=True, slots=True)
+class Recognised:
+    """What a driver's `probe` has found on a serial port."""
+
+    seems: str
+    details: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # for its table in cell.toml, beside the port
+
+
 SettingsT = TypeVar("SettingsT", bound=DeviceSettings)
 
 
@@ -28,6 +38,9 @@ class Driver(Reconnecting, Generic[SettingsT]):
 
     Settings: ClassVar[type[DeviceSettings]]
     sample_type: type[Sample]
+    usual_name: ClassVar[str] = ""  # with one, `cellsense init` writes a table for such a device
+    usb_id: ClassVar[str | None] = None  # a port with this id is probed by this driver alone
+    probe_order: ClassVar[int] = 100  # lower comes first. A probe that only listens should come before those that send
 
     def __init__(self, name: str, settings: SettingsT, deliver: Callable[[Sample], None]) -> None:
         super().__init__()
@@ -37,6 +50,11 @@ class Driver(Reconnecting, Generic[SettingsT]):
         self.details: dict[str, Any] = {}  # what the device says of itself: firmware, mode, format
         self._deliver = deliver
         self._rate = RateMeter()
+
+    @classmethod
+    async def probe(cls, path: str) -> Recognised | None:
+        """Whether this driver's device is on a serial port, for `cellsense devices` and `init`."""
+        return None
 
     def emit(self, sample: Sample) -> None:
         if self.state != "streaming":

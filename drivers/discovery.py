@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
@@ -12,18 +11,10 @@ from typing import Any, Literal
 from serial.tools.list_ports import comports
 
 from cellsense.core.errors import DeviceError
-from cellsense.drivers.biotac import driver as biotac
-from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
-from cellsense.drivers.bno055 import protocol as bno055
-from cellsense.drivers.bno055.bus import Bus
-from cellsense.drivers.bno055.driver import identify
-from cellsense.drivers.myo import protocol as myo
-from cellsense.drivers.myo.dongle import Dongle
-from cellsense.drivers.port import open_port
+from cellsense.drivers.registry import installed_drivers
 
 DEV = Path("/dev")
 VIDEO_CLASS = Path("/sys/class/video4linux")
-SCAN_S = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +26,7 @@ class Found:
     driver: str | None = None
     seems: str = "not asked"
     details: dict[str, Any] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)  # for its table in cell.toml, beside the path
 
     @property
     def device(self) -> str:
@@ -81,9 +73,12 @@ def cameras() -> list[Found]:
 
 
 def _guess_from_usb_id(port: Found) -> Found:
-    if port.usb_id == myo.USB_ID:
-        return replace(port, driver="myo", seems=f"a Myo dongle; `cellsense devices {port.path}` lists its armbands")
-    return replace(port, seems=f"not opened; `cellsense devices {port.path}` asks what is on it")
+    driver = next(iter(_drivers_by_usb_id(port)), None)
+    return replace(port, driver=driver, seems=f"not opened; `cellsense devices {port.path}` asks what is on it")
+
+
+def _drivers_by_usb_id(port: Found) -> list[str]:
+    return [name for name, cls in installed_drivers() if port.usb_id and cls.usb_id == port.usb_id]
 
 
 def _text(path: Path) -> str:
@@ -113,45 +108,12 @@ async def _probe_if_idle(port: Found, busy: set[str]) -> Found:
 
 
 async def _probe(port: Found) -> Found:
-    """Listen first. A dongle is sent only its own protocol, because it cannot recover from foreign bytes."""
-    probes = [_try_biotac, _try_bno055] if port.usb_id else [_try_biotac, _try_myo, _try_bno055]
+    drivers = dict(sorted(installed_drivers(), key=lambda item: item[1].probe_order))
+    possible = [name for name, cls in drivers.items() if not (port.usb_id and cls.usb_id)]
     try:
-        for attempt in [_try_myo] if port.usb_id == myo.USB_ID else probes:
-            if found := await attempt(port):
-                return found
+        for name in _drivers_by_usb_id(port) or possible:
+            if recognised := await drivers[name].probe(port.path):
+                return replace(port, driver=name, **asdict(recognised))
     except DeviceError as error:
         return replace(port, seems=str(error))
     return replace(port, driver=None, seems="nothing that CellSense knows")
-
-
-async def _try_biotac(found: Found) -> Found | None:
-    parser = Parser(Counter())
-    sweeps: list[tuple[int, ...]] = []
-    async with open_port(found.path, biotac.BAUD) as port:
-        port.receive = lambda data: sweeps.extend(parser.feed(data))
-        await biotac.find_baud(port, parser, biotac.BAUD)
-    if sweeps:
-        details = {"electrodes": len(frame_from_sweep(0, sweeps[0]).electrodes)}
-        return replace(found, driver="biotac", seems="a BioTac bridge", details=details)
-    return replace(found, driver="biotac", seems=f"a BioTac bridge: {parser.problem}") if parser.frames else None
-
-
-async def _try_bno055(found: Found) -> Found | None:
-    async with open_port(found.path, bno055.BAUD) as port:
-        with suppress(DeviceError):
-            details = {"firmware": await identify(Bus(port, Counter()))}
-            return replace(found, driver="bno055", seems="a BNO055", details=details)
-    return None
-
-
-async def _try_myo(found: Found) -> Found | None:
-    async with open_port(found.path, myo.BAUD) as port:
-        dongle = Dongle(port, Counter())
-        try:
-            await dongle.hello()
-        except DeviceError:
-            return None
-        await dongle.clear()
-        armbands = [asdict(advert) for advert in await dongle.scan(SCAN_S, SCAN_S)]
-    seems = "a Myo dongle" if armbands else "a Myo dongle with no armband in range; move one to wake it"
-    return replace(found, driver="myo", seems=seems, details={"armbands": armbands})

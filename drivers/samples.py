@@ -1,10 +1,11 @@
 """What devices measure. Live, `t_s` is `time.monotonic()`, so a step of the wall clock changes nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, dataclass, fields
 from functools import cache
 from math import inf
 from numbers import Real
+from typing import ClassVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -61,15 +62,19 @@ EMG_ENVELOPE = Signal("the EMG band", ("channels",))  # a single channel may sta
 
 @dataclass(slots=True)
 class Sample:
+    """One reading of a device. A subclass adds what it measures, as numbers or lists of numbers."""
+
     t_s: float
+
+    columns: ClassVar[Mapping[str, Sequence[str]]] = {}  # in tables, for the items of a list; by default NAME_0 and on
 
     def signals(self) -> Sequence[Signal]:
         """What must keep changing while the sensor works. By default, all required fields together."""
-        return _default_signals(type(self))  # type: ignore[arg-type]  # mypy takes the class for unhashable
+        return _default_signals(cast(type, type(self)))
 
 
 @cache
-def _default_signals(cls: type[Sample]) -> tuple[Signal]:
+def _default_signals(cls: type) -> tuple[Signal]:
     names = (field.name for field in fields(cls) if field.name != "t_s" and field.default is MISSING)
     return (Signal("the signal", tuple(names)),)
 
@@ -87,6 +92,8 @@ class TactileFrame(Sample):
     serial: str | None = None
     finger: int | None = None  # from 1, in files that hold several
 
+    columns: ClassVar = {"electrodes": [f"e{number}" for number in range(1, 25)]}
+
     def signals(self) -> Sequence[Signal]:
         return ELECTRODES, PRESSURE
 
@@ -101,6 +108,12 @@ class ImuSample(Sample):
     calibration: Sequence[int] | None = None  # system, gyroscope, accelerometer, magnetometer; 0 to 3 each
     fix_mm: Sequence[float] | None = None  # a true position at this instant, from a file's fix columns
 
+    columns: ClassVar = {
+        "linear_m_s2": ["lax", "lay", "laz"],
+        "gyro_rad_s": ["gx", "gy", "gz"],
+        "quaternion": ["qw", "qx", "qy", "qz"],
+    }
+
     def signals(self) -> Sequence[Signal]:
         return ACCELERATION, TURN_RATE, ORIENTATION
 
@@ -111,6 +124,8 @@ class EmgSample(Sample):
 
     channels: Sequence[int]
     envelope: bool = False
+
+    columns: ClassVar = {"channels": [f"emg{number}" for number in range(8)]}
 
     def signals(self) -> Sequence[Signal]:
         return (EMG_ENVELOPE if self.envelope else RAW_EMG,)

@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from pydantic import BaseModel, ConfigDict
 
-from cellsense.drivers.samples import Sample
-from cellsense.inference.model import Model
+from cellsense.drivers.samples import Frame, FrameNotice, Sample
+from cellsense.inference.model import NO_MODEL, Model
+from cellsense.inference.sample_files import read_sample_table
 
 Fields = dict[str, Any]
 
@@ -38,9 +39,9 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     """
 
     kind: ClassVar[str]
-    default_model: ClassVar[str]
+    default_model: ClassVar[str] = NO_MODEL  # a shipped model's name, or the path of a model folder
     sample_type: ClassVar[type[Sample]]
-    Settings: ClassVar[type[PipelineSettings]]
+    Settings: ClassVar[type[PipelineSettings]] = PipelineSettings
     Result: ClassVar[type[BaseModel]]  # the fields of an `ok` result: the schema, and what is null otherwise
     heavy: ClassVar[bool] = False  # runs in a worker process, on the newest sample only
     persistent: ClassVar[tuple[str, ...]] = ()  # the snapshot's keys that outlive a restart of the daemon
@@ -56,18 +57,22 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     def process(self, sample: SampleT) -> Fields:
         """Give `status` "ok" and every field of `Result`, or another `status` and a `detail` that explains it."""
 
-    @abstractmethod
     def snapshot(self) -> Fields:
         """Everything that past samples and commands have left behind, as plain JSON values."""
+        return {}
 
-    @abstractmethod
     def restore(self, snapshot: Fields) -> None:
         """Carry on from a snapshot. It may come from another model: keep what still applies."""
 
     @classmethod
-    @abstractmethod
     def read(cls, path: Path) -> Iterator[SampleT]:
         """The samples of an input file or folder, one for each row or image."""
+        return cast(Iterator[SampleT], read_sample_table(path, cls.sample_type))
+
+    @classmethod
+    def takes(cls, sample_type: type[Sample]) -> bool:
+        """Whether a device with such samples can feed it."""
+        return issubclass(Frame if sample_type is FrameNotice else sample_type, cls.sample_type)
 
     @classmethod
     def listens_to(cls, settings: SettingsT) -> list[str]:

@@ -19,9 +19,10 @@ from cellsense.core.console import emit
 from cellsense.core.errors import InputError
 from cellsense.core.validation import nested_model
 from cellsense.drivers.discovery import Found, discover, examine
-from cellsense.drivers.registry import driver_class
+from cellsense.drivers.registry import installed_drivers
 from cellsense.inference.model import Runtime
 from cellsense.inference.registry import pipeline_class
+from cellsense.kinds.registry import installed_kinds
 
 HEADER = """## A CellSense cell. Try it with `cellsense check`, then start it with `cellsense run`.
 ## A key behind one # shows its default, or ... where it has none. Paths are relative to this file.
@@ -31,12 +32,6 @@ name = "Cell"
 ## Where calibrations, attempts, labels, models and recordings are kept.
 # state = "~/.local/state/cellsense"
 """
-USUAL_DEVICES = {  # by driver: a name, and the pipelines that it can feed
-    "biotac": ("finger", ["force"]),
-    "bno055": ("imu", ["cursor"]),
-    "myo": ("armband", ["emg"]),
-    "camera": ("camera", ["pick", "points"]),
-}
 
 
 def init(
@@ -61,12 +56,17 @@ def init(
 
 
 def _device_tables(found: list[Found]) -> Iterator[str]:
-    for driver, (usual_name, kinds) in USUAL_DEVICES.items():
+    drivers = sorted(installed_drivers(), key=lambda item: item[1].probe_order)
+    for driver, cls in [(name, cls) for name, cls in drivers if cls.usual_name]:
+        usual_name, kinds = (
+            cls.usual_name,
+            [kind for kind in installed_kinds() if pipeline_class(kind).takes(cls.sample_type)],
+        )
         devices = [device for device in found if device.driver == driver]
         for index, device in enumerate(devices or [None]):
             number = str(index + 1) if index else ""
             values = {"driver": driver} | (_device_values(device) if device else {})
-            yield _table(f"devices.{usual_name}{number}", driver_class(driver).Settings, values, bool(device))
+            yield _table(f"devices.{usual_name}{number}", cls.Settings, values, bool(device))
             for place, kind in enumerate(kinds):  # one camera is taken to look at the bin, a second at the arm
                 used = bool(device) and place == index % len(kinds)
                 name = kind + (number if index >= len(kinds) else "")
@@ -77,9 +77,7 @@ def _device_tables(found: list[Found]) -> Iterator[str]:
 
 
 def _device_values(device: Found) -> dict[str, Any]:
-    armbands = device.details.get("armbands", [])
-    address = {"address": armbands[0]["address"]} if len(armbands) == 1 else {}
-    return {"source" if device.kind == "camera" else "port": device.path} | address
+    return {"source" if device.kind == "camera" else "port": device.path} | device.settings
 
 
 def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool = True) -> str:

@@ -44,7 +44,7 @@ class Recorder:
         journal: Journal,
         devices: Devices,
         runners: Runners,
-        workflows: Mapping[str, Workflow],
+        workflows: Mapping[str, Workflow[Any]],
     ) -> None:
         self.folder: Path | None = None  # of the recording in progress
         self._settings, self._state, self._hub, self._journal = settings, state, hub, journal
@@ -130,7 +130,7 @@ class Recorder:
         self._tap(plan, runners)
         states = await self._record_states(runners)
         begun.set()
-        part_bytes, rotated = self._cell.settings.recording.part_mb * (1 << 20), self._progress
+        part_bytes, rotated = self._settings.part_mb * (1 << 20), self._progress
         while not self._stopping and child.unsent_bytes < MAX_UNSENT_BYTES:  # with holes, it would replay wrongly
             await asyncio.sleep(BATCH_S)
             child.send(self._journal.take())

@@ -2,13 +2,14 @@
 
 import asyncio
 import time
+from collections import Counter
 from itertools import cycle
 
 from pydantic import Field
 
 from cellsense.core.errors import DeviceError
 from cellsense.drivers.arrival import ArrivalClock
-from cellsense.drivers.base import Driver
+from cellsense.drivers.base import Driver, Recognised
 from cellsense.drivers.biotac.protocol import Parser, frame_from_sweep
 from cellsense.drivers.port import POLL_S, Port, PortSettings, open_port
 from cellsense.drivers.samples import TactileFrame
@@ -43,6 +44,19 @@ async def find_baud(port: Port, parser: Parser, first_baud: int) -> None:
 class BioTacDriver(Driver[BioTacSettings]):
     Settings = BioTacSettings
     sample_type = TactileFrame
+    usual_name = "finger"
+    probe_order = 10
+
+    @classmethod
+    async def probe(cls, path: str) -> Recognised | None:
+        parser = Parser(Counter())
+        sweeps: list[tuple[int, ...]] = []
+        async with open_port(path, BAUD) as port:
+            port.receive = lambda data: sweeps.extend(parser.feed(data))
+            await find_baud(port, parser, BAUD)
+        if sweeps:
+            return Recognised("a BioTac bridge", {"electrodes": len(frame_from_sweep(0, sweeps[0]).electrodes)})
+        return Recognised(f"a BioTac bridge: {parser.problem}") if parser.frames else None
 
     async def stream(self) -> None:
         parser, clock = Parser(self.errors), ArrivalClock(PERIOD_S)

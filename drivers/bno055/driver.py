@@ -2,15 +2,16 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from cellsense.core.commands import Empty, Message, Refused, command
 from cellsense.core.errors import DeviceError
-from cellsense.drivers.base import Driver
+from cellsense.drivers.base import Driver, Recognised
 from cellsense.drivers.bno055 import protocol
 from cellsense.drivers.bno055.bus import TICK_S, Bus
 from cellsense.drivers.bno055.protocol import MODES, Register
@@ -72,6 +73,15 @@ async def identify(bus: Bus) -> str:
 class Bno055Driver(Driver[Bno055Settings]):
     Settings = Bno055Settings
     sample_type = ImuSample
+    usual_name = "imu"
+    probe_order = 30
+
+    @classmethod
+    async def probe(cls, path: str) -> Recognised | None:
+        async with open_port(path, protocol.BAUD) as port:
+            with suppress(DeviceError):
+                return Recognised("a BNO055", {"firmware": await identify(Bus(port, Counter()))})
+        return None
 
     def __init__(self, name: str, settings: Bno055Settings, deliver: Callable[[Sample], None]) -> None:
         super().__init__(name, settings, deliver)

@@ -72,6 +72,7 @@ class CameraSettings(DeviceSettings):
 class CameraDriver(Driver[CameraSettings]):
     Settings = CameraSettings
     sample_type = FrameNotice
+    usual_name = "camera"
 
     def __init__(self, name: str, settings: CameraSettings, deliver: Callable[[Sample], None]) -> None:
         super().__init__(name, settings, deliver)

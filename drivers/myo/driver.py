@@ -1,7 +1,9 @@
 """A Myo armband through its BLED112 dongle."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 from pydantic import StringConstraints
@@ -9,7 +11,7 @@ from pydantic import StringConstraints
 from cellsense.core.errors import DeviceError
 from cellsense.core.rate import RateMeter
 from cellsense.drivers.arrival import ArrivalClock
-from cellsense.drivers.base import Driver
+from cellsense.drivers.base import Driver, Recognised
 from cellsense.drivers.myo import protocol
 from cellsense.drivers.myo.dongle import Dongle
 from cellsense.drivers.myo.protocol import Advert, Handle
@@ -21,6 +23,7 @@ MIN_SCAN_S = 1.0  # with no address given, long enough to hear whether there is 
 HEALTHY_SHARE = 0.8  # of the mode's rate
 
 Address = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$", to_upper=True)]
+PROBE_SCAN_S = 2.0
 
 
 class MyoSettings(PortSettings):
@@ -33,6 +36,24 @@ class MyoSettings(PortSettings):
 class MyoDriver(Driver[MyoSettings]):
     Settings = MyoSettings
     sample_type = EmgSample
+    usual_name = "armband"
+    usb_id = protocol.USB_ID
+    probe_order = 20  # a dongle cannot recover from bytes that were meant for another device
+
+    @classmethod
+    async def probe(cls, path: str) -> Recognised | None:
+        async with open_port(path, protocol.BAUD) as port:
+            dongle = Dongle(port, Counter())
+            try:
+                await dongle.hello()
+            except DeviceError:
+                return None
+            await dongle.clear()
+            armbands = [asdict(advert) for advert in await dongle.scan(PROBE_SCAN_S, PROBE_SCAN_S)]
+        seems = "a Myo dongle" if armbands else "a Myo dongle with no armband in range; move one to wake it"
+        return Recognised(
+            seems, {"armbands": armbands}, {"address": armbands[0]["address"]} if len(armbands) == 1 else {}
+        )
 
     def __init__(self, name: str, settings: MyoSettings, deliver: Callable[[Sample], None]) -> None:
         super().__init__(name, settings, deliver)

@@ -13,9 +13,9 @@ from cellsense.core.errors import DeviceError, InputError
 from cellsense.drivers.base import DeviceSettings, Driver
 from cellsense.drivers.recording.format import INPUT, Entry
 from cellsense.drivers.recording.reader import read_entries, recorded_pipelines, recorded_topics, schema_name, to_sample
-from cellsense.drivers.samples import EmgSample, Frame, FrameNotice, ImuSample, Sample, TactileFrame
+from cellsense.drivers.registry import sample_types
+from cellsense.drivers.samples import Frame, FrameNotice, Sample
 
-SAMPLE_TYPES = {schema_name(cls): cls for cls in (TactileFrame, ImuSample, EmgSample, Frame)}
 ENTRIES_A_READ = 64
 
 Follower = Callable[[Entry], Awaitable[None]]
@@ -42,11 +42,12 @@ class RecordingDriver(Driver[RecordingSettings]):
         self.followers: list[Follower] = []  # replayed pipelines, which get every entry in order
         topics = recorded_topics(settings.path)
         candidates = [self.device, *(pipeline + INPUT for pipeline in self.pipelines)]
-        playable = [topic for topic in candidates if topics.get(topic) in SAMPLE_TYPES]
+        types = {schema_name(cls): cls for cls in (*sample_types(), Frame)}
+        playable = [topic for topic in candidates if topics.get(topic) in types]
         if not playable:
             raise InputError(f"{settings.path} holds no device {self.device!r}; found {', '.join(topics)}")
         self._topic = playable[0]
-        self._recorded_type = SAMPLE_TYPES[topics[self._topic]]
+        self._recorded_type = types[topics[self._topic]]
         self.sample_type = FrameNotice if self._recorded_type is Frame else self._recorded_type
         self._ended = False
 

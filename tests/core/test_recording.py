@@ -17,7 +17,8 @@ from cellsense.app.recording.recorder import ANY_OBJECT, sample_schema
 from cellsense.app.schemas import flat_schema, result_model
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_finished, read_entries, read_messages
-from cellsense.inference.registry import PIPELINES, pipeline_class
+from cellsense.inference.registry import pipeline_class
+from cellsense.kinds.registry import installed_kinds
 from tests.harness import Daemon, cellsense, receive, wait_for
 
 
@@ -176,7 +177,7 @@ def viewer_reads(schema):
     return schema["type"] in ("boolean", "integer", "number", "string")
 
 
-@pytest.mark.parametrize("kind", PIPELINES)
+@pytest.mark.parametrize("kind", installed_kinds())
 def test_every_channel_has_a_schema_that_viewers_read(kind):
     for cls in (pipeline_class(kind), *pipeline_class(kind).companions.values()):
         assert viewer_reads(flat_schema(result_model(cls)))

@@ -5,15 +5,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from cellsense.app.links import codes
 from cellsense.app.links.flat import digits
 from cellsense.app.links.modbus import handshake
 from cellsense.app.links.modbus.bank import place_blocks
-from cellsense.app.links.modbus.registers import MAX_ITEMS, PLANS, Record
+from cellsense.app.links.modbus.registers import MAX_ITEMS, Record, plan_of
 from cellsense.app.links.mqtt import topic_level
 from cellsense.app.links.reference import reference
 from cellsense.app.settings import load_settings
@@ -23,8 +21,9 @@ from cellsense.core.errors import InputError
 from cellsense.inference.cursor.fixes import Verdict
 from cellsense.inference.emg.signal import INTENTS
 from cellsense.inference.points.coco import MAX_POINTS
-from cellsense.inference.registry import PIPELINES
-from cellsense.kinds.layout import RESULTS, real
+from cellsense.kinds import codes
+from cellsense.kinds.builtin import cursor, emg, force, pick
+from cellsense.kinds.layout import real
 
 ROOT = Path(__file__).parents[2]
 
@@ -39,12 +38,12 @@ def test_every_word_has_a_code_and_none_is_zero():
     assert set(PickStatus.__args__) < codes.Status.__members__.keys()
     assert list(codes.MEANINGS) == list(codes.Status) and all(codes.Status)
     for table, words in [
-        (codes.PICK_RESULTS, PickResult.__args__),
-        (codes.INTENTS, INTENTS),
-        (codes.VERDICTS, Verdict.__args__),
+        (pick.PICK_RESULTS, PickResult.__args__),
+        (emg.INTENTS, INTENTS),
+        (cursor.VERDICTS, Verdict.__args__),
     ]:
         assert tuple(table) == words and all(table.values())
-    assert PLANS.keys() == PIPELINES.keys() and MAX_ITEMS == MAX_POINTS
+    assert MAX_ITEMS == MAX_POINTS
 
 
 @pytest.mark.parametrize(("order", "words"), [("low_first", (0x077A, 0x429B)), ("high_first", (0x429B, 0x077A))])
@@ -63,13 +62,11 @@ def test_numbers_have_no_exponent_and_no_negative_zero():
 @pytest.mark.parametrize("number", [math.nan, math.inf, 1e39])
 def test_a_result_that_is_no_number_reads_as_a_fault(number):
     result = {"status": "ok", "seq": 2**31 + 5, "contact": True, "direction": [0, number, 1], "pressure_kpa": 2}
-    assert RESULTS["force"].numbers(result, 1e6) == ([codes.Status.fault, 32767, 5, 0, 0, 0, 0, 0], [])
+    assert force.KIND.layout.numbers(result, 1e6) == ([codes.Status.fault, 32767, 5, 0, 0, 0, 0, 0], [])
 
 
-def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale(monkeypatch):
-    clock = SimpleNamespace(monotonic=lambda: now_s)
-    monkeypatch.setattr(handshake, "time", clock)
-    asking, now_s = handshake.Handshake(PLANS["pick"].mailboxes[1], "high_first"), 100
+def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale():
+    asking, now_s = handshake.Handshake(plan_of("pick").mailboxes[1], "high_first", lambda: now_s), 100
 
     def seen():
         reply = asking.mailbox.reply.unpack(asking.reply(), "high_first")

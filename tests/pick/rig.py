@@ -4,14 +4,16 @@ from collections import deque
 from contextlib import asynccontextmanager
 from types import SimpleNamespace
 
+from cellsense.app.devices import Devices
 from cellsense.app.hub import Hub
 from cellsense.app.models import Models
-from cellsense.app.settings import Settings
+from cellsense.app.runners.base import Runners
 from cellsense.app.state import State
+from cellsense.app.transfers import Uploads
 from cellsense.app.workflows.pick.workflow import Workflow
 from cellsense.core.commands import commands_of
 from cellsense.drivers.samples import Frame
-from cellsense.inference.model import Model
+from cellsense.inference.model import Model, Runtime
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from tests.pick.cells import calibrated_bin
 
@@ -20,25 +22,27 @@ LIVE_EVERY_S = 0.2
 
 
 class Rig:
-    """Stands in for both the cell and the pipeline's runner."""
+    """Stands in for the pipeline's runner and its camera."""
 
-    name, running, fault = "pick", True, None
+    name, running, fault, cls, companions = "pick", True, None, PickPipeline, {}
 
     def __init__(self, state, scene, settings):
-        self.cell = self.commands = self
         self.state, self.scene, self.hub, self.served = state, scene, Hub(), {}
-        self.devices = {"camera": SimpleNamespace(details={"source": "simulated"})}
+        self.devices = Devices(self.hub)
+        self.devices["camera"], self.devices.frame = SimpleNamespace(details={"source": "simulated"}), self.frame
+        self.uploads, self.runners = Uploads(state), Runners(pick=self)
+        self.offloaded = []
         self.settings = PickSettings(**{"device": "camera", "kind": "pick", "part_px": 60} | settings)
-        self.cls, self.runners, self.companions = PickPipeline, {"pick": self}, {}
-        self.models = Models(
-            SimpleNamespace(**vars(self) | {"settings": Settings()}, runner=self.runners.get, offload=self.offload)
-        )
+        self.models = Models(Runtime(), state, self.hub, self.runners, self.offload)
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
         self.now_s, self.lag_s, self.scoring_s, self._film = 0.0, 0.0, 0.0, deque()
 
     async def restart(self):
-        self.pipeline, self.workflow = PickPipeline(self.model, self.settings), Workflow(self, self, lambda: self.now_s)
-        self.serve("", self.workflow)
+        self.pipeline = PickPipeline(self.model, self.settings)
+        collaborators = self.hub, self.state, self.devices, self.models, self.uploads, self.offload
+        self.workflow = Workflow(self, *collaborators, lambda: self.now_s)
+        for owner in (self.workflow, *self.workflow.helpers):
+            self.serve(owner)
         await self.state.create(self.workflow.schema)
         await self.workflow.start()
         self.station, self.teacher, self.cycle = self.workflow._station, self.workflow._teacher, self.workflow._cycle
@@ -64,7 +68,7 @@ class Rig:
             self.topic.publish(self.pipeline.process(await self.frame()))
             await self.cycle.watch()
 
-    def serve(self, prefix, owner):
+    def serve(self, owner):
         self.served |= {name: (getattr(owner, name), c.request) for name, c in commands_of(type(owner)).items()}
 
     async def swap(self, model):
@@ -72,6 +76,7 @@ class Rig:
         self.pipeline.restore(snapshot)
 
     async def offload(self, function, *arguments):
+        self.offloaded.append(arguments)
         return function(*arguments)
 
     async def frame(self, camera="camera"):

@@ -151,13 +151,9 @@ async def test_a_long_read_delays_no_pick_and_the_history_no_write(rig):
 
 
 async def test_no_tile_is_sent_to_a_worker(rig, tmp_path):
-    async def offload(function, *arguments):
-        sent.append(len(repr(arguments)))
-        return function(*arguments)
-
-    sent, rig.offload = [], offload
     await rig.pick()
     assert await rig.workflow.training_data(tmp_path / "tiles") == [tmp_path / "tiles"]
+    sent = [len(repr(arguments)) for arguments in rig.offloaded]
     assert len(sent) == 2 and max(sent) < len(repr(await rig.station.log.tile(1)))
 
 

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from playwright.async_api import expect
 
-from cellsense.inference.assets import MODELS
+from cellsense.core.assets import MODELS
 from cellsense.simulator.pick import cobot
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from tests.browser.fixtures import click, visit

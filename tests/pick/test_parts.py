@@ -1,7 +1,6 @@
 """A part owns its attempts, its history of models and its heads."""
 
 import asyncio
-from types import SimpleNamespace
 
 import pytest
 
@@ -18,7 +17,7 @@ HEAD = Head(network="any", weights=[1, 0])
 @pytest.fixture
 async def rig(tmp_path):
     async with calibrated_rig(tmp_path, BinScene(7), part_px=None) as rig:
-        rig.serve("models", ModelCommands(SimpleNamespace(models=rig.models, runner=rig.runners.get)))
+        rig.serve(ModelCommands(rig.models, rig.runners, rig.state, rig.uploads, rig.offload))
         yield rig
 
 

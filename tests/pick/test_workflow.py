@@ -1,7 +1,6 @@
 """What takes many picks, or a clock that can be moved."""
 
 import random
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -79,7 +78,7 @@ async def test_attempts_with_drift_never_train_if_the_cure_is_a_new_calibration(
 
 
 async def test_photos_stand_in_for_the_camera_only_at_its_size(rig, tmp_path):
-    rig.uploads = SimpleNamespace(path=tmp_path.joinpath)
+    rig.uploads.path = tmp_path.joinpath
     photo = rig.scene.optics.hold_board(rig.scene.picture(0), *cobot.BOARD_POSES[0])
     for name, data in {"good": to_jpeg(photo), "cropped": to_jpeg(photo[40:]), "empty": b""}.items():
         (tmp_path / name).write_bytes(data)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from cellsense.app.hub import Hub
-from cellsense.app.runners.base import STALE_AFTER_S
+from cellsense.app.runners.freshness import STALE_AFTER_S
 from cellsense.app.tasks import shield
 from cellsense.app.workflows.pick.attempts import LATE_PICTURE, Report, Row
 from cellsense.app.workflows.pick.messages import NextReply, NextRequest, OutcomeReply, OutcomeRequest, PickStatus
