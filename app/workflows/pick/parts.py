@@ -43,7 +43,7 @@ class Parts(Message):
 
 
 class PartCommands(ModelUser):
-    """Whatever changes a part's model takes the library's lock first, and then the station's."""
+    """Every change to the parts takes the library's lock first, and then the station's."""
 
     def __init__(self, station: Station, teacher: Teacher, models: Models) -> None:
         self._station, self._teacher, self._models = station, teacher, models
@@ -107,12 +107,13 @@ class PartCommands(ModelUser):
     @command()
     async def remove_part(self, request: SeenPart) -> Done:
         """Delete a part that is not in use, with all its attempts. Models that were trained for it stay."""
-        async with self._models.lock, self._station.changing() as stored:
-            if self._find(request.name).name == stored.part:
+        async with self._models.lock:
+            if self._find(request.name).name == self.part:
                 raise Refused(f"{request.name} is in use; switch to another part first")
             self._require_unchanged(request)
-            await self._station.log.forget(request.name)
-            del stored.parts[request.name]
+            await self._station.log.forget(request.name)  # this can take long, so picking goes on meanwhile
+            async with self._station.changing() as stored:
+                del stored.parts[request.name]
         return Done()
 
     @property
