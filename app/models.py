@@ -1,4 +1,4 @@
-"""The models that a cell can run, which one each pipeline does run, and the way back."""
+"""The library of models, each pipeline's live model, and its history for rolling back."""
 
 import asyncio
 import shutil

@@ -90,7 +90,7 @@ class Cycle:
 
     async def watch(self) -> None:
         """Follow the live pictures between requests: to time the changes at the spots, and to see a refill."""
-        if self._watched_s == self._runner.topic.published_s or self._station.turn.locked():
+        if self._watched_s == self._runner.topic.published_s or self._station.lock.locked():
             return
         self._watched_s = self._runner.topic.published_s
         if self.obstacle in CURED_BY_PARTS:
@@ -134,7 +134,7 @@ class Cycle:
 
     async def _answer(self, key: RequestKey, wait_until_s: float) -> NextReply:
         """Look at picture after picture, until an answer is ready while its picture is still fresh."""
-        async with self._station.turn:
+        async with self._station.lock:
             while self._clock() < wait_until_s and self.spots.picks_behind(self._clock()) > MAX_PICKS_BEHIND:
                 await self._look("best")
             while self._clock() < wait_until_s + ANSWER_S:

@@ -1,4 +1,4 @@
-"""A calibration in the making, and the requests that fill it in."""
+"""An unfinished calibration, and the fits and checks of each step."""
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -69,7 +69,7 @@ class Placement(Message):
 
 
 class Draft(BaseModel):
-    """Each step rests on those before it, and is dropped when one of them changes."""
+    """Each step depends on those before it, and is dropped when one of them changes."""
 
     camera: str = ""
     revision: int = 0
@@ -80,7 +80,7 @@ class Draft(BaseModel):
     hover: Hover | None = None
 
 
-def study_lens(board: str, size_px: tuple[int, int], views: list[list[tuple[float, float]]]) -> Optics:
+def fit_optics(board: str, size_px: tuple[int, int], views: list[list[tuple[float, float]]]) -> Optics:
     optics = Optics(board=board, size_px=size_px, views=views, coverage=coverage(views, size_px))
     try:
         optics.lens, optics.errors_px = fit_lens(views, parse_board(board), size_px)

@@ -1,4 +1,4 @@
-"""What is set up at the cell: the live calibration and the parts. It is stored whole, and the pipeline is told."""
+"""What is set up at the cell: the live calibration and the parts. They are stored together, as one value."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -79,9 +79,9 @@ class Station:
         self._state, self._devices, self._models = state, devices, models
         self.log = AttemptLog(state, runner.name, runner.settings.kept_attempts)
         self.stored = Stored(parts={FIRST_PART: Part(name=FIRST_PART, new=False, model=runner.model.name)})
-        self.turn = asyncio.Lock()  # no pick is chosen while the set-up changes
+        self.lock = asyncio.Lock()  # no pick is chosen while the set-up changes
         self._key = f"pick/{runner.name}/station"
-        self._told: dict[str, object] = Setup().model_dump()
+        self._sent_setup: dict[str, object] = Setup().model_dump()
 
     async def load(self) -> None:
         if stored := await self._state.get(self._key):
@@ -128,8 +128,8 @@ class Station:
 
     @asynccontextmanager
     async def changing(self) -> AsyncIterator[Stored]:
-        """Edit a copy, which counts once it is on the disk. Replace its parts and bin; do not edit those."""
-        async with self.turn:
+        """Edit a copy, which takes effect once it is stored. It shares its parts and bin, so replace those."""
+        async with self.lock:
             await self._adopt_live_model()
             draft = self.stored.model_copy(update={"parts": dict(self.stored.parts)})
             yield draft
@@ -154,14 +154,14 @@ class Station:
                 stored.renaming = None
 
     async def tell_pipeline(self) -> None:
-        """Call this holding `turn`."""
+        """Call this holding `lock`. It sends the calibration and the part to the pipeline, if they have changed."""
         await self._adopt_live_model()
         part = self.part
         length_mm = part.length_mm or part.proven_length_mm
         setup = Setup(bin=self.bin, part_length_mm=length_mm, part_height_mm=part.height_mm, head=part.head)
-        if setup.model_dump() != self._told:
+        if setup.model_dump() != self._sent_setup:
             await self.runner.call("configure", setup)
-            self._told = setup.model_dump()
+            self._sent_setup = setup.model_dump()
 
     async def _adopt_live_model(self) -> None:
         """A model that an operator has activated becomes the current part's."""

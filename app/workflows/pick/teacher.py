@@ -97,7 +97,7 @@ class Teacher:
     async def run(self) -> None:
         station = self._station
         while True:
-            async with station.turn:
+            async with station.lock:
                 with suppress(Refused):  # the pipeline's own status says why it cannot be told
                     await station.tell_pipeline()
             await self.study_if_due()

@@ -1,4 +1,4 @@
-"""From an uncalibrated camera to a bin that the robot may pick from. Nothing goes live before the last step."""
+"""The calibration wizard's commands. Nothing goes live before the last step."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -21,9 +21,9 @@ from cellsense.app.workflows.pick.draft import (
     Placement,
     Touches,
     draw_bin,
+    fit_optics,
     place_camera,
     require_empty,
-    study_lens,
 )
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher
@@ -36,7 +36,7 @@ from cellsense.inference.pick.watch import keep_picture
 from cellsense.inference.pictures import read_image, size_of
 
 SAME_VIEW_PX = 8
-DRIFTING = {"correction_mm"}  # what changes in a live calibration
+CHANGED_BY_DRIFT = {"correction_mm"}  # a live calibration may differ from its draft in this
 
 
 class Step(Message):
@@ -109,7 +109,7 @@ class Wizard:
     @command("viewer")
     async def calibration(self, request: Empty) -> Calibration:
         """How far the calibration has come."""
-        return self._shown()
+        return self._describe()
 
     @command()
     async def capture_board(self, request: BoardView) -> Calibration:
@@ -118,8 +118,8 @@ class Wizard:
         async with self._edit(request) as draft:
             photo = self._uploads.path(request.upload) if request.upload else None
             draft.optics = await self._offload(_add_view, draft.optics, board, await self._picture(), photo)
-            _after_lens(draft)
-        return self._shown()
+            _drop_steps_after_lens(draft)
+        return self._describe()
 
     @command()
     async def drop_board(self, request: ViewNumber) -> Calibration:
@@ -129,9 +129,9 @@ class Wizard:
             if request.index >= len(optics.views):
                 raise NotFound(f"there is no view {request.index}")
             views = optics.views[: request.index] + optics.views[request.index + 1 :]
-            draft.optics = await self._offload(study_lens, optics.board, optics.size_px, views)
-            _after_lens(draft)
-        return self._shown()
+            draft.optics = await self._offload(fit_optics, optics.board, optics.size_px, views)
+            _drop_steps_after_lens(draft)
+        return self._describe()
 
     @command()
     async def set_touches(self, request: TouchesStep) -> Calibration:
@@ -143,7 +143,7 @@ class Wizard:
             if not (draft.placement.mapping and touches == draft.placement.touches):
                 draft.placement = await asyncio.to_thread(place_camera, touches, draft.optics.lens)
                 draft.bin, draft.descent_set, draft.hover = None, False, None
-        return self._shown()
+        return self._describe()
 
     @command()
     async def set_bin(self, request: OutlineStep) -> Calibration:
@@ -160,7 +160,7 @@ class Wizard:
                 await asyncio.to_thread(require_empty, bin, picture)
             kept = {"descent": draft.bin.descent} if draft.bin else {}
             draft.bin, draft.hover = bin.model_copy(update=kept), None
-        return self._shown()
+        return self._describe()
 
     @command()
     async def set_descent(self, request: DescentStep) -> Calibration:
@@ -171,7 +171,7 @@ class Wizard:
             descent = Descent(z_start_mm=request.z_start_mm, z_limit_mm=request.z_limit_mm)
             draft.bin, draft.descent_set, draft.hover = draft.bin.model_copy(update={"descent": descent}), True, None
             draft.bin.check_descent()
-        return self._shown()
+        return self._describe()
 
     @command()
     async def hover(self, request: Spot) -> Calibration:
@@ -183,18 +183,18 @@ class Wizard:
             if not bin.wall_distances_mm(place_mm).min() >= bin.margin_mm:
                 raise InputError("the spot lies outside the bin's margin")
             live = self._station.calibration
-            if live and live.mapping == bin.mapping:  # only the bin is new, so the drift holds
+            if live and live.mapping == bin.mapping:  # only the bin is new, so the drift correction still applies
                 draft.bin = bin = bin.model_copy(update={"correction_mm": live.correction_mm})
             x_mm, y_mm = bin.within_margin(place_mm + bin.correction_mm).round(2).tolist()
             draft.hover = Hover(pixel=request.pixel, x_mm=x_mm, y_mm=y_mm, z_mm=bin.descent.z_start_mm)
-        return self._shown()
+        return self._describe()
 
     @command()
     async def cancel_hover(self, request: Step) -> Calibration:
         """End the hover check without a change. If an earlier calibration is live, picking resumes with it."""
         async with self._edit(request) as draft:
             draft.hover = None
-        return self._shown()
+        return self._describe()
 
     @command()
     async def confirm_calibration(self, request: Step) -> Calibration:
@@ -206,21 +206,21 @@ class Wizard:
                 stored.camera, stored.bin = draft.camera, draft.bin
                 await self._teacher.aim_anew(stored)
             draft.hover = None
-        return self._shown()
+        return self._describe()
 
     @command()
     async def restart_calibration(self, request: Step) -> Calibration:
         """Throw the draft away, chessboard views included. The live calibration stays."""
         async with self._edit(request) as draft:
             draft.optics, draft.placement = Optics(), Placement()
-            _after_lens(draft)
-        return self._shown()
+            _drop_steps_after_lens(draft)
+        return self._describe()
 
     @asynccontextmanager
     async def _edit(self, step: Step) -> AsyncIterator[Draft]:
         async with self._editing:
             if step.revision not in (None, self.draft.revision):
-                raise Conflict("the calibration has been changed meanwhile; look at it again", self._shown())
+                raise Conflict("the calibration has been changed meanwhile; look at it again", self._describe())
             draft = self.draft.model_copy(update={"revision": self.draft.revision + 1})
             yield draft
             await self._state.put(self._key, draft.model_dump(mode="json"))
@@ -229,9 +229,9 @@ class Wizard:
     async def _picture(self) -> Image:
         return (await self._devices.frame(self._station.runner.settings.device)).image
 
-    def _shown(self) -> Calibration:
+    def _describe(self) -> Calibration:
         draft, bin, live = self.draft, self.draft.bin, self._station.calibration
-        same = live and bin and live.model_dump(exclude=DRIFTING) == bin.model_dump(exclude=DRIFTING)
+        same = live and bin and live.model_dump(exclude=CHANGED_BY_DRIFT) == bin.model_dump(exclude=CHANGED_BY_DRIFT)
         return Calibration(
             live=live is not None,
             confirmed=bool(same and not draft.hover),
@@ -243,7 +243,7 @@ class Wizard:
         )
 
 
-def _after_lens(draft: Draft) -> None:
+def _drop_steps_after_lens(draft: Draft) -> None:
     """The touched points stay, since the robot's work on them is still good, but they must be fitted again."""
     draft.placement = Placement(touches=draft.placement.touches)
     draft.bin, draft.descent_set, draft.hover = None, False, None
@@ -272,4 +272,4 @@ def _add_view(optics: Optics, board: str, live: Image, photo: Path | None) -> Op
         for view in np.array(optics.views)
     ):
         raise Refused("this view is already there; move or tilt the board")
-    return study_lens(board, (picture.shape[1], picture.shape[0]), [*optics.views, corners.round(3).tolist()])
+    return fit_optics(board, (picture.shape[1], picture.shape[0]), [*optics.views, corners.round(3).tolist()])
