@@ -137,7 +137,7 @@ class Teacher:
     async def _study(self, bin: Bin) -> None:
         station, part = self._station, self._station.part
         subject, self._unstudied = self._subject(), 0
-        head, landing, ids = part.head, None, []
+        head, landing, ids = part.head, None, list[int]()
         if self.attempts:
             tiles, after_id = station.log.tiles(part.name), station.stored.aimed_after_id
             head, landing, ids = await self._offload(study, station.runner.model, part.head, tiles, after_id)
