@@ -11,6 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 Image = NDArray[np.uint8]
+Depth = NDArray[np.uint16]  # millimetres along the camera's axis, and 0 where unknown
+
+
+@dataclass(frozen=True, slots=True)
+class Intrinsics:
+    """A pinhole camera's focal lengths and principal point, in pixels."""
+
+    fx: float
+    fy: float
+    cx: float
+    cy: float
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -138,6 +149,8 @@ class Frame(Sample):
     index: int
     image: Image
     file: str | None = None
+    depth: Depth | None = None  # aligned with `image`
+    intrinsics: Intrinsics | None = None  # given with `depth`
 
 
 @dataclass(slots=True)
@@ -148,3 +161,4 @@ class FrameNotice(Sample):
     width: int
     height: int
     memory: str
+    intrinsics: Intrinsics | None = None  # given when depth follows the pixels

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from cellsense.drivers.samples import Frame, FrameNotice, Image
+from cellsense.drivers.samples import Depth, Frame, FrameNotice, Image, Intrinsics
 
 SLOTS = 8  # a frame lasts 230 ms at 30 frames a second
 SLOT_NAME = "cellsense-frame"
@@ -18,18 +18,22 @@ LABEL = struct.Struct("qd")  # the index and time of the frame whose pixels foll
 
 
 class FrameRing:
-    """Writes BGR pictures of any size, and numbers them from `first_index`."""
+    """Writes BGR pictures of any size, each with its depth if it has any, and numbers them from `first_index`."""
 
     def __init__(self, first_index: int = 0) -> None:
         self._index = first_index
         self._slots = [os.memfd_create(SLOT_NAME) for _ in range(SLOTS)]
 
-    def put(self, image: Image, t_s: float) -> FrameNotice:
+    def put(
+        self, image: Image, t_s: float, depth: Depth | None = None, intrinsics: Intrinsics | None = None
+    ) -> FrameNotice:
         index, slot = self._index, self._slots[self._index % SLOTS]
         self._index += 1
         os.pwrite(slot, LABEL.pack(index, t_s), 0)  # first, so that a reader of the old frame sees it has gone
         os.pwrite(slot, np.ascontiguousarray(image).data, LABEL.size)
-        return FrameNotice(t_s, index, image.shape[1], image.shape[0], f"/proc/{os.getpid()}/fd/{slot}")
+        if depth is not None:
+            os.pwrite(slot, np.ascontiguousarray(depth).data, LABEL.size + image.nbytes)
+        return FrameNotice(t_s, index, image.shape[1], image.shape[0], f"/proc/{os.getpid()}/fd/{slot}", intrinsics)
 
     def close(self) -> None:
         while self._slots:
@@ -39,13 +43,16 @@ class FrameRing:
 def read_frame(notice: FrameNotice) -> Frame | None:
     """A private copy of the frame, or None if it has been overwritten or its writer has gone."""
     image = np.empty((notice.height, notice.width, 3), np.uint8)
+    depth = np.empty(image.shape[:2], np.uint16) if notice.intrinsics else None
     path = Path(notice.memory)
     try:
         if not path.readlink().name.startswith(f"memfd:{SLOT_NAME}"):  # process and file numbers are reused
             return None
         with path.open("rb", buffering=0) as slot:
-            os.preadv(slot.fileno(), [image.data], LABEL.size)
+            os.preadv(slot.fileno(), [image.data] if depth is None else [image.data, depth.data], LABEL.size)
             label = slot.read(LABEL.size)  # last, to confirm that the slot was not overwritten meanwhile
     except OSError:
         return None
-    return Frame(notice.t_s, notice.index, image) if label == LABEL.pack(notice.index, notice.t_s) else None
+    if label != LABEL.pack(notice.index, notice.t_s):
+        return None
+    return Frame(notice.t_s, notice.index, image, depth=depth, intrinsics=notice.intrinsics)
