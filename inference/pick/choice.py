@@ -26,13 +26,13 @@ RESCORED_PEAKS = 8  # so many are scored again from eight sides
 SPOT_RADIUS = 0.25
 PART_RADIUS = 1.0  # the aim may have been at one end of the part
 BESIDE = 0.12
-HEIGHT_DOUBT = 0.45  # how far a part may lie above or below the heap's estimated height
-SMALLEST_PART_AREA = 0.02  # and of its square; a flat part in the floor's colour shows only its edges
-# In logits. Taking from the thick of the heap keeps it level, and the height of a level heap is known.
+HEIGHT_ERROR = 0.45  # how far a part may lie above or below the heap's estimated height
+SMALLEST_PART_AREA = 0.02  # of the length squared; a flat part in the floor's colour shows only its edges
+# In logits. Taking from the thickest part of the heap keeps it level, and the height of a level heap is known.
 CROWD_BONUS = 6.0
 HOPELESS = 0.001  # the best score in a bin that holds only dirt, or shadows with fine detail
 DOUBTFUL_TRIES = 3
-WORTH_WAITING = 0.9  # if the free parts score below this share of the reserved ones
+WORTH_WAITING = 0.5  # if the free parts score below this share of the reserved ones
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,19 +100,19 @@ def _find(
         return "reserved"
 
     bonus = CROWD_BONUS * _share_around(occupied, site, cells_px, 2 * part_px)
-    hedged = _hedged(heat, site.bin, HEIGHT_DOUBT * part_px / site.bin.px_per_mm)
+    robust = _over_heights(heat, site.bin, HEIGHT_ERROR * part_px / site.bin.px_per_mm)
     if way == "random":
         wanted_px = rng.choice(cells_px[allowed], RESCORED_PEAKS) + rng.uniform(-0.5, 0.5, 2) * heat.step_px
     else:
-        wanted_px = hedged.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
+        wanted_px = robust.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
         if way == "beside":
             wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
     aims_mm, pixels = pipeline.aims_mm(site.bin, wanted_px)
     tiles = [cut_tile(image, pixel, tile_px) for pixel in pixels]
     logits = pipeline.scorer.score_tiles(tiles)
-    merits = logits + (bonus + hedged.logits - heat.logits)[heat.nearest(pixels)] if way == "best" else 0
+    ranks = logits + (bonus + robust.logits - heat.logits)[heat.nearest(pixels)] if way == "best" else 0
     # Refining, and the margin, can bring an aim back toward a spot that is avoided.
-    best = int((1e6 * _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px) + merits).argmax())
+    best = int((1e6 * _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px) + ranks).argmax())
     (x_px, y_px), (x_mm, y_mm) = pixels[best].tolist(), aims_mm[best].round(2).tolist()
     score, bare_floor = float(probability(logits)[best]), not near_parts[heat.nearest(pixels)][best]
     return Aim((x_px, y_px), x_mm, y_mm, score, to_jpeg(tiles[best], RECORDING_QUALITY), bare_floor, doubtful)
@@ -123,14 +123,14 @@ def _is_clear_of(avoided: list[Avoided], pixels: Points, radius_px: float) -> ND
     return np.asarray((np.linalg.norm(pixels[..., None, :] - spots_px, axis=-1) > radius_px).all(-1))
 
 
-def _hedged(heat: HeatMap, bin: Bin, doubt_mm: float) -> HeatMap:
-    """Each cell's chance if its height is in doubt: the cup then lands nearer to the camera's axis, or further."""
+def _over_heights(heat: HeatMap, bin: Bin, error_mm: float) -> HeatMap:
+    """Each cell's chance if its height may be wrong: the cup then lands nearer to the camera's axis, or further."""
     places_mm, size = bin.centre_mm + 50 * np.eye(3, 2), heat.logits.shape[::-1]
 
     def cells(z_mm: float) -> Floats:
         return heat.cells(bin.mapping.to_pixels(places_mm, bin.floor_z_mm + z_mm)).astype(np.float32)
 
-    warps = (cv2.getAffineTransform(cells(z_mm), cells(0)) for z_mm in (-doubt_mm, doubt_mm))
+    warps = (cv2.getAffineTransform(cells(z_mm), cells(0)) for z_mm in (-error_mm, error_mm))
     shifted = [cv2.warpAffine(heat.logits, warp, size, borderMode=cv2.BORDER_REPLICATE) for warp in warps]
     chances = np.average(probability(np.array([heat.logits, *shifted])), 0, [2, 1, 1]).clip(1e-9, 1 - 1e-9)
     return replace(heat, logits=np.log(chances / (1 - chances)).astype(np.float32))

@@ -20,12 +20,12 @@ from cellsense.inference.pick.heights import Contact, Contacts, heap_z_mm
 from cellsense.inference.pick.motion import Motion
 from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
 from cellsense.inference.pick.tiles import tile_px_for
-from cellsense.inference.pick.watch import Sight, Watch
+from cellsense.inference.pick.watch import RimView, Watch
 from cellsense.inference.pictures import read_frames
 from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 MIN_SHOWN_SCORE = 0.1
-View = Literal[Sight, "resized", "uncalibrated"]
+View = Literal[RimView, "resized", "uncalibrated"]
 
 
 class PickSettings(PipelineSettings):
@@ -127,7 +127,7 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
             )
             if score >= MIN_SHOWN_SCORE
         ]
-        return fields | {"candidates": candidates, "heat": _shown(heat)}
+        return fields | {"candidates": candidates, "heat": _heat_picture(heat)}
 
     def reachable(self, site: Site, heat: HeatMap) -> NDArray[np.bool_]:
         """The cells within the margin, at the heap's height."""
@@ -193,7 +193,7 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         return bin.floor_z_mm + self.setup.part_height_mm
 
 
-def _shown(heat: HeatMap) -> Fields:
+def _heat_picture(heat: HeatMap) -> Fields:
     png = cv2.imencode(".png", (probability(heat.logits) * 255).astype(np.uint8))[1]
     box_px = np.r_[heat.origin_px - heat.step_px / 2 + 0.5, heat.step_px * heat.logits.shape[::-1]]
     return {"png": b64encode(png.tobytes()).decode(), "box_px": box_px.round(1).tolist()}

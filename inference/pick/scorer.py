@@ -93,7 +93,7 @@ class Scorer:
         outputs = {"logits": (None, 1, None, None), "features": (None, None, None, None)}
         self._session = model.open(MODEL_FILE, {"image": (None, 3, None, None)}, outputs)
         self.network = sha256((model.folder / MODEL_FILE).read_bytes()).hexdigest()[:16]
-        self._warm(model.name)
+        self._check_outputs(model.name)
         self.use(tile_px, head)
 
     def use(self, tile_px: int | None, head: Head | None) -> None:
@@ -149,7 +149,7 @@ class Scorer:
         found = (self._session.run(outputs, {"image": batch.astype(np.float32, order="C")}) for batch in batches)
         return np.concatenate([np.concatenate(tensors, axis=1) for tensors in found])
 
-    def _warm(self, name: str) -> None:
+    def _check_outputs(self, name: str) -> None:
         window, stride = self.parameters.window, self.parameters.stride
         expected = f"expected 2 x 3 finite outputs for {window + stride} x {window + 2 * stride} pixels"
         try:

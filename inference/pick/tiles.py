@@ -55,12 +55,14 @@ class Attempts:
 
         A recorded tile was cut to its own part and calibration, so it is brought to `tile_px`.
         """
-        filed = [pair for path in paths if not is_recording(path) for pair in _filed(path)]
-        recorded = [pair for path in paths if is_recording(path) for pair in _recorded(path)]
-        if not filed and not recorded:
+        in_folders = [pair for path in paths if not is_recording(path) for pair in _read_folder(path)]
+        recorded = [pair for path in paths if is_recording(path) for pair in _read_recording(path)]
+        if not in_folders and not recorded:
             raise InputError(f"{paths[0]} holds no attempts")
-        decoded = cls.decode(recorded, tile_px or (len(filed[0][0]) if filed else None))
-        return cls([tile for tile, _ in filed] + decoded.tiles, np.array([ok for _, ok in (*filed, *recorded)]))
+        decoded = cls.decode(recorded, tile_px or (len(in_folders[0][0]) if in_folders else None))
+        return cls(
+            [tile for tile, _ in in_folders] + decoded.tiles, np.array([ok for _, ok in (*in_folders, *recorded)])
+        )
 
     @classmethod
     def decode(cls, stored: Sequence[tuple[bytes, bool]], tile_px: int | None = None) -> "Attempts":
@@ -79,7 +81,7 @@ class Attempts:
         return Attempts([self.tiles[i] for i in np.flatnonzero(chosen)], self.success[chosen])
 
 
-def _filed(folder: Path) -> list[tuple[Image, bool]]:
+def _read_folder(folder: Path) -> list[tuple[Image, bool]]:
     inside = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()} if folder.is_dir() else {}
     if missing := [outcome for outcome in OUTCOMES if outcome not in inside]:
         raise InputError(f"{folder} has no folder {missing[0]}/; expected tiles in success/ and fail/")
@@ -87,7 +89,7 @@ def _filed(folder: Path) -> list[tuple[Image, bool]]:
     return [(read_image(path), outcome == "success") for _, path, outcome in files]
 
 
-def _recorded(recording: Path) -> list[tuple[bytes, bool]]:
+def _read_recording(recording: Path) -> list[tuple[bytes, bool]]:
     attempts = [message for topic, message in read_messages(recording) if topic.endswith(".attempts")]
     set_aside = {number for attempt in attempts for number in attempt["set_aside"]}
     kept = (attempt for attempt in attempts if attempt["teaches"] and attempt["id"] not in set_aside)

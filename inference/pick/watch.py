@@ -20,12 +20,13 @@ from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.scorer import Floats
 from cellsense.inference.pick.tiles import shrink
 
-Sight = Literal["clear", "blocked", "moved"]
+RimView = Literal["clear", "blocked", "moved"]
 
 WATCH_WIDTH_PX = 640  # the lengths below are in pixels of a picture this wide
 STRETCH_PX = 22  # the rim is compared stretch by stretch
 LINES = 4  # across the rim, in each stretch
 THIN_LINES = 3  # a thin arm hides the rim on so many in a row
+NEARBY_LINES = 10  # to each side; most of them show the light, and not the arm
 EDGE_LEFT = 0.4  # with less of its contrast, the rim is hidden
 INSIDE_PX, OUTSIDE_PX = 3, 14
 SEARCH_PX = 10
@@ -60,7 +61,7 @@ class Watch:
         self._moved_px = max(2, round(MOVED_MM * px_per_mm))
         self._across_rim, self._normals = self._stretches(bin, px_per_mm)
         lines = self._lines(empty)[:, SEARCH_PX:-SEARCH_PX]
-        self._rim, self._rim_edges = _by_stretch(lines), _edges(lines)
+        self._rim, self._rim_lines = _by_stretch(lines), lines
         self._distinct = self._rim.std(1) > NOISE
         floor_px = self._scaled(bin.mapping.to_pixels(bin.along_walls_mm(8), bin.floor_z_mm))
         floor = np.zeros(empty.shape[:2], np.uint8)
@@ -78,7 +79,7 @@ class Watch:
                 "draw it on the rim's inner edge, or make the rim stand out with tape"
             )
 
-    def view(self, image: Image) -> Sight:
+    def view(self, image: Image) -> RimView:
         shifted_lines = sliding_window_view(self._lines(_small(image)), self._rim.shape[1], axis=1)
         shifted = _by_stretch(shifted_lines)
         tolerated = slice(SEARCH_PX - self._moved_px + 1, SEARCH_PX + self._moved_px)
@@ -115,11 +116,15 @@ class Watch:
 
     def _thinly_crossed(self, shifted_lines: Floats) -> bool:
         """An arm takes the rim's edges away, whereas a shadow that crosses it only adds one of its own."""
-        edges = self._rim_edges
+        edges = _edges(self._rim_lines)
         found = (_edges(shifted_lines) * edges[:, None]).sum(2).max(1)
         strength = (edges**2).sum(1)
         lost = (found < EDGE_LEFT * strength) & (strength > (4 * NOISE) ** 2)
-        return bool(np.all([np.roll(lost, shift) for shift in range(THIN_LINES)], axis=0).any())
+        # A part beside the rim can take its inner edge away, but covers none of the rim itself.
+        change = (shifted_lines[:, shifted_lines.shape[1] // 2] - self._rim_lines)[:, 2 * INSIDE_PX :]
+        light = np.median([np.roll(change.mean(1), shift) for shift in range(-NEARBY_LINES, NEARBY_LINES + 1)], axis=0)
+        covered = lost & (abs(change - light[:, None]).mean(1) > 2 * NOISE)
+        return bool(np.all([np.roll(covered, shift) for shift in range(THIN_LINES)], axis=0).any())
 
     def _scaled(self, pixels: Points) -> Points:
         return np.asarray((pixels + 0.5) * self.scale - 0.5, float)

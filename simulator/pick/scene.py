@@ -1,4 +1,4 @@
-"""A bin of parts under a camera. It gives away only pictures, and what a cup finds when it comes down."""
+"""A bin of parts under a camera. The daemon gets only its pictures, and what a cup finds when it comes down."""
 
 from threading import RLock
 

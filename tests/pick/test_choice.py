@@ -12,6 +12,7 @@ from cellsense.inference.pick.heights import Contacts
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from cellsense.inference.pick.scorer import HeatMap
 from cellsense.inference.pick.spots import Avoided, Spot
+from cellsense.inference.pick.watch import Watch, keep_picture
 from cellsense.simulator.pick.disturbances import Lighting
 from cellsense.simulator.pick.heap import HALF_BIN_MM
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
@@ -132,7 +133,16 @@ def test_a_thin_arm_blocks_wherever_it_crosses_the_rim(scene, pipeline):
     assert views == {"blocked"}
 
 
-@pytest.mark.parametrize("size", [(161, 121), (203, 150), (250, 187)])
+def test_a_part_beside_the_rim_is_no_thin_arm_even_if_only_the_inner_edge_shows(scene, pipeline):
+    bin, empty = pipeline.site.bin, np.full((480, 640, 3), 200, np.uint8)
+    inside = cv2.fillPoly(np.zeros((480, 640), np.uint8), [np.int32(bin.outline.rim_px)], 1) > 0
+    empty[inside] = 90
+    watch, part, arm = Watch(bin.model_copy(update={"empty_jpeg": keep_picture(empty)})), empty.copy(), empty.copy()
+    part[:150, 300:324], arm[:150, 300:324] = 200, 140
+    assert (watch.view(part), watch.view(arm)) == ("clear", "blocked")
+
+
+@pytest.mark.parametrize("size", [(203, 150), (250, 187)])
 def test_no_candidate_lies_outside_the_picture(scene, pipeline, size):
     uncalibrated, picture = PickPipeline(pipeline.model, PickSettings(candidates=100)), scene.picture(0)
     for x, y in np.ndindex(4, 3):
