@@ -17,6 +17,7 @@ from tests.pick.rig import calibrated_rig
 
 SEEDS = range(101, 105)
 LAGS_S = (0, 0.5, 1, 2)
+FRAME_S = 0.2
 TRAVEL_S = 0.4  # the hardest case: a robot faster than any real one, which the camera never sees
 
 
@@ -26,7 +27,7 @@ async def run(seed, lag_s, count):
     scene, picks = BinScene(seed), []
     with tempfile.TemporaryDirectory() as folder:
         async with calibrated_rig(Path(folder), scene) as rig:
-            rig.lag_s = lag_s
+            rig.lag_s, rig.frame_s = lag_s, FRAME_S
             for request_id in range(count):
                 asked_s = rig.now_s
                 while (reply := await rig.ask("next", request_id=request_id)).status != "ok":
@@ -43,7 +44,7 @@ async def run(seed, lag_s, count):
             return picks, rig.workflow.health()
 
 
-async def main(count=250, *lags_s):
+async def main(count=125, *lags_s):
     for lag_s in lags_s or LAGS_S:
         runs = [await run(seed, lag_s, int(count)) for seed in SEEDS]
         success, on_part, waited_s = np.concatenate([picks for picks, _ in runs]).mean(0).round(3).tolist()

@@ -36,7 +36,7 @@ class Motion:
         if len(earlier) < 2:
             return False
         before = cv2.dilate(_differences(earlier[-2], earlier[-1]), np.ones((NEARBY_PX, NEARBY_PX), np.uint8))
-        return bool(np.count_nonzero(before & _differences(earlier[-1], now)) >= MOVING_PX)
+        return bool(np.count_nonzero(np.logical_and(before, _differences(earlier[-1], now))) >= MOVING_PX)
 
 
 def _differences(before: Floats, after: Floats) -> NDArray[np.uint8]:

@@ -107,9 +107,9 @@ class Spots:
         """Those for which it matters when the picture changes."""
         return [each for each in self.avoided(now_s) if now_s < each.until_s + MAX_LAG_S]
 
-    def picks_behind(self, now_s: float) -> int:
-        """How many parts that are gone a picture will still show, going by the lag."""
-        return sum(spot.result == "success" and now_s < self._until_s(spot) for spot in self._spots.values())
+    def picture_is_behind(self, now_s: float) -> bool:
+        """Whether, going by the lag, a picture that arrives now still shows a part that is gone."""
+        return any(spot.result == "success" and now_s < self._until_s(spot) for spot in self._spots.values())
 
     def update(self, comparison: Comparison) -> list[int]:
         """Free the spots that have changed. Returns the picks that turn out to be aimed by an outdated picture."""

@@ -17,7 +17,6 @@ from cellsense.inference.model import Model, Runtime
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from tests.pick.cells import calibrated_bin
 
-FRAME_S = 0.1
 LIVE_EVERY_S = 0.2
 
 
@@ -35,6 +34,7 @@ class Rig:
         self.settings = PickSettings(**{"device": "camera", "kind": "pick", "part_px": 60} | settings)
         self.models = Models(Runtime(), state, self.hub, self.runners, self.offload)
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
+        self.frame_s = 0.1
         self.now_s, self.lag_s, self.scoring_s, self._film = 0.0, 0.0, 0.0, deque()
 
     async def restart(self):
@@ -64,7 +64,7 @@ class Rig:
     async def wait(self, seconds):
         """The live pictures go on meanwhile."""
         for _ in range(round(seconds / LIVE_EVERY_S)):
-            self.now_s += LIVE_EVERY_S - FRAME_S
+            self.now_s += LIVE_EVERY_S - self.frame_s
             self.topic.publish(self.pipeline.process(await self.frame()))
             await self.cycle.watch()
 
@@ -80,7 +80,7 @@ class Rig:
         return function(*arguments)
 
     async def frame(self, camera="camera"):
-        self.now_s += FRAME_S
+        self.now_s += self.frame_s
         self._film.append((self.now_s, self.scene.picture(self.now_s + 3 * self.scene.picked)))
         while len(self._film) > 1 and self._film[1][0] <= self.now_s - self.lag_s + 1e-6:
             self._film.popleft()

@@ -28,7 +28,6 @@ from cellsense.inference.pick.spots import KEPT_SPOTS, Comparison, Spot, Spots
 REPEATABLE_FOR_S = 10.0  # a restarted robot program counts from 1 again, and must not get an old answer
 ANSWER_S = 1.5  # what `next` may take beyond `blocked_wait_s`
 WATCH_EVERY_S = 0.1
-MAX_PICKS_BEHIND = 1  # one can be aimed around; after more, too much of the heap has shifted
 PASSING = ("blocked", "moved", "reserved")  # an arm close to the camera can look like a bin that has moved
 CURED_BY_PARTS = ("empty", "unreachable")
 TOO_LATE = "no answer was ready in time: the computer or its disk is overloaded"
@@ -134,10 +133,12 @@ class Cycle:
 
     async def _answer(self, key: RequestKey, wait_until_s: float) -> NextReply:
         """Look at picture after picture, until an answer is ready while its picture is still fresh."""
+        deadline_s = wait_until_s + ANSWER_S
+        wait_until_s += min(self.spots.lag_s or 0, ANSWER_S / 2)  # a late camera is also late to show the arm leave
         async with self._station.lock:
-            while self._clock() < wait_until_s and self.spots.picks_behind(self._clock()) > MAX_PICKS_BEHIND:
+            while self._clock() < wait_until_s and self.spots.picture_is_behind(self._clock()):
                 await self._look("best")
-            while self._clock() < wait_until_s + ANSWER_S:
+            while self._clock() < deadline_s:
                 found, seen_s = await self._try(key)
                 self._require_running()
                 if isinstance(found, NextReply):
