@@ -1,20 +1,19 @@
-"""A camera's own process. OpenCV's reads block and sometimes never return, so they happen where they can be killed."""
+"""Pictures through OpenCV. All of this runs in the camera's own process."""
 
 import os
 import ssl
 import time
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from math import inf
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, cast
 
 import cv2
-import numpy as np
 
-from cellsense.core.errors import DeviceError, InputError
+from cellsense.core.errors import DeviceError
 from cellsense.drivers.camera.diagnosis import NOT_A_VIDEO, diagnose
-from cellsense.drivers.camera.memory import FrameRing
+from cellsense.drivers.camera.process import Picture, Stream
 from cellsense.drivers.camera.source import Source
 from cellsense.drivers.pixels import check_pixels
 from cellsense.drivers.samples import Image
@@ -26,31 +25,26 @@ NETWORK_OPTIONS = "rtsp_transport;tcp|tls_verify;1|fpsprobesize;0|analyzeduratio
 DEFAULT_FILE_FPS = 30.0
 FAILED_READS_AT_THE_END = 100  # fewer in a row are damaged packets in a file
 FAILED_READS_AT_THE_START = 20  # beyond those that time out: a decoder rejects what comes before a keyframe
-FROZEN_SHARE = 0.7  # of `timeout_s`, so that the cause is known by the time that results turn stale
+V4L2_MANUAL_EXPOSURE = 1
+V4L2_EXPOSURE_UNIT_MS = 0.1
 
 
-def serve(connection: Connection, source: Source, first_index: int, backend: Backend) -> None:
-    """For each request: send the stream's format, then a `FrameNotice` a frame, and at last a `DeviceError`."""
+@contextmanager
+def open_capture(source: Source, backend: Backend) -> Iterator[Stream]:
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # both libraries' messages quote the address, password and all
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    ring = FrameRing(first_index)
-    while connection.recv():
-        capture = None
-        try:
-            capture = _open(source, backend)
-            _check_size(capture, source)
-            stream_format = _format_of(capture, source)
-            connection.send(stream_format)
-            images = _play(capture, source) if source.kind == "file" else _follow(capture, source)
-            # H.264 and its kin drop the sensor's noise, and rightly repeat the picture of a still scene.
-            if source.kind == "v4l2" or (source.kind == "network" and stream_format["format"] == "MJPG"):
-                images = _without_repeats(images, source)
-            for image in images:
-                connection.send(ring.put(image, time.monotonic()))
-        except (DeviceError, InputError) as error:
-            connection.send(DeviceError(str(error)))
-        except cv2.error:
-            connection.send(DeviceError(f"{source} sent a picture that OpenCV cannot decode"))
+    capture = None
+    try:
+        capture = _open(source, backend)
+        _check_size(capture, source)
+        details = _set_exposure_and_gain(capture, source) | _format_of(capture, source)
+        images = _play(capture, source) if source.kind == "file" else _follow(capture, source)
+        # H.264 and its kin drop the sensor's noise, and rightly repeat the picture of a still scene.
+        noisy = source.kind == "v4l2" or (source.kind == "network" and details["format"] == "MJPG")
+        yield Stream(details, map(Picture, images), noisy)
+    except cv2.error:
+        raise DeviceError(f"{source} sent a picture that OpenCV cannot decode") from None
+    finally:
         if capture is not None:
             capture.release()
 
@@ -88,6 +82,21 @@ def _configure(capture: cv2.VideoCapture, source: Source) -> None:
     for setting, value in wishes.items():
         if value is not None:
             capture.set(setting, value)
+
+
+def _set_exposure_and_gain(capture: cv2.VideoCapture, source: Source) -> dict[str, Any]:
+    """Gives what the camera chose: it takes the nearest value that it has."""
+    chosen = {}
+    if source.exposure_ms is not None:
+        capture.set(cv2.CAP_PROP_AUTO_EXPOSURE, V4L2_MANUAL_EXPOSURE)
+        if not capture.set(cv2.CAP_PROP_EXPOSURE, round(source.exposure_ms / V4L2_EXPOSURE_UNIT_MS)):
+            raise DeviceError(f"{source} does not let its exposure be set; remove exposure_ms")
+        chosen["exposure_ms"] = round(capture.get(cv2.CAP_PROP_EXPOSURE) * V4L2_EXPOSURE_UNIT_MS, 1)
+    if source.gain is not None:
+        if not capture.set(cv2.CAP_PROP_GAIN, source.gain):
+            raise DeviceError(f"{source} does not let its gain be set; remove gain")
+        chosen["gain"] = capture.get(cv2.CAP_PROP_GAIN)
+    return chosen
 
 
 def _format_of(capture: cv2.VideoCapture, source: Source) -> dict[str, Any]:
@@ -128,20 +137,6 @@ def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
         yield image
         image = _read(capture, source)
     raise DeviceError(f"{source} stopped sending pictures")
-
-
-def _without_repeats(images: Iterator[Image], source: Source) -> Iterator[Image]:
-    """A sensor's noise makes each picture differ from the last. The first is held back, as it may be a repeat too."""
-    previous, changed_s, repeats = next(images), time.monotonic(), 0
-    for image in images:
-        # A few rows nearly always settle it.
-        if np.array_equal(image[::64], previous[::64]) and np.array_equal(image, previous):
-            repeats += 1
-            if repeats > 1 and time.monotonic() - changed_s > FROZEN_SHARE * source.timeout_s:
-                raise DeviceError(f"{source} is frozen, or sees only black or white: it repeats one picture")
-        else:
-            previous, changed_s, repeats = image, time.monotonic(), 0
-            yield image
 
 
 def _play(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:

@@ -1,27 +1,25 @@
 """A V4L2 camera, an RTSP or HTTP stream, or a video file."""
 
-import asyncio
 import re
 from collections.abc import Callable
-from typing import Any, Self
+from functools import partial
+from typing import Self
 
 import cv2
 from pydantic import Field, FilePath, SecretStr, field_serializer, field_validator, model_validator
 
-from cellsense.core.errors import DeviceError
-from cellsense.core.process import Child
-from cellsense.drivers.base import DeviceSettings, Driver
-from cellsense.drivers.camera.capture import Backend, serve
+from cellsense.drivers.camera.base import PictureDriver, PictureSettings
+from cellsense.drivers.camera.capture import Backend, open_capture
 from cellsense.drivers.camera.diagnosis import DIAGNOSIS_S
+from cellsense.drivers.camera.process import Opener
 from cellsense.drivers.camera.source import SCHEMES, Source, with_login, without_secrets
-from cellsense.drivers.samples import FrameNotice, Sample
+from cellsense.drivers.isolated import Timeouts
+from cellsense.drivers.samples import Sample
 
-NICENESS = 5  # after the 100 Hz streams, but before the workers that wait for these frames
-PROCESS_START_S = 10.0  # importing OpenCV on a busy edge PC
 OPEN_MARGIN_S = 1.0  # lets FFmpeg's own timeout come first
 
 
-class CameraSettings(DeviceSettings):
+class CameraSettings(PictureSettings):
     source: str = Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$", repr=False)
     """A path under /dev/v4l/by-id, an rtsp:// or http:// address, or a video file."""
     username: str | None = Field(None, max_length=200)
@@ -36,10 +34,10 @@ class CameraSettings(DeviceSettings):
     """The height to ask of a V4L2 camera."""
     fps: float | None = Field(None, ge=1, le=240)
     """The rate to ask of a V4L2 camera, or to play a file at."""
-    timeout_s: float = Field(1.0, ge=0.1, le=60)
-    """How long without a picture is a fault."""
-    open_timeout_s: float = Field(5.0, ge=0.1, le=60)
-    """How long opening may take."""
+    exposure_ms: float | None = Field(None, ge=0.1, le=1000)
+    """A fixed exposure for a V4L2 camera."""
+    gain: float | None = Field(None, ge=0, le=65535)
+    """A fixed gain for a V4L2 camera, on the camera's own scale."""
     first_picture_timeout_s: float = Field(30.0, ge=0.1, le=300)
     """How long a network stream may then take to send a keyframe."""
 
@@ -58,76 +56,40 @@ class CameraSettings(DeviceSettings):
             raise ValueError("username and password need a network address that holds no login of its own")
         return self
 
+    @model_validator(mode="after")
+    def _controls_need_v4l2(self) -> Self:
+        if (self.exposure_ms is not None or self.gain is not None) and self.to_source().kind != "v4l2":
+            raise ValueError("exposure_ms and gain are for V4L2 cameras; set a network camera's on its own web page")
+        return self
+
     def to_source(self) -> Source:
         address = self.source
         if self.username is not None:
             address = with_login(address, self.username, self.password.get_secret_value() if self.password else "")
-        return Source(address, **self.model_dump(exclude={"driver", "source", "username", "password"}))
+        return Source(address, **self.model_dump(exclude={"driver", "source", "username", "password", "roi"}))
 
     @field_serializer("source")
     def _hide_secrets(self, source: str) -> str:
         return without_secrets(source)
 
 
-class CameraDriver(Driver[CameraSettings]):
+class CameraDriver(PictureDriver[CameraSettings]):
     Settings = CameraSettings
-    sample_type = FrameNotice
     usual_name = "camera"
 
     def __init__(self, name: str, settings: CameraSettings, deliver: Callable[[Sample], None]) -> None:
-        super().__init__(name, settings, deliver)
         self.backend: Backend = cv2.VideoCapture
         self._source = settings.to_source()
-        self._child: Child | None = None
-        self._open = False
-        self._next_index = 0
-        self.details["source"] = str(self._source)
+        super().__init__(name, settings, deliver)
 
-    async def run(self) -> None:
-        try:
-            await super().run()
-        finally:
-            await self._end_process()
+    def source(self) -> str:
+        return str(self._source)
 
-    async def stream(self) -> None:
-        """A silent process gets this one more try before it is killed: it may only be short of CPU."""
-        notice = await (self._receive(self.settings.timeout_s) if self._open else self._first_frame())
-        while True:
-            self._next_index = notice.index + 1
-            self.emit(notice)
-            notice = await self._receive(self.settings.timeout_s, last_try=False)
+    def opener(self) -> Opener:
+        return partial(open_capture, self._source, self.backend)
 
-    async def _first_frame(self) -> Any:
+    def timeouts(self) -> Timeouts:
         settings = self.settings
         open_s = settings.open_timeout_s + OPEN_MARGIN_S
-        start_s = 0.0 if self._child else PROCESS_START_S
-        if not self._child:  # it outlasts failed attempts, so that an absent camera costs next to nothing
-            arguments = self._source, self._next_index, self.backend
-            self._child = await Child.start(serve, *arguments, niceness=NICENESS)
-        self._child.send(True)
-        self.details |= await self._receive(start_s + open_s + DIAGNOSIS_S)
-        self._open = True
         keyframe_s = settings.first_picture_timeout_s + settings.timeout_s if self._source.kind == "network" else 0.0
-        return await self._receive(open_s + keyframe_s)
-
-    async def _receive(self, timeout_s: float, last_try: bool = True) -> Any:
-        assert self._child
-        try:
-            async with asyncio.timeout(timeout_s):
-                message = await self._child.receive()
-        except TimeoutError:
-            if last_try:
-                await self._end_process()
-            raise DeviceError(f"{self._source} gave no new picture for {timeout_s:g} s") from None
-        except EOFError:
-            await self._end_process()
-            raise DeviceError(f"the process that reads {self._source} ended") from None
-        if isinstance(message, DeviceError):
-            self._open = False
-            raise message
-        return message
-
-    async def _end_process(self) -> None:
-        child, self._child, self._open = self._child, None, False
-        if child:
-            await child.kill()
+        return Timeouts(open_s + DIAGNOSIS_S, open_s + keyframe_s, settings.timeout_s)

@@ -34,6 +34,8 @@ class Source:
     width: int | None
     height: int | None
     fps: float | None
+    exposure_ms: float | None
+    gain: float | None
     open_timeout_s: float
     first_picture_timeout_s: float
     timeout_s: float

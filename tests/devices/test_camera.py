@@ -15,10 +15,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from cellsense.core.errors import DeviceError
 from cellsense.drivers.camera.driver import CameraSettings
 from cellsense.drivers.camera.memory import SLOTS, FrameRing, read_frame
+from cellsense.drivers.camera.process import Picture
 from cellsense.drivers.camera.source import without_secrets
-from cellsense.drivers.samples import FrameNotice
+from cellsense.drivers.samples import FrameNotice, Intrinsics
 from cellsense.simulator.emulators.camera import CameraEmulator
 from tests.devices.rig import Rig, until
 from tests.devices.webcam import GOOD_READS, Webcam
@@ -104,6 +106,8 @@ def test_no_password_shows_whatever_it_holds(password):
         ({"source": "rtsp://camera/live", "password": "sesame"}, "needs a username"),
         ({"source": "rtsp://admin:sesame@camera/live", "username": "admin"}, "no login of its own"),
         ({"source": "/dev/video0", "username": "admin"}, "network address"),
+        ({"source": "rtsp://camera/live", "gain": 0}, "for V4L2 cameras"),
+        ({"source": "/dev/video0", "roi": [-1, 0, 20, 20]}, "roi"),
     ],
 )
 def test_settings_that_cannot_work_are_refused(settings, words):
@@ -201,8 +205,9 @@ async def test_a_missing_camera_names_the_command_that_lists_them(tmp_path):
 
 
 async def test_mjpg_is_asked_for_first_and_the_real_format_is_reported(webcam):
-    async with webcam(width=1280, height=720, fps=30) as rig:
-        await rig.more()
+    async with webcam(width=1280, height=720, fps=30, exposure_ms=12.5, roi=[8, 4, 32, 16]) as rig:
+        (notice,) = await rig.more()
+    assert (notice.width, notice.height) == (32, 16)
     assert rig.log() == [
         f"open {cv2.CAP_V4L2}",
         f"set 6 {0x47504A4D}",
@@ -210,8 +215,32 @@ async def test_mjpg_is_asked_for_first_and_the_real_format_is_reported(webcam):
         "set 4 720",
         "set 5 30",
         "set 38 2",
+        "set 21 1",
+        "set 15 125",
     ]
+    assert rig.driver.details["exposure_ms"] == 10
     assert rig.driver.details.items() >= {"format": "YUYV", "width": 64, "height": 48, "fps": 10}.items()
+
+
+async def test_a_control_that_the_webcam_lacks_is_named(webcam):
+    async with webcam(gain=4) as rig:
+        await rig.fault("remove gain")
+
+
+def test_a_roi_cuts_the_depth_too_and_moves_the_principal_point():
+    depth = np.arange(48 * 64, dtype=np.uint16).reshape(48, 64)
+    whole = Picture(np.dstack([depth % 251] * 3).astype(np.uint8), depth, Intrinsics(500, 501, 32, 24))
+    part = whole.cropped((10, 4, 54, 20))
+    assert part.image.shape == (20, 54, 3) and part.intrinsics == Intrinsics(500, 501, 22, 20)
+    assert (part.depth[0, 0], part.image[0, 0, 0]) == (4 * 64 + 10, (4 * 64 + 10) % 251)
+    with pytest.raises(DeviceError, match="past the 64 x 48 picture"):
+        whole.cropped((11, 4, 54, 20))
+
+
+def test_each_roi_is_another_camera_to_a_calibration():
+    rois = [None, [0, 0, 32, 32], [1, 0, 32, 32]]
+    names = [Rig("camera", source="/dev/video0", roi=roi).driver.details["source"] for roi in rois]
+    assert names[0] == "/dev/video0" and len(set(names)) == 3
 
 
 @pytest.mark.parametrize(

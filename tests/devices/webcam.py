@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 
 GOOD_READS = 3
+LONGEST_EXPOSURE = 100
 
 
 class Webcam:
-    """Stays at 10 fps of YUYV whatever it is asked. Only the first one opened has the `flaw`."""
+    """Stays at 10 fps of YUYV whatever it is asked, and has no gain. Only the first one opened has the `flaw`."""
 
     def __init__(self, log, flaw, path, api):
         self._log, self._flaw, self._reads = log, None if log.exists() else flaw, count()
@@ -27,6 +28,9 @@ class Webcam:
 
     def set(self, key, value):
         self._note(f"set {key} {value:.0f}")
+        if key == cv2.CAP_PROP_EXPOSURE:
+            self._properties[key] = min(value, LONGEST_EXPOSURE)
+        return key != cv2.CAP_PROP_GAIN
 
     def get(self, key):
         return self._properties.get(key, 0)
