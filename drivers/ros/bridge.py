@@ -33,7 +33,7 @@ class Rosbridge:
 
     @classmethod
     @asynccontextmanager
-    async def connect(cls, url: str) -> AsyncIterator["Rosbridge"]:
+    async def connect(cls, url: str, max_bytes: int = MAX_MESSAGE_BYTES) -> AsyncIterator["Rosbridge"]:
         try:
             async with connect(
                 url,
@@ -41,16 +41,16 @@ class Rosbridge:
                 compression=None,
                 open_timeout=DEADLINE_S,
                 close_timeout=0.2,
-                max_size=MAX_MESSAGE_BYTES,
+                max_size=max_bytes,
             ) as socket:
                 yield cls(socket)
         except (OSError, WebSocketException) as error:
             raise DeviceError(f"rosbridge at {url}: {str(error) or 'no answer'}") from None
 
-    async def subscribe(self, topic: str, message_type: str | None) -> None:
+    async def subscribe(self, topic: str, message_type: str | None, **options: int) -> None:
         """Without the type, rosbridge drops a subscription to a topic that nobody has advertised yet."""
         self._subscribed.add(topic)
-        await self._send({"op": "subscribe", "topic": topic, "type": message_type})
+        await self._send({"op": "subscribe", "topic": topic, "type": message_type, **options})
 
     async def unsubscribe(self, topic: str) -> None:
         self._subscribed.discard(topic)

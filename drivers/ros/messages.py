@@ -12,6 +12,7 @@ from cellsense.drivers.samples import TactileFrame
 
 ELECTRODE_COUNTS = (19, 24)
 HAND_TYPES = ("biotac_sensors/BioTacHand", "sr_robot_msgs/BiotacAll")
+PICTURE_TYPE = "sensor_msgs/CompressedImage"
 POSE_TYPE = "geometry_msgs/PoseStamped"
 Word = Annotated[int, Field(ge=-(1 << 15), lt=1 << 16)]
 
@@ -108,3 +109,10 @@ class PoseStamped(RosModel):
 
     header: Header
     pose: Pose
+
+
+class CompressedImage(RosModel):
+    """sensor_msgs/CompressedImage"""
+
+    format: str
+    data: str | list[int]  # rosbridge writes bytes in base64, and some of its relatives as numbers

@@ -3,6 +3,9 @@
 import asyncio
 from contextlib import asynccontextmanager, suppress
 from itertools import pairwise
+from pathlib import Path
+
+import psutil
 
 from cellsense.drivers.registry import driver_class
 from cellsense.simulator.emulators.line import SerialEmulator
@@ -14,6 +17,10 @@ async def until(condition, timeout_s=30):
     async with asyncio.timeout(timeout_s):
         while not condition():
             await asyncio.sleep(0.01)
+
+
+def process_of(notice):
+    return psutil.Process(int(Path(notice.memory).parts[2]))
 
 
 class Rig:

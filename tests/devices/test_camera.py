@@ -9,7 +9,6 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -22,16 +21,12 @@ from cellsense.drivers.camera.process import Picture
 from cellsense.drivers.camera.source import without_secrets
 from cellsense.drivers.samples import FrameNotice, Intrinsics
 from cellsense.simulator.emulators.camera import CameraEmulator
-from tests.devices.rig import Rig, until
+from tests.devices.rig import Rig, process_of, until
 from tests.devices.webcam import GOOD_READS, Webcam
 
 
 def grey(shade, width=64):
     return np.full((48, width, 3), shade, np.uint8)
-
-
-def process_of(notice):
-    return psutil.Process(int(Path(notice.memory).parts[2]))
 
 
 @pytest.fixture
