@@ -4,6 +4,7 @@ import asyncio
 import json
 import sys
 import textwrap
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Annotated, Any
 
@@ -19,7 +20,7 @@ from cellsense.core.console import emit
 from cellsense.core.errors import InputError
 from cellsense.core.validation import nested_model
 from cellsense.drivers.discovery import Found, discover, examine
-from cellsense.drivers.registry import installed_drivers
+from cellsense.drivers.registry import driver_class, installed_drivers
 from cellsense.inference.model import Runtime
 from cellsense.inference.registry import pipeline_class
 from cellsense.kinds.registry import installed_kinds
@@ -32,19 +33,26 @@ name = "Cell"
 ## Where calibrations, attempts, labels, models and recordings are kept.
 # state = "~/.local/state/cellsense"
 """
+OTHERS = "## Other drivers. `cellsense init --driver NAME --config other.toml` writes a table with all the keys of one."
+
+Values = dict[str, Any]  # the keys of a table that are filled in
 
 
 def init(
     ports: Annotated[list[str] | None, typer.Argument(help="Ask what is on these serial ports.")] = None,
     config: Config = DEFAULT_CONFIG,
     probe: Probe = None,
+    driver: Annotated[
+        list[str] | None, typer.Option(help="Write a table for this driver, and no examples. May be repeated.")
+    ] = None,
 ) -> None:
     """Write a commented cell.toml with the devices that are plugged in. The others are there to uncomment."""
     if config.exists():
         raise InputError(f"{config} exists already; move it away, or name another with --config")
+    asked = [{"driver": name} for name in driver or ()]
     listed = asyncio.run(examine(ports) if ports else discover(bool(probe)))
     found = [device for device in listed if device.driver]
-    tables = [HEADER, *_device_tables(found)]
+    tables = [HEADER, *_device_tables([*asked, *map(_device_values, found)], examples=not asked), _other_drivers()]
     tables += [_table("http", HttpSettings, {}), _table("onnx", Runtime, {})]
     tables += [_table("recording", RecorderSettings, {}), *_subtables("links", LinkSettings)]
     config.write_text("\n".join(tables), encoding="utf-8")
@@ -55,32 +63,56 @@ def init(
         print(f"Not opened, in case other equipment is on them: {', '.join(unopened)}. {advice}", file=sys.stderr)
 
 
-def _device_tables(found: list[Found]) -> Iterator[str]:
-    drivers = sorted(installed_drivers(), key=lambda item: item[1].probe_order)
-    for driver, cls in [(name, cls) for name, cls in drivers if cls.usual_name]:
-        usual_name, kinds = (
-            cls.usual_name,
-            [kind for kind in installed_kinds() if pipeline_class(kind).takes(cls.sample_type)],
-        )
-        devices = [device for device in found if device.driver == driver]
-        for index, device in enumerate(devices or [None]):
-            number = str(index + 1) if index else ""
-            values = {"driver": driver} | (_device_values(device) if device else {})
-            yield _table(f"devices.{usual_name}{number}", cls.Settings, values, bool(device))
-            for place, kind in enumerate(kinds):  # one camera is taken to look at the bin, a second at the arm
-                used = bool(device) and place == index % len(kinds)
-                name = kind + (number if index >= len(kinds) else "")
-                if used or len(devices) <= place:
-                    settings, values = pipeline_class(kind).Settings, {"kind": kind, "device": usual_name + number}
-                    yield _table(f"pipelines.{name}", settings, values, used)
-                    yield from _subtables(f"pipelines.{name}", settings)
+def _device_tables(devices: list[Values], examples: bool) -> Iterator[str]:
+    """Devices of one sort are numbered together. An example of each sort that is absent is there to uncomment."""
+    sorts: defaultdict[str, list[Values]] = defaultdict(list)
+    for device in devices:
+        sorts[_usual_name(device["driver"])].append(device)
+    for name, present in sorts.items():
+        yield from _tables_of_one_sort(name, present, True)
+    for driver, cls in sorted(installed_drivers(), key=lambda item: item[1].probe_order):
+        if examples and cls.usual_name and cls.usual_name not in sorts:
+            yield from _tables_of_one_sort(cls.usual_name, [{"driver": driver}], False)
 
 
-def _device_values(device: Found) -> dict[str, Any]:
-    return {"source" if device.kind == "camera" else "port": device.path} | device.settings
+def _tables_of_one_sort(usual_name: str, devices: list[Values], present: bool) -> Iterator[str]:
+    for index, device in enumerate(devices):
+        cls, number = driver_class(device["driver"]), str(index + 1) if index else ""
+        yield _table(f"devices.{usual_name}{number}", cls.Settings, device, present)
+        if not (sample_type := getattr(cls, "sample_type", None)):
+            yield f"## Its pipeline, by what it sends: {', '.join(installed_kinds())}."
+            yield f'# [pipelines.NAME]\n# kind = ...\n# device = "{usual_name}{number}"\n'
+            continue
+        kinds = [kind for kind in installed_kinds() if pipeline_class(kind).takes(sample_type)]
+        for place, kind in enumerate(kinds):  # one camera is taken to look at the bin, a second at the arm
+            used = present and place == index % len(kinds)
+            name = kind + (number if index >= len(kinds) else "")
+            if used or len(devices) <= place:
+                settings, values = pipeline_class(kind).Settings, {"kind": kind, "device": usual_name + number}
+                yield _table(f"pipelines.{name}", settings, values, used)
+                yield from _subtables(f"pipelines.{name}", settings)
 
 
-def _table(name: str, cls: type[BaseModel], values: dict[str, Any], used: bool = True) -> str:
+def _usual_name(driver: str) -> str:
+    """A driver with none of its own takes that of another with the same samples: a Basler is a `camera` too."""
+    own = driver_class(driver)
+    alike = (
+        cls for _, cls in installed_drivers() if getattr(cls, "sample_type", cls) is getattr(own, "sample_type", own)
+    )
+    return next((cls.usual_name for cls in (own, *alike) if cls.usual_name), driver)
+
+
+def _other_drivers() -> str:
+    others = {name: (cls.__doc__ or "").partition("\n")[0] for name, cls in installed_drivers() if not cls.usual_name}
+    lines = [f"##   {name:<12} {about}".rstrip() for name, about in sorted(others.items())]
+    return "\n".join([OTHERS, *lines, ""])
+
+
+def _device_values(device: Found) -> Values:
+    return {"driver": device.driver, "source" if device.kind == "camera" else "port": device.path} | device.settings
+
+
+def _table(name: str, cls: type[BaseModel], values: Values, used: bool = True) -> str:
     off = "" if used else "# "
     lines = [f"{off}[{name}]"]
     for key, field in cls.model_fields.items():

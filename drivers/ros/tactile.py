@@ -23,6 +23,8 @@ class RosTactileSettings(DeviceSettings):
 
 
 class RosTactileDriver(Driver[RosTactileSettings]):
+    """A BioTac on a ROS 1 or ROS 2 topic, through rosbridge."""
+
     Settings = RosTactileSettings
     sample_type = TactileFrame
 
