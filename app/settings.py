@@ -18,7 +18,7 @@ from cellsense.drivers.registry import driver_class
 from cellsense.inference.model import Runtime
 from cellsense.inference.pipeline import PipelineSettings
 from cellsense.inference.registry import pipeline_class
-from cellsense.inference.tables import read_text
+from cellsense.inference.table_text import read_text
 
 Name = Annotated[str, text_like(r"[A-Za-z][A-Za-z0-9_-]{0,39}", "a letter, then up to 39 letters, digits, _ or -")]
 TableT = TypeVar("TableT", bound=BaseModel)

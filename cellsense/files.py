@@ -1,6 +1,7 @@
 """Works on files from Python, with no daemon."""
 
 from collections.abc import Iterator
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,20 +9,33 @@ import orjson
 
 from cellsense.core.encoding import to_json
 from cellsense.core.errors import InputError
+from cellsense.drivers.columns import Description
 from cellsense.drivers.recording.reader import read_messages, recorded_pipelines, recorded_topics
 from cellsense.inference.infer import infer_file
+from cellsense.inference.tables import DESCRIPTION
 
 
 def infer(
-    kind: str, path: str | Path, model: str | Path | None = None, *, name: str | None = None, finger: int | None = None
+    kind: str,
+    path: str | Path,
+    model: str | Path | None = None,
+    *,
+    name: str | None = None,
+    finger: int | None = None,
+    columns: str | None = None,
+    rate: float | None = None,
 ) -> Iterator[dict[str, Any]]:
     """Yield one result for each row or picture, in order: the dictionaries that `cellsense infer` prints.
 
     `model` is a model folder or a shipped model's name. A recording is replayed with its own settings, commands and
     models, unless `model` replaces those; `name` chooses among its pipelines. `finger` chooses one of a hand's.
+    `columns` and `rate` describe a table as the options `--columns` and `--rate` do.
     Raises `InputError`, with the cause, for input that cannot be used.
     """
-    for result in infer_file(kind, Path(path), model, name, finger):
+    context = copy_context()  # its own, so that two files can be read side by side
+    context.run(DESCRIPTION.set, Description.parse(columns, rate))
+    results = infer_file(kind, Path(path), model, name, finger)
+    while result := context.run(next, results, None):
         yield orjson.loads(to_json(result))  # plain lists and numbers, where a pipeline gave arrays
 
 

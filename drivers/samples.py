@@ -1,14 +1,17 @@
 """What devices measure. Live, `t_s` is `time.monotonic()`, so a step of the wall clock changes nothing."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import MISSING, dataclass, fields
+from dataclasses import MISSING, dataclass, fields, replace
 from functools import cache
 from math import inf
 from numbers import Real
-from typing import ClassVar, cast
+from typing import ClassVar, Literal, cast
 
 import numpy as np
 from numpy.typing import NDArray
+
+GRAVITY_M_S2 = 9.81
+EMG_COLUMNS = [f"emg{number}" for number in range(16)]
 
 Image = NDArray[np.uint8]
 Depth = NDArray[np.uint16]  # millimetres along the camera's axis, and 0 where unknown
@@ -67,7 +70,14 @@ PRESSURE = Signal("the pressure sensor (PDC)", ("pdc",), moves_with=ELECTRODES)
 ACCELERATION = Signal("the accelerometer", ("linear_m_s2",), _axes("the accelerometer"), saturation=(29, inf))
 TURN_RATE = Signal("the gyroscope", ("gyro_rad_s",), _axes("the gyroscope"), noise=0.2, saturation=(34, inf))
 ORIENTATION = Signal("the quaternion", ("quaternion",), moves_with=TURN_RATE)
-RAW_EMG = Signal("the EMG band", ("channels",), [f"emg{number}" for number in range(8)], saturation=(127, 128))
+# Another IMU may round a resting gyro to zero, or print too few decimals to show its noise. So each part of it counts
+# as frozen only while the whole moves.
+ANY_IMU = Signal("the IMU", ("measured_m_s2", "gyro_rad_s"), noise=0.2)
+ANY_ACCELERATION = replace(ACCELERATION, fields=("measured_m_s2",), noise=0.2, moves_with=ANY_IMU)
+ANY_TURN_RATE = replace(TURN_RATE, moves_with=ANY_IMU)
+ANY_ORIENTATION = replace(ORIENTATION, moves_with=ANY_TURN_RATE)
+ANY_EMG = Signal("the EMG band", ("channels",), EMG_COLUMNS)
+RAW_EMG = replace(ANY_EMG, saturation=(127, 128))
 EMG_ENVELOPE = Signal("the EMG band", ("channels",))  # a single channel may stay clipped through a strong grip
 
 
@@ -118,28 +128,34 @@ class ImuSample(Sample):
     quaternion: Sequence[float]
     calibration: Sequence[int] | None = None  # system, gyroscope, accelerometer, magnetometer; 0 to 3 each
     fix_mm: Sequence[float] | None = None  # a true position at this instant, from a file's fix columns
+    measured_m_s2: Sequence[float] | None = None  # the acceleration with any gravity in, from an IMU of unknown make
 
     columns: ClassVar = {
         "linear_m_s2": ["lax", "lay", "laz"],
         "gyro_rad_s": ["gx", "gy", "gz"],
         "quaternion": ["qw", "qx", "qy", "qz"],
+        "measured_m_s2": ["ax", "ay", "az"],
     }
 
     def signals(self) -> Sequence[Signal]:
-        return ACCELERATION, TURN_RATE, ORIENTATION
+        if self.measured_m_s2 is None:
+            return ACCELERATION, TURN_RATE, ORIENTATION
+        return ANY_IMU, ANY_ACCELERATION, ANY_TURN_RATE, ANY_ORIENTATION
 
 
 @dataclass(slots=True)
 class EmgSample(Sample):
-    """Eight channels: signed raw counts at 200 Hz, or the band's own envelope held onto a 100 Hz grid."""
+    """Two to sixteen raw channels, or a Myo's own envelope held onto a 100 Hz grid. The defaults are a Myo's."""
 
-    channels: Sequence[int]
+    channels: Sequence[float]
     envelope: bool = False
+    rate_hz: float | None = None  # nominal; None for a Myo's signed bytes at 200 Hz, and for its envelope
+    unit: Literal["counts", "uV"] = "counts"  # the size of a count is the band's own affair
 
-    columns: ClassVar = {"channels": [f"emg{number}" for number in range(8)]}
+    columns: ClassVar = {"channels": EMG_COLUMNS}
 
     def signals(self) -> Sequence[Signal]:
-        return (EMG_ENVELOPE if self.envelope else RAW_EMG,)
+        return (EMG_ENVELOPE if self.envelope else ANY_EMG if self.rate_hz else RAW_EMG,)
 
 
 @dataclass(slots=True)

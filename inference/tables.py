@@ -1,10 +1,11 @@
-"""CSV files as people save them: any usual delimiter, decimal commas, a byte-order mark, any letter case."""
+"""CSV files as people save them: any usual delimiter, decimal commas, titles, units, and other people's columns."""
 
 import csv
+import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -12,57 +13,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cellsense.core.errors import InputError
+from cellsense.drivers.columns import MAX_RATE_HZ, Description, divisor, listed
+from cellsense.inference.table_head import CLOCK, LINE, Head, seconds_since
+from cellsense.inference.table_text import MAX_ROW_CHARACTERS, not_text, read_rows_text, row_too_long
 
-MB = 1 << 20
-MAX_BYTES = 512 * MB
-MAX_LINES = 15_000_000
-MAX_ROW_CHARACTERS = 100_000
-MAX_COLUMNS = 2000
-MAX_RATE_HZ = 5000
-LONG_LINE = re.compile(rf"^.{{{MAX_ROW_CHARACTERS + 1}}}", re.MULTILINE)
-SEPARATOR_HINT = re.compile(r'\A"?sep=."?(?=\n)')  # a first line that only Excel reads
-LINE = re.compile(r".*\n|.+")
+log = logging.getLogger(__name__)
+
 BETWEEN_CELLS = "\0"
 ROWS_AT_ONCE = 1000
+ROWS_TO_KNOW_A_WIDTH = 20
 GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
-
-def read_text(path: Path) -> str:
-    """A user's text file, which must be UTF-8."""
-    try:
-        if path.stat().st_size <= MAX_BYTES:
-            with path.open(encoding="utf-8-sig") as file:  # in pieces, because a pipe does not say how long it is
-                pieces = list(islice(iter(partial(file.read, MB), ""), MAX_BYTES // MB))
-                if not file.read(1):
-                    return "".join(pieces)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except UnicodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    raise InputError(f"{path} is larger than the limit of {MAX_BYTES // MB} MB")
-
-
-def read_rows_text(path: Path) -> str:
-    """The same, for a file that is parsed line by line. Its lines are limited in number and length."""
-    text = read_text(path)
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{path} has more than the limit of {MAX_LINES:,} lines")
-    if found := LONG_LINE.search(text):
-        raise row_too_long(path, text.count("\n", 0, found.start()) + 1)
-    return text
-
-
-def row_too_long(path: Path, line: int) -> InputError:
-    return InputError(f"{path}, row {line}: longer than the limit of {MAX_ROW_CHARACTERS:,} characters")
+OUR_FILES = Description()
+DESCRIPTION = ContextVar("description", default=OUR_FILES)
+"""Of every table that is read. A command sets it once, so that no reader has to pass it on."""
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    path: Path
-    header: list[str]
+    head: Head
     columns: list[str]  # each as one string: a string for each cell would take twenty times the file's size
     lines: list[int]  # where each row stands in the file, for messages
-    delimiter: str
+    rows_before: int = 0  # in a pipe
 
     @classmethod
     def read(cls, path: Path) -> "Table":
@@ -70,24 +42,59 @@ class Table:
 
     @classmethod
     def parse(cls, path: Path, text: str) -> "Table":
-        text = SEPARATOR_HINT.sub("", text, count=1)
-        if BETWEEN_CELLS in text:
-            raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
-        first_line = next((line[0] for line in LINE.finditer(text) if line[0].strip()), "")
-        delimiter, lines = max(",;\t", key=first_line.count), list[int]()
-        rows = _rows(path, text, delimiter, lines)
-        header, blocks = [name.strip().lower() for name in next(rows, [])], []
-        while block := list(islice(rows, ROWS_AT_ONCE)):
-            blocks.append([*map(BETWEEN_CELLS.join, zip(*block, strict=False))])
-        if not blocks:
-            raise InputError(f"{path} has no data; expected a header row and at least one row below it")
-        return cls(path, header, [*map(BETWEEN_CELLS.join, zip(*blocks, strict=False))], lines[1:], delimiter)
+        for table in cls.parse_pieces(path, [text]):
+            return table
+        raise InputError(f"{path} has no data; expected a header row and at least one row below it")
+
+    @classmethod
+    def parse_pieces(cls, path: Path, pieces: Iterable[str]) -> Iterator["Table"]:
+        """A table for each piece of whole lines. The first piece holds the header."""
+        head, lines_before, rows_before = None, 0, 0
+        for piece in pieces:
+            if BETWEEN_CELLS in (text := piece.rstrip("\0")):  # a power cut can leave zeros at the end
+                raise not_text(path)
+            start, lines, blocks = 0, list[int](), []
+            if not head:
+                head = Head.find(path, text, DESCRIPTION.get())
+                start, lines_before = head.characters, head.lines
+            rows = _rows(head, text, start, lines_before, lines)
+            while block := list(islice(rows, ROWS_AT_ONCE)):
+                blocks.append([*map(BETWEEN_CELLS.join, zip(*block, strict=False))])
+            if blocks:
+                yield cls(head, [*map(BETWEEN_CELLS.join, zip(*blocks, strict=False))], lines, rows_before)
+            lines_before, rows_before = lines_before + text.count("\n", start), rows_before + len(lines)
 
     def __len__(self) -> int:
         return len(self.lines)
 
+    @property
+    def path(self) -> Path:
+        return self.head.path
+
+    @property
+    def header(self) -> list[str]:
+        """Its columns, under our names."""
+        return list(self.head.places)
+
     def has(self, *columns: str) -> bool:
-        return set(columns) <= set(self.header)
+        return all(column in self.head.places for column in columns)
+
+    def require(self, *columns: str) -> None:
+        """Name all the columns that are missing at once, with the option that says where they are."""
+        head, description = self.head, self.head.description
+        counted = ["t_s"] * description.counts_time
+        if not (missing := [column for column in columns if not self.has(column) and column not in counted]):
+            return
+        or_rate = ", or give --rate HZ in place of t_s" * ("t_s" in missing)
+        if not head.header and not description.columns:
+            advice = f"list its columns in their order, as in --columns '{','.join(columns)}'{or_rate}"
+            raise InputError(f"{self.path} has no header; {advice}")
+        used = {head.places[column].index for column in columns if self.has(column)}
+        option = description.completed(missing, [name for at, name in enumerate(head.header) if at not in used])
+        raise InputError(
+            f"{self.path}: the column {missing[0]!r} is missing; found {listed(head.header or list(head.places))}."
+            f" Say which is which with --columns '{option}' (and :UNIT after a name for other units){or_rate}"
+        )
 
     def error(self, row: int, cause: str) -> InputError:
         return InputError(f"{self.path}, row {self.lines[row]}: {cause}")
@@ -96,7 +103,8 @@ class Table:
         return [cell.strip() for cell in self._joined(column).split(BETWEEN_CELLS)]
 
     def numbers(self, columns: Sequence[str], *, blanks: bool = False) -> NDArray[np.float64]:
-        """Rows by columns. With `blanks`, an empty cell reads as NaN."""
+        """Rows by columns, in our units. With `blanks`, an empty cell reads as NaN."""
+        self.require(*columns)
         return np.stack([self._column(name, blanks) for name in columns], axis=1)
 
     def counts(self, columns: Sequence[str], low: int, high: int) -> NDArray[np.int64]:
@@ -108,7 +116,17 @@ class Table:
         return values.astype(np.int64)
 
     def times(self, column: str = "t_s", max_step_back_s: float = 0.0) -> NDArray[np.float64]:
-        times = self._column(column, blanks=False)
+        """In seconds: from the described rate, from dates with times, or from numbers."""
+        if (rate_hz := self.head.description.rate_hz) and self.head.description.counts_time:
+            return (self.rows_before + np.arange(len(self))) / rate_hz
+        self.require(column)
+        if CLOCK.search(first := "".join(self.head.first_row[self.head.places[column].index :][:1])):
+            cells = self.texts(column)
+            times = np.array([seconds_since(first, cell) for cell in cells])
+            if (unread := np.isnan(times)).any():
+                raise self.error(row := int(unread.argmax()), f"{column} is {cells[row][:40]!r}; expected a time")
+        else:
+            times = self._column(column, blanks=False)
         if (back := np.diff(times) < -max_step_back_s).any():
             row = int(back.argmax())
             raise self.error(row + 1, f"{column} goes back from {times[row]:g} to {times[row + 1]:g}")
@@ -118,68 +136,93 @@ class Table:
         """Refuse times that cannot be seconds."""
         if len(times) <= 10:
             return
+        advice = "Give its unit, as in --columns 't_s:ms', or --rate HZ"
         if (step_s := np.median(np.diff(times))) > 1.01 / min_rate_hz:
             expected = f"expected seconds, not milliseconds, and at least {min_rate_hz:g} rows a second"
-            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}")
-        if (step_s := np.ptp(times) / (len(times) - 1)) < 1 / MAX_RATE_HZ:
+            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}. {advice}")
+        if (step_s := np.ptp(times) / (len(times) - 1)) < 0.99 / MAX_RATE_HZ:
             expected = f"expected seconds, and at most {MAX_RATE_HZ} rows a second"
-            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}")
+            raise self.error(1, f"t_s rises by {step_s:g} a row; {expected}. {advice}")
 
     def _joined(self, column: str) -> str:
-        if column not in self.header:
-            raise InputError(f"{self.path}: the column {column!r} is missing; found {', '.join(self.header)[:200]}")
-        if self.header.count(column) > 1:
+        self.require(column)
+        if (place := self.head.places[column]).twice:
             raise InputError(f"{self.path}: the column {column!r} appears twice")
-        return self.columns[self.header.index(column)]
+        return self.columns[place.index]
 
     def _column(self, name: str, blanks: bool) -> NDArray[np.float64]:
         if "," in (joined := self._joined(name)):
             self._refuse_ambiguous_commas(name)
-        values = np.fromiter(map(_number, joined.replace(",", ".").replace("−", "-").split(BETWEEN_CELLS)), np.float64)
+        cells = joined.replace(",", ".").replace("−", "-").split(BETWEEN_CELLS)
+        try:
+            values = np.fromiter(map(float, cells), np.float64)
+        except ValueError:
+            values = np.fromiter(map(_number, cells), np.float64)
         if len(unread := np.flatnonzero(~np.isfinite(values))):
             cells = self.texts(name)
             for row in unread.tolist():
                 if not blanks or cells[row].lower() not in ("", "nan"):
                     raise self.error(row, f"{name} is {cells[row][:40]!r}; expected a number")
-        return values
+        try:
+            return values / divisor(name, self.head.places[name].unit)
+        except InputError as error:
+            raise InputError(f"{self.path}: {error}. Give its unit with --columns '{name}:UNIT'") from None
 
     def _refuse_ambiguous_commas(self, name: str) -> None:
         cells = self.texts(name)
         commas = [row for row, cell in enumerate(cells) if "," in cell]
-        maybe_thousands = self.delimiter == "," and all(GROUPED_THOUSANDS.fullmatch(cells[row]) for row in commas)
-        if maybe_thousands or "." in self._joined(name):
+        grouped = all(GROUPED_THOUSANDS.fullmatch(cells[row]) for row in commas)
+        if (grouped and self.head.delimiter == ",") or "." in self._joined(name):
             cause = f"{name} is {cells[commas[0]]!r}, and the comma could mark decimals or thousands"
             raise self.error(commas[0], cause)
 
 
-def _rows(path: Path, text: str, delimiter: str, lines: list[int]) -> Iterator[list[str]]:
-    """The header, then the rows that are not blank. Each one's place in the file is added to `lines`."""
-    row_start = row_end = 0  # in `text`; with quotes, a row may span many lines
+def _rows(head: Head, text: str, start: int, lines_before: int, lines: list[int]) -> Iterator[list[str]]:
+    """The rows from `start` on that are not blank. Each one's place in the file is added to `lines`."""
+    row_start = row_end = start  # in `text`; with quotes, a row may span many lines
+    named, end = head.named, _without_blank_end(text)
 
     def limited_lines() -> Iterator[str]:
         nonlocal row_end
-        for line in LINE.finditer(text):
+        for line in LINE.finditer(text, start):
             row_end = line.end()
             if row_end - row_start > MAX_ROW_CHARACTERS + 1:
-                raise row_too_long(path, reader.line_num)
+                raise row_too_long(head.path, lines_before + reader.line_num)
             yield line[0]
 
-    reader = csv.reader(limited_lines(), delimiter=delimiter, skipinitialspace=True)
-    named = width = 0
+    reader = csv.reader(limited_lines(), delimiter=head.delimiter, skipinitialspace=True)
     try:
         for row in reader:
-            row_start = row_end
             if "".join(row).strip():
-                if not named:
-                    named, width = max(i + 1 for i, name in enumerate(row) if name.strip()), len(row)
-                if named > MAX_COLUMNS:
-                    raise InputError(f"{path} has {named} columns; the limit is {MAX_COLUMNS}")
-                if len(row) != named and (len(row) < named or "".join(row[width:]).strip()):
-                    raise InputError(f"{path}, row {reader.line_num}: {len(row)} values under {named} column names")
-                lines.append(reader.line_num)
+                line = lines_before + reader.line_num
+                if row_end >= end and line > head.lines + 1 and _is_cut(head, row, text, row_start):
+                    log.warning("%s, row %d: the last line is cut off, and was left out", head.path, line)
+                    return
+                if len(row) != named and (len(row) < named or "".join(row[head.width :]).strip()):
+                    raise InputError(f"{head.path}, row {line}: {len(row)} values under {named} column names")
+                lines.append(line)
                 yield row[:named]
+            row_start = row_end
     except csv.Error as error:
-        raise InputError(f"{path}, row {reader.line_num}: {error}") from None
+        raise InputError(f"{head.path}, row {lines_before + reader.line_num}: {error}") from None
+
+
+def _without_blank_end(text: str) -> int:
+    tail = text[-1000:]
+    return len(text) - len(tail) + len(tail.rstrip())
+
+
+def _is_cut(head: Head, last_row: list[str], text: str, row_start: int) -> bool:
+    """It lacks cells; or it has no line end, and its last cell is shorter than in any of the rows above."""
+    if len(last_row) < head.named:
+        return True
+    if text.endswith("\n") or len(last_row) > head.named:
+        return False
+    above = text[max(row_start - MAX_ROW_CHARACTERS, head.characters) : row_start].splitlines()[1:][-200:]
+    widths = [len(line.rpartition(head.delimiter)[2].strip(' "-')) for line in above if line.strip()]
+    cell = last_row[-1].strip(' "')
+    enough = len(widths) >= ROWS_TO_KNOW_A_WIDTH and not cell.isalpha()
+    return cell == "-" or (enough and len(cell.strip("-")) < min(widths))
 
 
 def _number(cell: str) -> float:

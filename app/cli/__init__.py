@@ -3,7 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from pkgutil import resolve_name
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -44,6 +44,7 @@ OWN_COMMANDS: Commands = {
 }
 KINDS_COMMANDS = {name: command for kind in installed_kinds().values() for name, command in kind.commands.items()}
 COMMANDS: Commands = {**OWN_COMMANDS, **KINDS_COMMANDS, **OWN_COMMANDS}  # ours come first, and cannot be replaced
+READ_TABLES = ("infer", "train", "evaluate", "adapt", "generate")
 
 
 def main() -> None:
@@ -67,6 +68,15 @@ def _options(
     pass
 
 
+def _function(target: str, command: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = resolve_name(target)
+    if command in READ_TABLES:
+        from cellsense.app.cli.table_options import with_table_options
+
+        return with_table_options(function)
+    return function
+
+
 def _application(summary: str, commands: Commands, arguments: list[str]) -> typer.Typer:
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
     app.callback(help=summary)(lambda: None)
@@ -76,7 +86,7 @@ def _application(summary: str, commands: Commands, arguments: list[str]) -> type
         elif isinstance(target, str):
             if target.startswith("cellsense.training.") and (advice := missing_training_extra()):
                 raise Refused(advice)
-            app.command(name)(resolve_name(target))
+            app.command(name)(_function(target, sys.argv[1]))
         else:
             app.add_typer(_application(about, target, arguments[1:]), name=name)
     return app

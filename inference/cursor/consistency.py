@@ -26,6 +26,10 @@ LONG_S = 1.5
 STEADY_SHARE = 0.2  # over a shorter time, an acceleration counts only if it varies by less than this share
 ONE_G_TOLERANCE = 0.06
 SURE_OF_ONE_G_S = 10.0  # a mean of 1 m/s² for this long is no motion either
+GRAVITY_ASTRAY = (
+    "gravity is left in, and cannot be taken out: expected it all along, reading upward by the quaternion (w, x, y, z,"
+    " from sensor to a world with z up)"
+)
 
 SPAN_S, MAX_SPAN_S = 0.1, 0.3  # turns are compared over spans, which average out noise and jitter
 TURNING_RAD_S = 0.08  # well above a gyro's bias
@@ -101,17 +105,13 @@ class Consistency:
         mean, duration_s = world.mean(axis=0), np.ptp(rows[:, TIME])
         size = np.linalg.norm(mean)
         steady = np.linalg.norm(world.std(axis=0)) < STEADY_SHARE * size
-        one_g = np.linalg.norm(abs(mean) - (0, 0, 1)) < ONE_G_TOLERANCE
+        vertical = np.linalg.norm(abs(mean) - (0, 0, 1)) < ONE_G_TOLERANCE
+        one_g = vertical or (abs(size - 1) < ONE_G_TOLERANCE and duration_s > LONG_S)
         if size > TOO_STRONG_M_S2 and (steady or duration_s > LONG_S):
-            cause = "gravity is left in" if size < 12 else "its unit is wrong"
-            self.acceleration_fault = (
-                f"the acceleration averages {size:.1f} m/s², so {cause} (expected m/s², without gravity)"
-            )
+            cause = GRAVITY_ASTRAY if size < 12 else "its unit is wrong (expected m/s² or g)"
+            self.acceleration_fault = f"the acceleration averages {size:.1f} m/s², so {cause}"
         elif one_g and (steady or duration_s > SURE_OF_ONE_G_S):
-            self.acceleration_fault = (
-                "the vertical acceleration averages 1.0, so it is in g with gravity left in"
-                " (expected m/s², without gravity)"
-            )
+            self.acceleration_fault = f"the acceleration averages 1.0, so it is in g and {GRAVITY_ASTRAY}"
         elif size < 0.5:
             self.acceleration_fault = None
 

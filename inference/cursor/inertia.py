@@ -11,9 +11,8 @@ from dataclasses import dataclass, field
 from math import acos, dist, hypot
 from operator import mul
 
-from cellsense.drivers.samples import ImuSample
+from cellsense.drivers.samples import GRAVITY_M_S2, ImuSample
 
-GRAVITY_M_S2 = 9.81
 STEP_S = 0.045  # a step ends with the first sample past this: the fifth at 100 Hz
 MAX_GAP_S = 0.5  # nothing can be said of the motion in a longer silence
 UNFELT_TURN_RAD = 0.1

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from cellsense.core.commands import Done, Empty, Refused, command
 from cellsense.drivers.samples import ImuSample
 from cellsense.inference.cursor.consistency import WINDOW_S, Consistency
-from cellsense.inference.cursor.files import MAX_MM, read_imu
+from cellsense.inference.cursor.files import MAX_MM, read_imu_file
 from cellsense.inference.cursor.fixes import Fixes
 from cellsense.inference.cursor.inertia import MAX_GAP_S, is_oriented
 from cellsense.inference.cursor.messages import (
@@ -29,7 +29,6 @@ from cellsense.inference.cursor.pointer import Pointer
 from cellsense.inference.cursor.tracker import Tracker
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
-from cellsense.inference.tables import Table
 
 if TYPE_CHECKING:
     from cellsense.inference.calibration.mapping import Mapping
@@ -69,7 +68,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
 
     @classmethod
     def read(cls, path: Path) -> Iterator[ImuSample]:
-        return iter(read_imu(Table.read(path)))
+        return read_imu_file(path)
 
     @classmethod
     def listens_to(cls, settings: CursorSettings) -> list[str]:

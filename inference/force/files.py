@@ -4,19 +4,23 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cellsense.core.errors import DeviceError, InputError
+from cellsense.drivers.builders import TactileRows
 from cellsense.drivers.ros.messages import ELECTRODE_COUNTS, Hand, parse
 from cellsense.drivers.samples import TactileFrame
 from cellsense.drivers.syntouch.protocol import TextParser
+from cellsense.inference.bags import bag_messages, is_bag
 from cellsense.inference.force.finger import DEAD_COUNTS, NOT_RAW, looks_tared
 from cellsense.inference.force.rest import FULL_SCALE
-from cellsense.inference.tables import MAX_ROW_CHARACTERS, Table, read_rows_text, row_too_long
+from cellsense.inference.pipes import piped_samples
+from cellsense.inference.table_text import arriving_text, read_rows_text
+from cellsense.inference.tables import DESCRIPTION, Table
 
 MIN_RATE_HZ = 2
 DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
@@ -38,31 +42,22 @@ class LabelledFrame(TactileFrame):
 
 def read_frames(path: Path, *, labels: bool = False) -> Iterator[TactileFrame]:
     """A file's frames in order. With `labels` they are all `LabelledFrame`s, and a file without any is refused."""
-    frames: Iterator[TactileFrame]
-    if path.suffix.lower() == ".bag" or (path / "metadata.yaml").exists():
+    if is_bag(path):
         frames = _read_bag(path)
-    elif path.is_fifo():
-        frames = _read_pipe(path)
-    elif LOG_ENTRY.search(text := read_rows_text(path), endpos=4096):
-        frames = _read_log(path, text)
-    elif TEXT_LINE.search(text, endpos=4096) and "pdc" not in text[:4096].lower():
-        frames = _read_text(path, text.splitlines(keepends=True))
     else:
-        frames = _read_table(Table.parse(path, text), labels)
+        frames = _read_pipe(path, labels) if path.is_fifo() else _read_whole(path, read_rows_text(path), labels)
     frame = None
     for frame in frames:
         if labels and not isinstance(frame, LabelledFrame):
             raise InputError(f"{path} has no true directions; expected a CSV with dir_x, dir_y, dir_z, or a ROS log")
         yield frame
     if frame is None:
-        raise InputError(
-            f"{path} holds no complete BioTac frame" + "; a pipe must carry SynTouch's text" * path.is_fifo()
-        )
+        raise InputError(f"{path} holds no complete BioTac frame")
 
 
 def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
-    count = 24 if any(table.has(f"e{number}") for number in range(20, 25)) else 19
-    columns = ["pdc", *(f"e{number + 1}" for number in range(count))]
+    columns = TactileRows.required(table.header)
+    table.require("t_s", *columns)
     _require_raw_counts(table, table.numbers(columns))
     counts = table.counts(columns, 0, FULL_SCALE).tolist()
     table.require_rate(seconds := table.times(), MIN_RATE_HZ)
@@ -123,16 +118,30 @@ def _log_frame(t_s: float, body: str) -> LabelledFrame:
     return LabelledFrame(t_s, pdc, electrodes, direction=direction)
 
 
-def _read_pipe(path: Path) -> Iterator[TactileFrame]:
-    with path.open(encoding="utf-8-sig", errors="replace") as pipe:
-        yield from _read_text(path, iter(partial(pipe.readline, MAX_ROW_CHARACTERS + 2), ""))
+def _is_syntouch_text(text: str) -> bool:
+    described = DESCRIPTION.get().columns
+    return not described and bool(TEXT_LINE.search(text, endpos=4096)) and "pdc" not in text[:4096].lower()
+
+
+def _read_pipe(path: Path, labels: bool) -> Iterator[TactileFrame]:
+    first = next(rest := arriving_text(path), "")
+    pieces = chain([first], rest)
+    if _is_syntouch_text(first):
+        return _read_text(path, (line for piece in pieces for line in piece.splitlines(keepends=True)))
+    return _read_whole(path, "".join(pieces), labels) if labels else piped_samples(path, pieces, TactileRows)
+
+
+def _read_whole(path: Path, text: str, labels: bool) -> Iterator[TactileFrame]:
+    if LOG_ENTRY.search(text, endpos=4096):
+        return _read_log(path, text)
+    if _is_syntouch_text(text):
+        return _read_text(path, text.splitlines(keepends=True))
+    return _read_table(Table.parse(path, text), labels)
 
 
 def _read_text(path: Path, lines: Iterable[str]) -> Iterator[TactileFrame]:
     parser, several, past_banner = TextParser(), False, False
     for row, line in enumerate(lines, 1):
-        if len(line) > MAX_ROW_CHARACTERS + 1:
-            raise row_too_long(path, row)
         past_banner = past_banner or bool(TEXT_LINE.match(line))
         if not past_banner:
             continue
@@ -146,20 +155,18 @@ def _read_text(path: Path, lines: Iterable[str]) -> Iterator[TactileFrame]:
 
 
 def _read_bag(path: Path) -> Iterator[TactileFrame]:
-    from rosbags.highlevel import AnyReader
-
-    try:
-        with AnyReader([path]) as bag:
-            links = [link for link in bag.connections if link.msgtype in HAND_TYPES]
-            if len(topics := sorted({link.topic for link in links})) != 1:
-                raise DeviceError(f"expected one topic of {' or '.join(HAND_TYPES)}; found {topics or 'none'}")
-            for link, time_ns, data in bag.messages(links):
-                hand = parse(Hand, bag.deserialize(data, link.msgtype), link.topic)
-                t_s = (time_ns - bag.start_time) / 1e9
-                frames = {at: finger.frame(t_s, hand.header.stamp_s) for at, finger in hand.fingers.items()}
-                yield from _numbered(frames, len(hand.sockets) > 1)
-    except Exception as error:  # a damaged bag fails in many ways
-        raise InputError(f"{path} is not a usable ROS bag: {error}") from None
+    first_topic = None
+    for topic, t_s, message in bag_messages(path, HAND_TYPES):
+        if topic != (first_topic := first_topic or topic):
+            raise InputError(f"{path}: expected one topic of {' or '.join(HAND_TYPES)}; found {first_topic}, {topic}")
+        try:
+            hand = parse(Hand, message, topic)
+        except DeviceError as error:
+            raise InputError(f"{path} is not a usable ROS bag: {error}") from None
+        frames = {at: finger.frame(t_s, hand.header.stamp_s) for at, finger in hand.fingers.items()}
+        yield from _numbered(frames, len(hand.sockets) > 1)
+    if not first_topic:
+        raise InputError(f"{path}: expected one topic of {' or '.join(HAND_TYPES)}; found none")
 
 
 def _numbered(frames: Mapping[int, TactileFrame], several: bool) -> Iterator[TactileFrame]:

@@ -19,7 +19,7 @@ from cellsense.drivers.samples import Image
 from cellsense.inference.model import DataCredit
 from cellsense.inference.pictures import size_of
 from cellsense.inference.points.maps import Flags, Floats
-from cellsense.inference.tables import MAX_BYTES, read_text
+from cellsense.inference.table_text import MAX_BYTES, read_text
 
 ANNOTATIONS = "annotations.json"
 MAX_POINTS = 64

@@ -8,7 +8,7 @@ import numpy as np
 import typer
 
 from cellsense.core.console import progress
-from cellsense.inference.cursor.files import GYRO, LINEAR, QUATERNION
+from cellsense.drivers.builders import GYRO, LINEAR, QUATERNION
 from cellsense.simulator.cursor.hand import RATE_HZ
 from cellsense.simulator.cursor.signal import Style, strokes
 

@@ -27,7 +27,16 @@ def printed(capsys):
 def test_a_search_on_an_sp_writes_its_table_and_a_model_that_works(tmp_path, capsys):
     simulate(tmp_path / "data", seconds=40, sp=True)
     out = tmp_path / "sp"
-    train([tmp_path / "data"], out, pipeline().model.folder, True, depth=[2], width=[2, 24], rate=[0.015], steps=120)
+    train(
+        [tmp_path / "data"],
+        out,
+        pipeline().model.folder,
+        True,
+        depth=[2],
+        width=[2, 24],
+        learning_rate=[0.015],
+        steps=120,
+    )
     table = list(csv.DictReader((out / "search.csv").read_text().splitlines()))
     assert [(row["width"], row["parameters"]) for row in table] == [("24", "1899"), ("2", "117")]
     assert {"mean_deg", "r2_x", "r2_y", "r2_z", "aic"} <= table[0].keys()

@@ -35,7 +35,7 @@ def train(
     search: Annotated[bool, typer.Option(help="Cross-validate a grid, write search.csv and train its best.")] = False,
     depth: Annotated[list[int] | None, typer.Option(min=1, max=10, help=f"Hidden layers. {SEVERAL}")] = None,
     width: Annotated[list[int] | None, typer.Option(min=2, max=256, help=f"Units a layer. {SEVERAL}")] = None,
-    rate: Annotated[list[float] | None, typer.Option(min=1e-5, max=0.1, help=f"Learning rate. {SEVERAL}")] = None,
+    learning_rate: Annotated[list[float] | None, typer.Option(min=1e-5, max=0.1, help=SEVERAL)] = None,
     steps: Annotated[int, typer.Option(min=20, max=20_000, help="Optimiser steps of each fit.")] = DEFAULT.steps,
     seed: Annotated[int, typer.Option(min=0)] = 0,
     source: Annotated[str, typer.Option(help="Who recorded the data, for the card.")] = "",
@@ -48,10 +48,12 @@ def train(
     folds = held_out_folds(presses)
     current = Model.find(against, "force") if against else None
     if search:
-        grid = product(depth or GRID_DEPTHS, width or GRID_WIDTHS, rate or GRID_RATES)
+        grid = product(depth or GRID_DEPTHS, width or GRID_WIDTHS, learning_rate or GRID_RATES)
         hyper = search_grid(presses, [Hyperparameters(*shape, steps) for shape in grid], out / "search.csv", seed)
     else:
-        hyper = Hyperparameters(_one(depth, DEFAULT.depth), _one(width, DEFAULT.width), _one(rate, DEFAULT.rate), steps)
+        hyper = Hyperparameters(
+            _one(depth, DEFAULT.depth), _one(width, DEFAULT.width), _one(learning_rate, DEFAULT.rate), steps
+        )
 
     # The folds' members give the scores; those that ship see every press.
     subsets = [*(~rows for rows in folds), *[np.ones(len(presses), bool)] * ENSEMBLE]
@@ -83,7 +85,7 @@ def train(
 
 def _one(values: list[Number] | None, default: Number) -> Number:
     if values and len(values) > 1:
-        raise typer.BadParameter("several values of --depth, --width or --rate need --search")
+        raise typer.BadParameter("several values of --depth, --width or --learning-rate need --search")
     return values[0] if values else default
 
 
