@@ -65,7 +65,7 @@ def name_and_unit(heading: str) -> tuple[str, str]:
 
 @lru_cache(maxsize=4096)
 def divisor(name: str, unit: str) -> float:
-    """What a value of our column `name` is divided by to be in our unit. A number as the unit is the size of a count."""
+    """What a value of our column `name` is divided by to be in our unit. A number gives the size of one count."""
     if re.fullmatch(r"-?\d*\.?\d+(e-?\d+)?", unit) and 0 < abs(float(unit)) < inf:
         return 1 / float(unit)
     known = next((units for pattern, units in UNITS.items() if re.fullmatch(pattern, name)), None)

@@ -26,7 +26,7 @@ LOST_M_S2 = 2.0  # this much gravity leaks into the motion only if the fused ori
 
 
 class ImuBuilder:
-    """One for each stream. Nothing accelerates one way for long, so a mean of 9.81 or 1 upward is gravity, in m/s² or g.
+    """One for each stream. Nothing accelerates one way for long, so a mean of 9.81 or 1 upward is gravity.
 
     Whatever fits neither is passed on as it is, for the cursor's checks to name the mistake.
     """

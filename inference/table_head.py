@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
@@ -36,9 +37,7 @@ class Head:
     @classmethod
     def find(cls, path: Path, text: str, description: Description) -> "Head":
         lines = [line[0] for line in islice(LINE.finditer(text, endpos=MB), MAX_LINES_ABOVE + 2)]
-        tried = {
-            mark: [_cells(line, mark) for line in lines] for mark in DELIMITERS if mark in text[:MB] or mark == ","
-        }
+        tried = {mark: _split(lines, mark) for mark in DELIMITERS if mark == "," or any(mark in line for line in lines)}
         delimiter = max(tried, key=lambda mark: _fit(tried[mark], description))
         rows = tried[delimiter]
         filled = [at for at, row in enumerate(rows) if _filled(row)]
@@ -54,7 +53,7 @@ class Head:
             raise InputError(f"{path} has {named} columns; the limit is {MAX_COLUMNS}")
         if not below and len(text) == sum(map(len, lines)):
             raise no_data
-        start = below[0] if below else len(lines)
+        start = below[0] if below else top + 1
         first_row = rows[start] if below else []
         try:
             places = description.by_header(header[:named], units) if header else description.by_position(named)
@@ -81,9 +80,15 @@ def _clock_s(stamp: str) -> float:
     return int(found[1]) * 3600 + int(found[2]) * 60 + float(found[3].replace(",", ".")) if found else float("nan")
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
-    line = line.lstrip("# ") if delimiter == " " else line
-    return next(csv.reader([line.rstrip("\n")], delimiter=delimiter, skipinitialspace=True), [])
+def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
+    """Each line's cells. A row that spans lines stands at its first."""
+    rows: list[list[str]] = []
+    uncommented = (line.lstrip("# ") for line in lines)
+    reader = csv.reader(uncommented, delimiter=delimiter, skipinitialspace=True)
+    with suppress(csv.Error):  # it comes again when the rows are read, and then gets its row's number
+        for row in reader:
+            rows += [row] + [[]] * (reader.line_num - len(rows) - 1)
+    return rows
 
 
 def _filled(row: Sequence[str]) -> list[str]:

@@ -87,9 +87,7 @@ def _read_bag(path: Path) -> list[ImuSample]:
         raise InputError(f"{path}: expected one topic of {IMU_TYPE}; found {', '.join(candidates) or 'none'}")
     (rows,) = candidates.values()
     if not np.isfinite(rows).all():
-        raise InputError(
-            f"{path}: message {np.isfinite(rows).all(axis=1).argmin() + 1} holds a value that is no number"
-        )
+        raise InputError(f"{path}: message {np.isfinite(rows).all(axis=1).argmin() + 1} holds NaN or infinity")
     rows[:, imu.TIME] = np.round(rows[:, imu.TIME] - rows[0, imu.TIME], 6)
     return _samples(path, rows if oriented else rows[:, : imu.GYRO.stop])
 
