@@ -17,18 +17,21 @@ from cellsense.inference.calibration.lens import Points
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
-PART = 32  # a part's length in a patch; all lengths below are in a patch's pixels
-REACH = 36  # of a patch from its middle: the pixel may lie at one end of a long part
-SIDE_REACH = 24  # how far from the pixel a long side may be
+PART = 26  # a part's length in a patch; all lengths below are in a patch's pixels
+REACH = 28  # of a patch from its middle: the pixel may lie at one end of a long part
+SIDE_REACH = 20  # how far from the pixel a long side may be
 DIRECTION_BINS = 36
-DIRECTIONS = 4  # tried for each pixel
+DIRECTIONS = 3  # tried for each pixel
 LINES = 3  # tried for each long side
 SIDE_TOLERANCE, END_TOLERANCE = np.radians(16), np.radians(30)  # ends are often rounded
 END_SHARE = 0.35  # of a box's score
-CROSSING_COST = 0.15  # of an edge right across a box, which may be two parts side by side
-LENGTH_COST = 0.8  # times the squared logarithm of a box's length over a part's
+CROSSING_COST = 0.07  # of an edge right across a box, which may be print
+PAIR_COST = 0.2  # of an edge through a box so wide that it is more likely two parts side by side
+WIDE = 0.68 * PART
+LENGTH_COST = 1.3  # times the squared logarithm of a box's length over a part's
 MIN_ASPECT = 1.25
-MIN_SCORE = 0.5
+MIN_SCORE = 0.45
+MIN_CIRCLE = 0.36  # of its edge
 MIN_LEAD = 0.08  # over the best box that disagrees
 SAME_AXIS = np.radians(15)
 
@@ -60,7 +63,7 @@ def long_axes_deg(image: Image, pixels: Points, part_px: float) -> list[float | 
     best = scores.argmax(0), np.arange(len(pixels))
     disagrees = abs(_wrapped(directions - directions[best])) > SAME_AXIS
     rivals = np.maximum(np.where(disagrees, scores, 0), squarish).max(0)
-    clear = (scores[best] >= MIN_SCORE) & (scores[best] - rivals >= MIN_LEAD)
+    clear = (scores[best] >= MIN_SCORE) & (scores[best] - rivals >= MIN_LEAD) & ~_round(edges, len(pixels))
     angles = np.degrees(_refined(edges, directions[best], boxes[best])).tolist()
     return [round(angle % 180, 1) % 180 if sure else None for angle, sure in zip(angles, clear, strict=True)]
 
@@ -86,8 +89,9 @@ def _edges(patches: Image) -> Edges:
     smooth = cv2.GaussianBlur(patches, (3, 3), 0.6)
     dx, dy = cv2.Scharr(smooth, cv2.CV_16S, 1, 0), cv2.Scharr(smooth, cv2.CV_16S, 0, 1)
     found = cv2.Canny(dx, dy, 40, 70, L2gradient=True)  # a step of about five grey levels
-    found[:: 2 * REACH] = found[2 * REACH - 1 :: 2 * REACH] = 0  # where two patches meet
-    at = np.flatnonzero(found > 0)
+    offsets = np.arange(-REACH, REACH) ** 2
+    within = offsets + offsets[:, None] < (REACH - 1) ** 2  # and so not where two patches meet
+    at = np.flatnonzero((found.reshape(-1, *within.shape) > 0) & within)
     gx, gy = (np.ascontiguousarray(d.reshape(-1, 3).take(at, 0).T, np.float32) for d in (dx, dy))
     xx, yy, xy = (gx * gx).sum(0), (gy * gy).sum(0), (gx * gy).sum(0)
     patch, y, x = np.unravel_index(at, (len(patches) // (2 * REACH), 2 * REACH, 2 * REACH))
@@ -96,6 +100,19 @@ def _edges(patches: Image) -> Edges:
     weight = strength / np.hypot(strength, 0.35 * usual[patch])
     direction = np.arctan2(-2 * xy, yy - xx) / 2
     return Edges(patch, x.astype(np.float32) - REACH, y.astype(np.float32) - REACH, direction, weight)
+
+
+def _round(edges: Edges, count: int) -> NDArray[np.bool_]:
+    """Whether a circle as large as a part lies around the middle. A glint across it would make a fine box."""
+    radii = PART * np.array([0.42, 0.5, 0.58, -0.42, -0.5, -0.58], np.float32)[:, None]
+    x, y = edges.x - radii * np.sin(edges.direction), edges.y + radii * np.cos(edges.direction)
+    size, at = np.divmod(np.flatnonzero(x * x + y * y < radii**2), len(edges.x))
+    side = PART  # in cells of a pixel and a half
+    column, row = ((values[size, at] / 1.5 + side / 2).astype(np.intp) for values in (x, y))
+    cells = ((edges.patch[at] * 3 + size % 3) * side + row) * side + column
+    votes = np.bincount(cells, edges.weight[at], count * 3 * side**2).astype(np.float32).reshape(-1, side)
+    most = cv2.boxFilter(votes, -1, (2, 2), normalize=False).reshape(count, 3, -1).max(2)
+    return np.asarray((most / (2 * np.pi * radii[:3, 0])).max(1) > MIN_CIRCLE)
 
 
 def _likely_directions(edges: Edges, count: int) -> Floats:
@@ -118,14 +135,14 @@ def _support(edges: Edges, directions: Floats) -> tuple[NDArray[np.uint8], NDArr
     """Maps (direction and patch, across, along) of the edges that run along each direction, and across it."""
     along, across, turn = edges.seen_along(directions)
     height, width = 2 * SIDE_REACH + 1, 2 * REACH
-    inside = (abs(along) < REACH - 1) & (abs(across) < SIDE_REACH - 1)
-    layer = np.arange(DIRECTIONS)[:, None] * directions.shape[1] + edges.patch
-    at = (layer * height + (across + SIDE_REACH + 0.5).astype(np.intp)) * width + (along + REACH + 0.5).astype(np.intp)
+    inside = abs(across) < SIDE_REACH - 1
+    layer = np.arange(directions.size, dtype=np.float32).reshape(directions.shape).take(edges.patch, 1)
+    at = (layer * height + SIDE_REACH + np.rint(across)) * width + REACH + np.rint(along)
     weight = np.tile((255 * edges.weight).astype(np.uint8), DIRECTIONS)
     sides, ends = np.zeros((2, directions.size, height, width), np.uint8)
     for drawn, aligned in ((sides, abs(turn) < SIDE_TOLERANCE), (ends, abs(turn) > np.pi / 2 - END_TOLERANCE)):
         chosen = np.flatnonzero(inside & aligned)
-        drawn.put(at.take(chosen), weight.take(chosen))
+        drawn.put(at.take(chosen).astype(np.intp), weight.take(chosen))
     return sides, ends
 
 
@@ -135,11 +152,16 @@ def _widened(maps: NDArray[np.uint8]) -> NDArray[np.uint8]:
     return np.asarray(wide.reshape(maps.shape)[..., 1::2], np.uint8)
 
 
-def _side_rows(sides: NDArray[np.uint8]) -> tuple[Indices, Indices]:
-    """Every pair of one of the longest lines above the middle with one of those below it."""
+def _line_lengths(sides: NDArray[np.uint8]) -> Floats:
+    """For each row that holds a line, how much of it there is near the middle: about 1 for a part's whole side."""
     near = (np.exp(-(((np.arange(2 * REACH) - REACH) / (0.6 * PART)) ** 2))).astype(np.float32)
     lengths = cv2.GaussianBlur(sides.astype(np.float32) @ near, (3, 1), 0)
-    lengths *= lengths >= cv2.dilate(lengths, np.ones((1, 3), np.uint8))
+    peaks = lengths >= cv2.dilate(lengths, np.ones((1, 3), np.uint8))
+    return np.asarray(lengths * peaks / (255 * 0.33 * PART), np.float32)
+
+
+def _side_rows(lengths: Floats) -> tuple[Indices, Indices]:
+    """Every pair of one of the longest lines above the middle with one of those below it."""
     above = np.argsort(-lengths[:, :SIDE_REACH])[:, :LINES]
     below = np.argsort(-lengths[:, SIDE_REACH + 1 :])[:, :LINES] + SIDE_REACH + 1
     return above.repeat(LINES, 1), np.tile(below, LINES)
@@ -151,18 +173,23 @@ def _best_boxes(edges: Edges, directions: Floats) -> tuple[Floats, Floats, Float
     A box is how far it reaches back, ahead, up and down from the middle.
     """
     sides, ends = _support(edges, directions)
-    top, bottom = _side_rows(sides)
+    lines = _line_lengths(sides)
+    top, bottom = _side_rows(lines)
     layer, width = np.arange(len(sides))[:, None], (bottom - top).astype(np.float32)[..., None]
     sides, ends = _widened(sides), _widened(ends).cumsum(1, dtype=np.uint16)
     upper, lower = sides[layer, top] / np.float32(255), sides[layer, bottom] / np.float32(255)
     followed = (upper + lower) / 4 + np.minimum(upper, lower) / 2  # one long edge alone may be a wall
     closed = (ends[layer, bottom - 1] - ends[layer, top]) / (255 * (width - 1))
 
+    rows, wide = np.arange(sides.shape[1]), width > WIDE
+    between = (rows > top[..., None] + 2) & (rows < bottom[..., None] - 2)
+    split = (between * lines[:, None]).max(2, keepdims=True).clip(0, 1)
     halves = []
     for outward in (np.s_[..., REACH // 2 - 1 :: -1], np.s_[..., REACH // 2 :]):
         crossed = np.zeros_like(closed[outward])
-        crossed[..., 3:] = np.maximum.accumulate(closed[outward], 2)[..., :-3]
-        end = (END_SHARE * closed[outward] - CROSSING_COST * crossed**2) / 2
+        crossed[..., 2:] = np.maximum.accumulate(closed[outward], 2)[..., :-2]
+        end = (END_SHARE * closed[outward] - PAIR_COST * wide * split**2) / 2
+        end -= np.where(wide, np.float32(PAIR_COST), np.float32(CROSSING_COST)) * crossed**2
         halves.append(((1 - END_SHARE) * followed[outward].cumsum(2), end))
     (back_sides, back_end), (ahead_sides, ahead_end) = halves
     back, ahead = np.nonzero(abs(np.add.outer(*[np.arange(REACH // 2)] * 2) + 1 - 0.5 * PART) <= 0.25 * PART)
@@ -174,8 +201,8 @@ def _best_boxes(edges: Edges, directions: Floats) -> tuple[Floats, Floats, Float
     squarish = (scores * (~long & (length * MIN_ASPECT > width))).max((1, 2))
     scores = (scores * long).reshape(len(scores), -1)
     pair, span = np.divmod(scores.argmax(1), len(length))
-    rows = top[layer[:, 0], pair], bottom[layer[:, 0], pair]
-    boxes = np.c_[2 * back[span] + 1, 2 * ahead[span] + 1, SIDE_REACH - rows[0], rows[1] - SIDE_REACH]
+    up, down = SIDE_REACH - top[layer[:, 0], pair], bottom[layer[:, 0], pair] - SIDE_REACH
+    boxes = np.c_[2 * back[span] + 1, 2 * ahead[span] + 1, up, down]
     shape = directions.shape
     return scores.max(1).reshape(shape), squarish.reshape(shape), boxes.reshape(*shape, 4).astype(np.float32)
 

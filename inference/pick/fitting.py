@@ -20,7 +20,8 @@ Poses = NDArray[np.float64]
 LENGTH = 100
 MAX_PX_PER_UNIT = 1.5  # a larger part is halved, or the samples would step over thin edges
 STEP = 1.25  # between two samples across an edge
-TOLERANCE = 2.5  # how far from its place an edge still counts as seen
+ALONG = 2  # two rows of samples lie this far to either side of each point
+TOLERANCE = 3  # how far from its place an edge still counts as seen
 MIN_CONTRAST = 5  # in grey levels
 MIN_RELATIVE_CONTRAST = 0.12  # of the part's usual edge
 VIEW_REACH = 80
@@ -75,7 +76,7 @@ class Sighting:
 
     @property
     def found(self) -> NDArray[np.bool_]:
-        usual = np.median(self.contrasts, axis=1, keepdims=True)
+        usual = np.sort(self.contrasts)[:, self.contrasts.shape[1] // 2, None]
         return np.asarray(self.contrasts > np.maximum(MIN_CONTRAST, MIN_RELATIVE_CONTRAST * usual))
 
     @property
@@ -107,7 +108,7 @@ class Contour:
     def profiles(self, image: Image, poses: Poses, steps: int, step: float) -> Floats:
         """The contrast (offset, pose, edge) of what runs along each edge, up to so many steps to either side of it."""
         across = np.arange(-steps - 1, steps + 2)[:, None, None] * step * self.normals
-        along = np.array([-step, step])[:, None, None, None] * (self.normals[:, ::-1] * (1, -1))
+        along = np.array([-ALONG, ALONG])[:, None, None, None] * (self.normals[:, ::-1] * (1, -1))
         stencil = (self.points + across + along).reshape(-1, len(self.points), 2)
         stencil = np.dstack([stencil, np.ones(stencil.shape[:2])]).transpose(0, 2, 1).astype(np.float32)
         x, y = ((poses[:, axis].astype(np.float32) @ stencil).reshape(-1, len(self.points)) for axis in (0, 1))
@@ -115,14 +116,14 @@ class Contour:
         left, right = samples.reshape(2, 2 * steps + 3, len(poses), -1, 3).astype(np.float32)
         both = left + right
         # What changes along the edge counts against it, so that an edge 30 degrees astray has no contrast left.
-        energy = ((both[2:] - both[:-2]) / 2) ** 2 - 3 * (left[1:-1] - right[1:-1]) ** 2
+        energy = ((both[2:] - both[:-2]) / 2) ** 2 - 3 * (step / ALONG) ** 2 * (left[1:-1] - right[1:-1]) ** 2
         return np.asarray(np.sqrt(np.maximum(energy[..., 0] + energy[..., 1] + energy[..., 2], 0) / 3))
 
     def look(self, image: Image, poses: Poses, steps: int = 3, step: float = STEP) -> Sighting:
         """The edge that each point most likely means: a near one, unless another is much stronger."""
         profiles = self.profiles(image, poses, steps, step)
         before, here, after = profiles[:-2], profiles[1:-1], profiles[2:]
-        nearness = np.exp(-2 * (np.arange(1 - steps, steps, dtype=np.float32) / steps) ** 2)[:, None, None]
+        nearness = np.exp(-0.5 * (np.arange(1 - steps, steps, dtype=np.float32) / steps) ** 2)[:, None, None]
         peaks = here * ((here >= before) & (here >= after))
         best = (peaks * nearness).argmax(0)[None]
         before, peak, after = (np.take_along_axis(values, best, 0)[0] for values in (before, peaks, after))

@@ -25,6 +25,7 @@ from cellsense.inference.pick.fitting import (
     placed,
     upright,
 )
+from cellsense.inference.pick.lookalikes import Lookalikes
 from cellsense.inference.pick.search import Search
 from cellsense.inference.pick.template import Template
 
@@ -42,7 +43,6 @@ SIZES = (0.88, 1.18)  # of the taught size
 MIN_FORESHORTENING = 0.9  # a lean of 26 degrees
 MIN_LEAD = 0.02  # of one way of lying over another
 SAME_ANGLE_DEG = 12
-TURNS, RIVALS = 120, 4  # the other ways of lying that are glanced at on each side, and fitted in all
 
 Doubt = Literal["incomplete", "distorted", "mirrored", "ambiguous", "covered"]
 
@@ -72,10 +72,7 @@ class Matcher:
         self._near_marks = np.linalg.norm(self._marks.points - self._marks.points[:, None], axis=2) < MARK_REACH
         self._bare = bare_face(self._outline, self._contour.points)
         self._search = Search(self._contour)
-        turns = placed(0, np.arange(TURNS) * 2 * np.pi / TURNS)
-        self._ways = np.concatenate([turns, turns @ np.diag([1, -1, 1])])
-        x, y = np.rint(self._ways[:, :2, :2] @ self._contour.points.T + VIEW_REACH).astype(np.intp).swapaxes(0, 1)
-        self._way_pixels = np.ravel_multi_index((y, x), (VIEW_SIDE, VIEW_SIDE), mode="clip")
+        self._lookalikes = Lookalikes(self._contour)
 
     def find(self, image: Image, box: tuple[int, int, int, int] | None = None, count: int = 10) -> list[Match]:
         """The parts in the box (x, y, width, height) that lie right side up and uncovered, best first."""
@@ -102,13 +99,13 @@ class Matcher:
         if not len(poses):
             return poses
         few = self._contour.thinned(48)
-        poses = few.fit(image, few.fit(image, poses, 4, 2 * STEP, stiffness=25), 4, STEP, stiffness=12)
+        poses = few.fit(image, few.fit(image, poses, 4, 2 * STEP, stiffness=25), 5, STEP, stiffness=12)
         scores = few.look(image, poses).seen.mean(1)
         return poses[np.argsort(-scores, kind="stable")[: np.count_nonzero(scores >= MIN_ROUGH_SCORE)]]
 
     def _judge(self, image: Image, rough: Poses, length_px: float) -> tuple[Poses, float, Doubt | None]:
         """Let the other ways in which the part could lie there compete, since a small hole may be all that tells."""
-        poses = self._contour.fit(image, self._rivals(image, rough), 4, STEP, stiffness=10)
+        poses = self._contour.fit(image, self._lookalikes.around(image, rough), 5, STEP, stiffness=10)
         poses = self._contour.fit(image, poses, 3, STEP, stiffness=5)
         sighting = self._contour.look(image, poses)
         seen, mirrored = sighting.seen, np.linalg.det(poses) < 0
@@ -118,7 +115,7 @@ class Matcher:
         longer, shorter = np.linalg.svd(pose[:2, :2], compute_uv=False) * LENGTH / length_px
         close = poses[~mirrored & (scores > scores[best] - MIN_LEAD)]
         doubt: Doubt | None = None
-        if not self._is_whole(seen[best, :rim], seen[best, rim:]):
+        if not self._is_whole(seen[best, :rim], sighting.found[best, rim:]):
             doubt = "incomplete"
         elif not SIZES[0] <= longer <= SIZES[1] or shorter < MIN_FORESHORTENING * longer:
             doubt = "distorted"
@@ -129,17 +126,6 @@ class Matcher:
         elif self._is_covered(image, pose, sighting.contrasts[best, :rim]):
             doubt = "covered"
         return pose, float(scores[best]), doubt
-
-    def _rivals(self, image: Image, pose: Poses) -> Poses:
-        """This pose, and those turns and mirror images of it whose edges lie about as near to the picture's."""
-        far = np.ones((VIEW_SIDE, VIEW_SIDE), np.uint8)
-        far[edge_pixels(upright(image, pose), MIN_CONTRAST)[:2]] = 0
-        nearness = 1 / (1 + (cv2.distanceTransform(far, cv2.DIST_L2, 3) / 3) ** 2)
-        scores = nearness.take(self._way_pixels).mean(1).reshape(2, TURNS)
-        peaks = (scores >= np.roll(scores, 1, 1)) & (scores > np.roll(scores, -1, 1)) & (scores > 0.8 * scores[0, 0])
-        peaks[0, [-1, 0, 1]] = False
-        ways = np.argsort(-(scores * peaks), axis=None)[: min(RIVALS, np.count_nonzero(peaks))]
-        return np.asarray(pose @ self._ways[[0, *ways]])
 
     def _is_whole(self, rim: NDArray[np.bool_], marks: NDArray[np.bool_]) -> bool:
         if rim.mean() < MIN_RIM or (len(marks) >= FEW_MARKS and marks.mean() < MIN_MARKS):

@@ -124,6 +124,14 @@ class Tray:
                     self.lay(part)
                     break
 
+    def stack(self, shape: Flat, length_px: float = 120) -> None:
+        """Two rows of parts side by side, as they come out of a carton."""
+        carton = Placed(shape, np.divide(self.size_px, 2), self.rng.uniform(0, 360), length_px)
+        pitch = np.ptp(shape.corners, axis=0) + self.rng.uniform(0.03, 0.15, 2)
+        for place in np.ndindex(2, 4):
+            centre_px = carton.pixels((np.subtract(place, (0.5, 1.5))) * pitch) + self.rng.normal(0, 1, 2)
+            self.lay(Placed(shape, centre_px, carton.angle_deg + self.rng.normal(0, 1.5), length_px))
+
     def visible(self) -> Points:
         """The share of each part that no other covers."""
         return np.asarray(np.bincount(self.owner.ravel(), minlength=len(self.parts) + 1)[1:] / self._areas)
