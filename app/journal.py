@@ -5,8 +5,7 @@ from collections.abc import Collection
 from typing import Any
 
 from cellsense.core.encoding import to_json
-from cellsense.drivers.recording.format import INPUT, JOURNAL, MODEL
-from cellsense.drivers.samples import FrameNotice
+from cellsense.drivers.recording.format import INPUT, JOURNAL, MODEL, EncodedFrame
 from cellsense.inference.model import Model
 
 Item = tuple[str, int, Any]  # topic, time, and: JSON, a frame, a model's folder, or None for a new part
@@ -37,7 +36,7 @@ class Journal:
         if pipeline in self._recordings:
             self.add(pipeline + MODEL, model.folder)
 
-    def input(self, pipeline: str, content: bytes | tuple[FrameNotice, bytes]) -> None:
+    def input(self, pipeline: str, content: bytes | EncodedFrame) -> None:
         if pipeline in self._recordings:
             self.add(pipeline + INPUT, content)
 

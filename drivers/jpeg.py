@@ -1,11 +1,14 @@
 """Pictures as they are stored and shown."""
 
 from io import BytesIO
+from typing import IO, cast
 
 import cv2
+import numpy as np
 
+from cellsense.core.errors import InputError
 from cellsense.drivers.pixels import decode_picture
-from cellsense.drivers.samples import Image
+from cellsense.drivers.samples import Depth, Image
 
 PREVIEW_QUALITY = 80
 RECORDING_QUALITY = 92
@@ -17,3 +20,14 @@ def to_jpeg(image: Image, quality: int = PREVIEW_QUALITY) -> bytes:
 
 def from_jpeg(data: bytes) -> Image:
     return decode_picture(BytesIO(data), "the JPEG")
+
+
+def to_depth_png(depth: Depth) -> bytes:
+    return cv2.imencode(".png", depth)[1].tobytes()
+
+
+def from_depth_png(file: IO[bytes], name: str = "the depth") -> Depth:
+    depth = cast(Depth, decode_picture(file, name, cv2.IMREAD_UNCHANGED))
+    if depth.dtype != np.uint16 or depth.ndim != 2:
+        raise InputError(f"{name} is not a depth map; expected one channel of 16 bits, in millimetres")
+    return depth

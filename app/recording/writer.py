@@ -18,7 +18,7 @@ from mcap.writer import Writer
 from cellsense.app.files import move_durably, size_bytes
 from cellsense.core.encoding import to_json
 from cellsense.core.process import die_with_parent
-from cellsense.drivers.recording.format import FORMAT, METADATA, image_message
+from cellsense.drivers.recording.format import FORMAT, METADATA, EncodedFrame, image_message
 from cellsense.drivers.recording.reader import is_finished, parts, read_records
 from cellsense.drivers.samples import FrameNotice
 from cellsense.inference.archives import pack
@@ -85,11 +85,9 @@ class Recording:
             case bytes():
                 self.part.writer.add_message(self.part.channels[topic], time_ns, content, time_ns)
             case FrameNotice():
-                self.write(topic, time_ns, (content, self._picture(content)))
-            case (_, None):
-                self.missed_frames += 1
-            case (notice, jpeg):
-                self.write(topic, time_ns, image_message(topic, notice.t_s, notice.index, jpeg, time_ns))
+                self._write_frame(topic, time_ns, content)
+            case EncodedFrame():
+                self.write(topic, time_ns, image_message(topic, content, time_ns))
             case Path():
                 self.part.writer.flush()  # an attachment is written at once, and must not overtake earlier messages
                 self._make_room(len(archive := pack(content)))
@@ -104,12 +102,14 @@ class Recording:
         self._make_room(2 * (size - before) + len(self.plan.schemas) * 4096)  # the next flush, and the summary
         return Progress(size, self._earlier_bytes + size, self.missed_frames)
 
-    def _picture(self, notice: FrameNotice) -> bytes | None:
+    def _write_frame(self, topic: str, time_ns: int, notice: FrameNotice) -> None:
         from cellsense.drivers.camera.memory import read_frame
-        from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
+        from cellsense.drivers.recording.frames import encode_for_recording
 
-        frame = read_frame(notice)
-        return to_jpeg(frame.image, RECORDING_QUALITY) if frame else None
+        if frame := read_frame(notice):
+            self.write(topic, time_ns, encode_for_recording(notice, frame))
+        else:
+            self.missed_frames += 1
 
     def _rotate(self) -> None:
         self.part.close()

@@ -10,6 +10,7 @@ from cellsense.app.runners.freshness import STALE_AFTER_S, Freshness
 from cellsense.app.runners.supervised import SupervisedRunner
 from cellsense.app.tasks import shield
 from cellsense.app.worker import WorkerLost
+from cellsense.drivers.recording.format import EncodedFrame
 from cellsense.drivers.samples import FrameNotice
 from cellsense.inference.pipeline import Fields
 from cellsense.inference.stage import Stage
@@ -22,7 +23,7 @@ VIEW_INTERVAL_S = 0.06  # every second frame at 30 a second
 @dataclass(slots=True)
 class Processed:
     result: Fields
-    jpeg: bytes | None
+    recorded: EncodedFrame | None
     preview: str | None
     answer: Any
 
@@ -90,8 +91,8 @@ class FrameRunner(SupervisedRunner):
         if processed is None:
             self._meter.drops += 1
             return None
-        if processed.jpeg:
-            self._journal.input(self.name, (notice, processed.jpeg))
+        if processed.recorded:
+            self._journal.input(self.name, processed.recorded)
         result = processed.result
         if self._clock() - notice.t_s > STALE_AFTER_S:
             result = self._no_answer(notice.t_s, "stale", "the answer came too late")
@@ -107,13 +108,14 @@ def _process_frame(
 ) -> Processed | None:
     """Runs in the worker, so that the pixels stay there."""
     from cellsense.drivers.camera.memory import read_frame
-    from cellsense.drivers.jpeg import RECORDING_QUALITY, from_jpeg, to_jpeg
+    from cellsense.drivers.jpeg import from_jpeg, to_jpeg
+    from cellsense.drivers.recording.frames import encode_for_recording
 
     if (frame := read_frame(notice)) is None:
         return None
-    jpeg = to_jpeg(frame.image, RECORDING_QUALITY) if recorded else None
-    if jpeg:
-        frame.image = from_jpeg(jpeg)  # the model must see exactly what a replay will
+    encoded = encode_for_recording(notice, frame) if recorded else None
+    if encoded:
+        frame.image = from_jpeg(encoded.jpeg)  # the model must see exactly what a replay will
     result = stage.process(frame)
-    preview = b64encode(jpeg or to_jpeg(frame.image)).decode() if shown else None
-    return Processed(result, jpeg, preview, function and function(stage.pipeline, frame, result, *args))
+    preview = b64encode(encoded.jpeg if encoded else to_jpeg(frame.image)).decode() if shown else None
+    return Processed(result, encoded, preview, function and function(stage.pipeline, frame, result, *args))

@@ -24,6 +24,12 @@ class Picture(NamedTuple):
     depth: Depth | None = None
     intrinsics: Intrinsics | None = None
 
+    def repeats(self, other: "Picture") -> bool:
+        """A depth camera's two streams can each stall alone."""
+        return _same(self.image, other.image) or (
+            self.depth is not None and other.depth is not None and _same(self.depth, other.depth)
+        )
+
     def cropped(self, roi: Roi) -> "Picture":
         (x, y, width, height), (rows, columns) = roi, self.image.shape[:2]
         if x + width > columns or y + height > rows:
@@ -66,13 +72,16 @@ class PictureReader:
 
     def _without_repeats(self, pictures: Iterator[Picture]) -> Iterator[Picture]:
         """Noise makes each picture differ from the last. The first is held back, as it may be a repeat too."""
-        previous, changed_s, repeats = next(pictures).image, time.monotonic(), 0
+        previous, changed_s, repeats = next(pictures), time.monotonic(), 0
         for picture in pictures:
-            # A few rows nearly always settle it.
-            if np.array_equal(picture.image[::64], previous[::64]) and np.array_equal(picture.image, previous):
+            if picture.repeats(previous):
                 repeats += 1
                 if repeats > 1 and time.monotonic() - changed_s > FROZEN_SHARE * self.timeout_s:
                     raise DeviceError(f"{self.source} is frozen, or sees only black or white: it repeats one picture")
             else:
-                previous, changed_s, repeats = picture.image, time.monotonic(), 0
+                previous, changed_s, repeats = picture, time.monotonic(), 0
                 yield picture
+
+
+def _same(one: Image | Depth, other: Image | Depth) -> bool:
+    return np.array_equal(one[::64], other[::64]) and np.array_equal(one, other)  # a few rows nearly always settle it

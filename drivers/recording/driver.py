@@ -32,6 +32,8 @@ class RecordingSettings(DeviceSettings):
 
 
 class RecordingDriver(Driver[RecordingSettings]):
+    """A recording, played as a device."""
+
     Settings = RecordingSettings
 
     def __init__(self, name: str, settings: RecordingSettings, deliver: Callable[[Sample], None]) -> None:
@@ -72,7 +74,7 @@ class RecordingDriver(Driver[RecordingSettings]):
                     await asyncio.sleep(origin_s + due_s - time.monotonic())
                     if entry.topic == self._topic and ring:
                         frame = await asyncio.to_thread(to_sample, entry, Frame)
-                        self.emit(ring.put(frame.image, time.monotonic()))
+                        self.emit(ring.put(frame.image, time.monotonic(), frame.depth, frame.intrinsics))
                     elif entry.topic == self._topic:
                         self.emit(to_sample(entry, self._recorded_type))
                     for follow in self.followers:

@@ -1,9 +1,10 @@
 """What a recording holds. It is a folder of MCAP parts, each of which also opens alone."""
 
 from base64 import b64encode
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from cellsense.core.encoding import to_json
+from cellsense.drivers.samples import FrameNotice
 
 FORMAT = 1
 METADATA = "cellsense"  # the record that opens each part: the format, and the pipelines that were recorded
@@ -24,6 +25,9 @@ IMAGE_SCHEMA = {
         "format": {"type": "string"},
         "t_s": {"type": "number"},
         "index": {"type": "integer"},
+        # From a depth camera only. The depth is a 16-bit PNG, in millimetres.
+        "depth": {"type": "string", "contentEncoding": "base64"},
+        "intrinsics": {"type": "object", "properties": {key: {"type": "number"} for key in ("fx", "fy", "cx", "cy")}},
     },
 }
 
@@ -38,7 +42,21 @@ class Entry:
     schema: str = ""
 
 
-def image_message(camera: str, t_s: float, index: int, jpeg: bytes, time_ns: int) -> bytes:
+@dataclass(frozen=True, slots=True)
+class EncodedFrame:
+    notice: FrameNotice
+    jpeg: bytes
+    depth_png: bytes | None
+
+
+def image_message(camera: str, frame: EncodedFrame, time_ns: int) -> bytes:
     seconds, nanoseconds = divmod(time_ns, 10**9)
-    picture = {"timestamp": {"sec": seconds, "nsec": nanoseconds}, "frame_id": camera, "format": "jpeg"}
-    return to_json(picture | {"t_s": t_s, "index": index, "data": b64encode(jpeg).decode()})
+    picture: dict[str, object] = {
+        "timestamp": {"sec": seconds, "nsec": nanoseconds},
+        "frame_id": camera,
+        "format": "jpeg",
+    }
+    picture |= {"t_s": frame.notice.t_s, "index": frame.notice.index, "data": b64encode(frame.jpeg).decode()}
+    if frame.depth_png and frame.notice.intrinsics:
+        picture |= {"depth": b64encode(frame.depth_png).decode(), "intrinsics": asdict(frame.notice.intrinsics)}
+    return to_json(picture)

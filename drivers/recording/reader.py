@@ -3,6 +3,7 @@
 import struct
 from base64 import b64decode
 from collections.abc import Iterator
+from io import BytesIO
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -14,7 +15,7 @@ from zstandard import ZstdError
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.format import FORMAT, IMAGE_SCHEMA_NAME, METADATA, MODEL, Entry
-from cellsense.drivers.samples import Frame, Sample
+from cellsense.drivers.samples import Frame, Intrinsics, Sample
 
 MAGIC = b"\x89MCAP0\r\n"
 
@@ -118,8 +119,11 @@ def read_samples(path: Path, sample_type: type[SampleT], topic: str | None = Non
 def to_sample(entry: Entry, sample_type: type[SampleT]) -> SampleT:
     message = orjson.loads(entry.data)
     if entry.schema == IMAGE_SCHEMA_NAME:
-        from cellsense.drivers.jpeg import from_jpeg  # OpenCV is slow to import, and only pictures need it
+        from cellsense.drivers.jpeg import from_depth_png, from_jpeg  # OpenCV is slow to import
 
         message["image"] = from_jpeg(b64decode(message["data"]))
+        if "depth" in message:
+            message["depth"] = from_depth_png(BytesIO(b64decode(message["depth"])))
+            message["intrinsics"] = Intrinsics(**message["intrinsics"])
     names = sample_type.__dataclass_fields__
     return sample_type(**{name: value for name, value in message.items() if name in names})
