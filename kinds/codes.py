@@ -13,6 +13,7 @@ class Status(IntEnum):
     blocked = 7
     empty = 8
     busy = 9
+    unmatched = 10
     bad_request = 20
     not_found = 21
     refused = 22
@@ -30,6 +31,7 @@ MEANINGS = {
     Status.blocked: "`next`: something hides the bin. Move the arm away and ask again.",
     Status.empty: "`next`: the bin is empty.",
     Status.busy: "The command is still running. On the socket, send the same line again.",
+    Status.unmatched: "`next`: no part in reach matches the taught one and lies right side up. Shake the bin.",
     Status.bad_request: "The request is malformed, or a value is out of range.",
     Status.not_found: "There is no such pipeline, command or pick.",
     Status.refused: "The command cannot be carried out now.",

@@ -1,7 +1,7 @@
 """Which numbers each result and command becomes, and in which order. Text, socket and registers all follow this."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any, Literal
 
@@ -41,6 +41,11 @@ def word(name: str, words: dict[str, int], read: Reader | None = None) -> Value:
     return Value(name, "INT", legend(words), read, words=words)
 
 
+def known(name: str, meaning: str, field: str) -> Value:
+    """A null reads 0, which is a valid angle or height. This tells the two apart."""
+    return Value(name, "INT", meaning, lambda fields: fields.get(field) is not None)
+
+
 @dataclass(frozen=True, slots=True)
 class Layout:
     """A result: `HEADER`, then `values`, then `item` for each entry of its list."""
@@ -48,6 +53,11 @@ class Layout:
     values: Values
     list_key: str = ""
     item: Values = ()
+    extra: Values = ()
+    """For a result without a list: what only the long form has, since controllers read a fixed count of numbers."""
+
+    def long(self) -> "Layout":
+        return replace(self, values=self.values + self.extra, extra=())
 
     def numbers(self, result: Fields, age_ms: float) -> tuple[list[float], list[list[float]]]:
         """The header with the values, and the items."""
@@ -69,6 +79,11 @@ class Call:
     arguments: Values = ()
     optional: Values = ()
     reply: Values = ()
+    extra: Values = ()
+    """What only the long form of the reply has."""
+
+    def long(self) -> "Call":
+        return replace(self, reply=self.reply + self.extra, extra=())
 
     def numbers(self, status: Status, fields: Fields) -> list[float]:
         """Without `ok`, `fields` may be the request: only its id is kept, for the caller to recognise."""

@@ -19,6 +19,7 @@ from cellsense.kinds.layout import HEADER, STATUS, Call, Value, Values
 from cellsense.kinds.registry import installed_calls
 
 ANSWER_WITHIN_S = 1.7  # the robot gives up after 2 s
+LONG = "_long"  # after a verb, asks for the long form of its reply
 
 
 class CobotSocket(Listener):
@@ -49,30 +50,31 @@ class CobotSocket(Listener):
 
     async def _reply(self, caller: Caller, words: list[str], deadline_s: float) -> bytes:
         pipeline, _, verb = words[0].rpartition("/")
-        verb = verb.lower()
+        long, verb = verb.lower().endswith(LONG), verb.lower().removesuffix(LONG)
         takers = {name: call for name in self._runners if (call := call_of(self._runners, f"pipelines/{name}/{verb}"))}
         pipeline = pipeline or (next(iter(takers)) if len(takers) == 1 else "")
-        if call := takers.get(pipeline) or installed_calls().get(
-            verb
-        ):  # even a refusal has the length that is expected
+        # Even a refusal has the length that is expected.
+        if call := takers.get(pipeline) or installed_calls().get(verb):
+            call = call.long() if long else call
             status, fields = await self._call(caller, call, pipeline, verb, words[1:], deadline_s)
             return _bracketed((STATUS, *call.reply), call.numbers(status, fields))
         if verb == "ping":
             return _bracketed((STATUS,), [Status.ok])
         if verb == "get" and len(words) > 1:
-            return self._result(words[1], words[2:])
+            return self._result(words[1], words[2:], long)
         self.last_error = (
             f"expected ping, get NAME or one of {', '.join(installed_calls())}; found {' '.join(words)[:40]!r}"
         )
         return _bracketed((STATUS,), [Status.bad_request])
 
-    def _result(self, name: str, words: list[str]) -> bytes:
+    def _result(self, name: str, words: list[str], long: bool) -> bytes:
         """The robot reads at most 30 numbers, and must know how many: so a list comes one item at a time."""
         try:
             layout = layout_of(self._runners, name)
         except InputError as error:
             self.last_error = str(error)
             return _bracketed((STATUS,), [Status.not_found])
+        layout = layout.long() if long else layout
         topic, values = self._hub.topic(name), HEADER + layout.values + layout.item
         numbers, items = layout.numbers(topic.latest, topic.age_ms())
         if words and not (layout.item and len(words) == 1 and words[0].isdigit()):

@@ -40,17 +40,19 @@ def digits(values: Values, numbers: Sequence[float], metres: bool = False) -> st
     )
 
 
-def flat_result(runners: Runners, topic: Topic) -> str:
+def flat_result(runners: Runners, topic: Topic, long: bool) -> str:
     layout = layout_of(runners, topic.name)
+    layout = layout.long() if long else layout
     numbers, items = layout.numbers(topic.latest, topic.age_ms())
     return ",".join([digits(HEADER + layout.values, numbers), *(digits(layout.item, item) for item in items)]) + "\n"
 
 
-def flat_reply(reply: BaseModel, call: Call | None) -> str:
+def flat_reply(reply: BaseModel, call: Call | None, long: bool) -> str:
     """A command that controllers are not expected to send gives its reply's fields in their documented order."""
     fields = reply.model_dump(mode="json")
     status = reply_status(fields)
     if call:
+        call = call.long() if long else call
         return digits((STATUS, *call.reply), call.numbers(status, fields)) + "\n"
     fields.pop("status", None)
     return ",".join([str(status), *_flattened(fields)]) + "\n"

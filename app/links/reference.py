@@ -16,6 +16,9 @@ The numbers that the [controller links](integration.md) carry. This page is gene
 ABOUT_FIELDS = """`?format=text` and the cobot socket give these values in this order; the register map explains each.
 On the socket every `_mm` value is in metres, and `get NAME N` gives only the Nth entry of a list."""
 
+ABOUT_LONG = """These have a long form, with more values after those above. As text, ask with `?format=long_text`.
+A value that is unknown reads 0, and so does its `has_` flag."""
+
 ABOUT_REGISTERS = """Addresses count from 0: register 100 is 40101 where a PLC counts from 40001. Functions 3 and 4 read
 the same map; 6, 16 and 23 write. An INT is one register. A DINT and a REAL (IEEE 754) are two, in the order of
 `word_order`, and start at an even address. Unlisted registers, and the block of a pipeline that the cell lacks, read 0.
@@ -51,6 +54,16 @@ def _paragraphs() -> Iterator[str]:
         for name, call in verbs.items()
     ]
     yield _table(("Command", "Takes", "Optional", "Answers", "Numbers on the socket"), calls)
+    yield ABOUT_LONG
+    longer = [
+        (f"`get_long {name}`", _names(layout.extra), len(HEADER + layout.long().values))
+        for name, layout in layouts.items()
+        if layout.extra
+    ]
+    longer += [
+        (f"`{n}_long`", _names(call.extra), 1 + len(call.long().reply)) for n, call in verbs.items() if call.extra
+    ]
+    yield _table(("On the socket", "Adds", "Numbers on the socket"), longer)
     yield from ("## Modbus registers", ABOUT_REGISTERS, "### Cell", _registers(_rows(SYSTEM_RECORD, 0)))
     for name, kind in kinds.items():
         yield from _block(name, kind.first_register)
@@ -60,6 +73,8 @@ def _block(kind: str, start: int) -> Iterator[str]:
     plan = plan_of(kind)
     yield f"### {kind}: {start} to {start + plan.size - 1}"
     rows = [*_rows(plan.result, start), *_rows(plan.item, start + plan.result.size, "1.")]
+    for box in plan.mailboxes:
+        rows += _rows(box.extra, start + box.extra_offset, f"{box.command}_long.")
     for box in plan.mailboxes:
         rows += _rows(box.inputs, start + box.inputs_offset, f"{box.command}.", "write")
     for box in plan.mailboxes:

@@ -23,7 +23,7 @@ from cellsense.app.transfers import Uploads
 from cellsense.app.web.guard import cookie_name, sign_in_cookie
 from cellsense.app.web.metrics import metrics_reply
 from cellsense.app.web.openapi import describe_api
-from cellsense.app.web.replies import JSON, NO_STORE, command_reply, json_reply, wants_text
+from cellsense.app.web.replies import JSON, NO_STORE, command_reply, json_reply, wants_long_text, wants_text
 from cellsense.app.web.requests import check_deadline, limited_body, read_arguments
 from cellsense.app.web.stream import Streams
 from cellsense.core.commands import Refused
@@ -68,7 +68,8 @@ class Api:
         if topic.latest is None:
             raise Refused(f"{topic.name} has carried nothing yet")
         if wants_text(request.scope):
-            return PlainTextResponse(flat_result(self._runners, topic), headers=NO_STORE)
+            line = flat_result(self._runners, topic, wants_long_text(request.scope))
+            return PlainTextResponse(line, headers=NO_STORE)
         return Response(b'%b,"age_ms":%.1f}' % (topic.json()[:-1], topic.age_ms()), 200, NO_STORE, JSON)
 
     async def frame(self, request: Request) -> Response:

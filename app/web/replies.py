@@ -21,7 +21,11 @@ NO_STORE = {"cache-control": "no-store"}
 
 
 def wants_text(scope: Scope) -> bool:
-    return b"format=text" in scope["query_string"].split(b"&")
+    return b"format=text" in scope["query_string"].split(b"&") or wants_long_text(scope)
+
+
+def wants_long_text(scope: Scope) -> bool:
+    return b"format=long_text" in scope["query_string"].split(b"&")
 
 
 def wants_page(scope: Scope) -> bool:
@@ -53,7 +57,7 @@ def command_reply(scope: Scope, reply: BaseModel | Download, call: Call | None) 
     if isinstance(reply, Download):
         return DownloadReply(reply)
     if wants_text(scope):
-        return PlainTextResponse(flat_reply(reply, call), headers=NO_STORE)
+        return PlainTextResponse(flat_reply(reply, call, wants_long_text(scope)), headers=NO_STORE)
     return Response(reply.model_dump_json(), headers=NO_STORE, media_type=JSON)
 
 

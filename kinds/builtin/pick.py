@@ -1,11 +1,29 @@
+from dataclasses import replace
+
 from cellsense.core.assets import STATIC, TEMPLATES
 from cellsense.kinds import ros
 from cellsense.kinds.kind import Kind
-from cellsense.kinds.layout import REQUEST_ID, Call, Layout, Reader, Value, at, real, word
+from cellsense.kinds.layout import REQUEST_ID, Call, Layout, Reader, Value, Values, at, known, real, word
 
 PICK_RESULTS = {"success": 1, "fail": 2, "aborted": 3}
 PICK_RESULT = word("result", PICK_RESULTS)
 PICK_ID = Value("pick_id", "DINT", "Names the pick in `outcome`")
+PIXEL_POSE = (
+    known("has_pixel_angle", "1 if `pixel_angle_deg` is known", "pixel_angle_deg"),
+    known("has_depth", "1 if `depth_mm` is known", "depth_mm"),
+    real("pixel_angle_deg", "The part's axis, from the picture's +x toward +y", 1),
+    real("depth_mm", "Along the camera's axis", 1),
+)
+# Of `next` and of a candidate.
+POSE = (
+    known("has_angle", "1 if `angle_deg` is known", "angle_deg"),
+    known("has_surface", "1 if `z_mm` and the normal are known", "z_mm"),
+    known("has_offset", "1 if the offset is known", "offset_mm"),
+    real("angle_deg", "The part's axis, from the base's +x toward +y", 1),
+    real("z_mm", "The height of the surface at the spot", 2),
+    *(real(f"normal_{axis}", "A unit vector out of the surface", 4, at("normal", n)) for n, axis in enumerate("xyz")),
+    *(real(f"offset_{axis}_mm", "The cup, in the part's frame", 2, at("offset_mm", n)) for n, axis in enumerate("xy")),
+)
 
 
 def _best(*path: str | int) -> Reader:
@@ -21,6 +39,27 @@ def _aims(result: ros.Json) -> list[list[float]]:
     return [[each["x_mm"] / 1000, each["y_mm"] / 1000, each["score"]] for each in located]
 
 
+def _poses(result: ros.Json) -> list[list[float]]:
+    located = [each for each in result["candidates"] if each["x_mm"] is not None]
+    return [aim + _in_metres(POSE, each) for aim, each in zip(_aims(result), located, strict=True)]
+
+
+def _pixel_poses(result: ros.Json) -> list[list[float]]:
+    return [[*each["pixel"], each["score"], *_in_metres(PIXEL_POSE, each)] for each in result["candidates"]]
+
+
+def _in_metres(values: Values, candidate: ros.Json) -> list[float]:
+    return [value.of(candidate) / (1000 if value.name.endswith("_mm") else 1) for value in values]
+
+
+def _columns(values: Values) -> tuple[str, ...]:
+    return "x", "y", "score", *(value.name.removesuffix("_mm") for value in values)
+
+
+def _of_best(value: Value) -> Value:
+    return replace(value, read=lambda result: value.of(result["candidates"][0]) if result["candidates"] else None)
+
+
 KIND = Kind(
     pipeline="cellsense.inference.pick.pipeline:PickPipeline",
     title="Bin",
@@ -34,7 +73,8 @@ KIND = Kind(
             real("score", "Chance of success, 0 to 1", 4, _best("score")),
             real("x_mm", "For display only: move by `next`", 2, _best("x_mm")),
             real("y_mm", "For display only", 2, _best("y_mm")),
-        )
+        ),
+        extra=tuple(map(_of_best, PIXEL_POSE)),
     ),
     first_register=300,
     calls={
@@ -55,9 +95,15 @@ KIND = Kind(
                 real("z_limit_mm", "Give up at this height", 2),
                 real("score", "Chance of success, 0 to 1", 4),
             ),
+            extra=POSE,
         ),
     },
-    ros={"pixels": ros.table(("x", "y", "score"), _pixels), "aims": ros.table(("x", "y", "score"), _aims)},
+    ros={
+        "pixels": ros.table(_columns(()), _pixels),
+        "aims": ros.table(_columns(()), _aims),
+        "pixel_poses": ros.table(_columns(PIXEL_POSE), _pixel_poses),
+        "poses": ros.table(_columns(POSE), _poses),
+    },
     commands={"calibrate": ("Calibrate a lens from chessboard photos.", "cellsense.app.cli.pick:calibrate")},
     scripts=STATIC / "js/pick",
     templates=TEMPLATES / "pick",

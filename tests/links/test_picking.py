@@ -82,6 +82,25 @@ async def test_every_link_gives_the_stored_pick_in_its_own_units(cell, name):
     assert 0 < reply["z_limit_mm"] < 50 < reply["z_start_mm"] < 500
 
 
+async def test_the_long_replies_add_the_pose_to_the_same_pick(cell):
+    await cell.fill(8)
+    with closing(LINKS["rest"](cell.ports["rest"])) as text, closing(ModbusLink(cell.ports["modbus"])) as plc:
+        while (json_reply := cell.daemon.call("pipelines/pick/next", request_id=41))["angle_deg"] is None:
+            await cell.fill(8)
+        path = "/api/v1/pipelines/pick/next?format=long_text&request_id=41"
+        line = wait_for(lambda: (line := cell.daemon.http.post(path).text).startswith("1,") and line)
+        assert line.split(",", 8)[8] == f"1,0,0,{json_reply['angle_deg']:.1f},0.00,0.0000,0.0000,0.0000,0.00,0.00\n"
+        await text.outcome(json_reply["pick_id"], "aborted", None)
+
+        while (reply := await until_ok(plc)) and not (pose := await plc.read(330, "HHHH7f"))[1]:
+            await cell.fill(8)
+        assert pose[:4] == (reply["request_id"], 1, 0, 0) and 0 <= pose[4] < 180 and not any(pose[5:])
+        await plc.outcome(reply["pick_id"], "aborted", None)
+        assert not any((await plc.read(330, "HHHH7f"))[1:])
+    lines = ("next_long 42", "pick/next_long 42", "next_long", "get_long pick", "get pick")
+    assert [len(ask(cell.ports["socket"], line)) for line in lines] == [18, 18, 18, 14, 10]
+
+
 async def test_a_pause_withdraws_a_pick_that_stands_in_the_registers(cell):
     await cell.fill(30)
     with closing(ModbusLink(cell.ports["modbus"])) as link:

@@ -82,6 +82,31 @@ def test_a_modbus_reply_is_busy_then_stands_ten_seconds_then_is_stale():
     assert seen() == (7, 3, 0)
 
 
+def test_every_link_carries_a_pose_and_tells_a_null_from_a_zero():
+    pose = {"angle_deg": 0.0, "z_mm": 41.5, "normal": [0.0, 0.6, 0.8], "offset_mm": [3.0, -2.0]}
+    seen = {"pixel": [9, 8], "score": 0.5, "x_mm": 400, "y_mm": -50, "pixel_angle_deg": 0.0, "depth_mm": 560.0}
+    call, ok = pick.KIND.calls["next"].long(), codes.Status.ok
+    assert digits(call.reply, call.numbers(ok, pose)[1:], metres=True).endswith(
+        ",1,1,1,0.0,0.04150,0.0000,0.6000,0.8000,0.00300,-0.00200"
+    )
+    assert call.numbers(ok, dict.fromkeys(pose))[8:] == [0] * 10
+
+    unknown = seen | dict.fromkeys([*pose, "pixel_angle_deg", "depth_mm"])
+    result = {"status": "ok", "seq": 1, "candidates": [seen | pose, unknown]}
+    assert pick.KIND.layout.long().numbers(result, 0)[0][-4:] == [1, 1, 0, 560]
+    assert pick.KIND.layout.long().numbers(result | {"candidates": []}, 0)[0][-4:] == [0] * 4
+    rows = [0.4, -0.05, 0.5, 1, 1, 1, 0, 0.0415, 0, 0.6, 0.8, 0.003, -0.002, 0.4, -0.05, 0.5, *[0] * 10]
+    assert pick.KIND.ros["poses"].message(result)["data"] == pytest.approx(rows)
+    assert pick.KIND.ros["pixel_poses"].message(result)["data"] == [9, 8, 0.5, 1, 1, 0, 0.56, 9, 8, 0.5, 0, 0, 0, 0]
+
+
+def test_the_pose_lies_in_free_registers_and_moves_none():
+    plan = plan_of("pick")
+    outcome, asking = plan.mailboxes
+    assert (plan.size, outcome.inputs_offset, asking.inputs_offset, asking.reply_offset) == (100, 50, 58, 76)
+    assert plan.result.size <= asking.extra_offset == 30 and asking.extra_offset + asking.extra.size <= 50
+
+
 @pytest.mark.parametrize(
     ("kinds", "given", "problem"),
     [

@@ -97,6 +97,9 @@ class Bank:
             self._writable |= {inputs + offset: (handshakes, handshake, offset) for offset in range(box.inputs.size)}
             self._sections.append(Section(inputs, inputs + box.inputs.size, handshake.echo))
             self._sections.append(Section(reply, reply + box.reply.size, handshake.reply))
+            if box.extra.size:
+                extra = start + box.extra_offset
+                self._sections.append(Section(extra, extra + box.extra.size, handshake.extra))
 
     def _system(self) -> Sequence[int]:
         return SYSTEM_RECORD.pack([int(self._clock() * 10) % 32767 + 1, MAP_VERSION, ORDER_CHECK], self._order)

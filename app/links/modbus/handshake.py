@@ -63,11 +63,18 @@ class Handshake:
     def reply(self) -> Sequence[int]:
         if not self.trigger:
             return [0] * self.mailbox.reply.size
-        if self._status is None:
-            ack, status = 0, Status.busy
-        else:
-            ack, status = self.trigger, self._status if self._clock() < self._expires_s else Status.stale
+        ack, status = self._progress()
         return self.mailbox.reply.pack([ack, *self._call.numbers(status, self.fields)], self._order)
+
+    def extra(self) -> Sequence[int]:
+        ack, status = self._progress()
+        numbers = [value.of(self.fields) if status is Status.ok else 0 for value in self._call.extra]
+        return self.mailbox.extra.pack([ack, *numbers], self._order)
+
+    def _progress(self) -> tuple[int, Status]:
+        if self._status is None:
+            return 0, Status.busy
+        return self.trigger, self._status if self._clock() < self._expires_s else Status.stale
 
     def _arguments(self, found: dict[str, float]) -> Fields:
         arguments: Fields = {}

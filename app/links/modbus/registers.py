@@ -16,6 +16,7 @@ ORDER_CHECK = 229.01
 MAX_ITEMS = 64  # as many points as a model may have
 INPUTS_STEP = 50  # the commands' inputs start at the first multiple of this after the result
 INPUTS_SIZE = 20  # and their replies this much later
+EXTRA_STEP = 20  # what only the long replies have starts a multiple of this before the inputs
 BLOCK_STEP = 100
 CODES = {"INT": "H", "DINT": "i", "REAL": "f"}
 
@@ -68,23 +69,30 @@ class Mailbox:
     inputs_offset: int
     reply: Record
     reply_offset: int
+    extra: Record  # with an ack of its own, as it may be read in another request
+    extra_offset: int
 
 
 class Plan:
     """The block of one kind of pipeline."""
 
     def __init__(self, kind: Kind) -> None:
-        self.layout = kind.result_layout()
+        self.layout = kind.result_layout().long()
         self.result = Record(HEADER + self.layout.values)
         self.item = Record(self.layout.item)
         self.mailboxes: list[Mailbox] = []
         end = self.result.size + MAX_ITEMS * self.item.size
-        inputs_offset = _round_up(end, INPUTS_STEP)
+        extras = {command: Record((ACK, *call.extra) if call.extra else ()) for command, call in kind.calls.items()}
+        extra_size = _round_up(sum(record.size for record in extras.values()), EXTRA_STEP)
+        inputs_offset = _round_up(end + extra_size, INPUTS_STEP)
+        extra_offset = inputs_offset - extra_size
         inputs = {command: _inputs(call) for command, call in kind.calls.items()}
         reply_offset = inputs_offset + max(INPUTS_SIZE, sum(record.size for record in inputs.values()))
         for command, call in kind.calls.items():
             reply = Record((ACK, STATUS, *call.reply))
-            self.mailboxes.append(Mailbox(command, call, inputs[command], inputs_offset, reply, reply_offset))
+            records = inputs[command], inputs_offset, reply, reply_offset, extras[command], extra_offset
+            self.mailboxes.append(Mailbox(command, call, *records))
+            extra_offset += extras[command].size
             inputs_offset += inputs[command].size
             end = reply_offset = reply_offset + reply.size
         self.size = _round_up(end, BLOCK_STEP)
