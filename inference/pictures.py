@@ -15,6 +15,7 @@ from cellsense.drivers.samples import Frame, Image
 log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = {".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+DEPTH_ENDING = ".depth.png"
 FAILED_READS_AT_THE_END = 1000  # OpenCV reports a damaged frame and a video's end alike; each try takes 15 µs
 DURATION_SLACK_S = 1.0  # a file's stated length may be that of its sound
 
@@ -32,9 +33,13 @@ def size_of(image: Image) -> str:
     return f"{image.shape[1]} x {image.shape[0]}"
 
 
+def is_depth_file(path: Path) -> bool:
+    return path.name.lower().endswith(DEPTH_ENDING)
+
+
 def image_files(folder: Path) -> list[Path]:
-    """A folder's pictures by name, without the hidden companions that macOS leaves beside them."""
-    files = (path for path in folder.iterdir() if not path.name.startswith("."))
+    """A folder's pictures by name, without depth maps or the hidden companions that macOS leaves beside them."""
+    files = (path for path in folder.iterdir() if not path.name.startswith(".") and not is_depth_file(path))
     return sorted(path for path in files if path.suffix.lower() in IMAGE_SUFFIXES)
 
 

@@ -16,6 +16,10 @@ def infer(
     source: Annotated[Path, typer.Argument(metavar="INPUT", exists=True, help="A file, folder, pipe or recording.")],
     model: Annotated[Path | None, typer.Option(help="A model folder or a shipped model's name.")] = None,
     tiles: Annotated[bool, typer.Option("--tiles", help="pick: score the centre of each picture.")] = False,
+    part_px: Annotated[float | None, typer.Option(help="pick: a part's length in the pictures.")] = None,
+    outline: Annotated[
+        str | None, typer.Option(metavar="'X,Y X,Y ...'", help="pick: the bin's corners; candidates lie inside.")
+    ] = None,
     finger: Annotated[int | None, typer.Option(min=1, help="force: only this finger of a hand.")] = None,
     name: Annotated[str | None, typer.Option(help="Which of a recording's pipelines to replay.")] = None,
 ) -> None:
@@ -23,13 +27,16 @@ def infer(
 
     A recording is replayed with its own settings, commands and models; --model replaces the models.
     """
-    if tiles:
+    settings = None
+    if tiles or part_px is not None or outline is not None:
         if pipeline != "pick":
-            raise InputError("--tiles is for the pick pipeline")
-        from cellsense.app.cli.pick import infer_tiles
+            raise InputError("--tiles, --part-px and --outline are for the pick pipeline")
+        from cellsense.app.cli.pick import infer_tiles, pick_settings
 
-        return infer_tiles(source, model)
+        settings = pick_settings(part_px, outline)
+        if tiles:
+            return infer_tiles(source, model, settings)
     live = source.is_fifo()
-    for result in infer_file(pipeline, source, model, name, finger):
+    for result in infer_file(pipeline, source, model, name, finger, settings):
         emit(result, flush=live)
     return None

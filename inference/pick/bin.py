@@ -42,6 +42,7 @@ class Bin(BaseModel, frozen=True, allow_inf_nan=False):
     outline: Outline
     descent: Descent
     empty_jpeg: str  # the empty bin, in base 64
+    empty_depth_png: str | None = None  # likewise, from a depth camera
     correction_mm: tuple[float, float] = (0, 0)  # added to every aim
 
     @cached_property

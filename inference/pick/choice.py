@@ -1,6 +1,6 @@
 """The one spot that the robot is sent to."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import cv2
@@ -11,15 +11,21 @@ from cellsense.core.commands import Refused
 from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import Points
+from cellsense.inference.pick.angle import long_axes_deg
 from cellsense.inference.pick.bin import Bin
-from cellsense.inference.pick.pipeline import PickPipeline, Site
+from cellsense.inference.pick.matching import Match
+from cellsense.inference.pick.pipeline import PickPipeline
+from cellsense.inference.pick.poses import Pose, grips_px
+from cellsense.inference.pick.presence import SMALLEST_PART_AREA, find_parts
 from cellsense.inference.pick.scorer import Floats, HeatMap, probability
+from cellsense.inference.pick.site import Site
 from cellsense.inference.pick.spots import Avoided, Comparison, compare
-from cellsense.inference.pick.tiles import TILE_PER_PART, cut_tile
+from cellsense.inference.pick.surface import cell_pixels
+from cellsense.inference.pick.tiles import cut_tile
 from cellsense.inference.pipeline import Fields
 
 Way = Literal["best", "beside", "random"]
-Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable", "reserved"]
+Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable", "reserved", "unmatched"]
 
 RESCORED_PEAKS = 8  # so many are scored again from eight sides
 # As shares of the part's length:
@@ -27,9 +33,10 @@ SPOT_RADIUS = 0.25
 PART_RADIUS = 1.0  # the aim may have been at one end of the part
 BESIDE = 0.12
 HEIGHT_ERROR = 0.45  # how far a part may lie above or below the heap's estimated height
-SMALLEST_PART_AREA = 0.02  # of the length squared; a flat part in the floor's colour shows only its edges
 # In logits. Taking from the thickest part of the heap keeps it level, and the height of a level heap is known.
 CROWD_BONUS = 6.0
+TOP_BONUS = 6.0  # with depth, for each part length of height: nothing lies on the topmost part
+MATCH_BONUS = 30.0  # for all of a taught part's edges
 HOPELESS = 0.001  # the best score in a bin that holds only dirt, or shadows with fine detail
 DOUBTFUL_TRIES = 3
 WORTH_WAITING = 0.5  # if the free parts score below this share of the reserved ones
@@ -44,6 +51,7 @@ class Aim:
     tile_jpeg: bytes
     bare_floor: bool
     doubtful: bool = False  # the picture may show only light or dirt
+    pose: Pose = field(default_factory=Pose)
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +73,8 @@ def choose_again(pipeline: PickPipeline, avoided: list[Avoided], way: Way, seed:
         return None
     comparison = compare(avoided, frame.image, frame.t_s)
     still = [each for each in avoided if each.spot.pick_id in comparison.unchanged or frame.t_s < each.until_s]
+    if pipeline.matches is not None:
+        return Choice(_find_taught(pipeline, frame.image, pipeline.matches, still), comparison)
     return Choice(_find(pipeline, frame.image, still, way, np.random.default_rng(seed)), comparison)
 
 
@@ -77,45 +87,67 @@ def compare_again(pipeline: PickPipeline, avoided: list[Avoided]) -> Comparison 
 def _find(
     pipeline: PickPipeline, image: Image, avoided: list[Avoided], way: Way, rng: np.random.Generator
 ) -> Aim | Obstacle:
-    site, heat, tile_px = pipeline.site, pipeline.heat, pipeline.scorer.tile_px
+    site, heat, surface, part_px = pipeline.site, pipeline.heat, pipeline.surface, pipeline.part_px
     assert site and heat
-    part_px = tile_px / TILE_PER_PART
-    smallest_area = SMALLEST_PART_AREA * (part_px * site.watch.scale) ** 2
-    occupied = site.watch.occupied(image)
-    if occupied.sum() < smallest_area:
+    if not (presence := find_parts(site.watch, image, part_px, surface, pipeline.setup.part_height_mm)):
         return "empty"
-    detailed = site.watch.detailed(image)
-    plain = detailed.sum() < smallest_area / 2  # uneven light, or flat parts that cast no shadow: only a try tells
-    cells_px = heat.pixels(np.indices(heat.logits.shape)[::-1].transpose(1, 2, 0))
-    near_parts = _share_around(occupied if plain else detailed, site, cells_px, part_px) > SMALLEST_PART_AREA / 2
+    cells_px = cell_pixels(heat)
+    near_parts = _share_around(presence.evident, site, cells_px, part_px) > SMALLEST_PART_AREA / 2
     untried = pipeline.reachable(site, heat) & _is_clear_of(avoided, cells_px, SPOT_RADIUS * part_px)
     reserved = [each for each in avoided if each.whole_part]
     allowed = untried & _is_clear_of(reserved, cells_px, PART_RADIUS * part_px)
     scores = probability(heat.logits)
     best_untried, best_allowed = (scores[cells & near_parts].max(initial=-1) for cells in (untried, allowed))
-    doubtful = bool(plain or (way != "random" and best_untried < HOPELESS))
-    if best_untried < 0 or (doubtful and sum(each.spot.doubtful for each in avoided) >= DOUBTFUL_TRIES):
-        return "empty" if plain else "unreachable"
+    doubtful = bool(presence.doubtful or (way != "random" and best_untried < HOPELESS))
+    tried_enough = doubtful and sum(each.spot.doubtful for each in avoided) >= DOUBTFUL_TRIES
+    if best_untried < presence.least_score or tried_enough:
+        return "empty" if presence.doubtful else "unreachable"
     if best_allowed < (0 if doubtful else WORTH_WAITING * best_untried):
         return "reserved"
 
-    bonus = CROWD_BONUS * _share_around(occupied, site, cells_px, 2 * part_px)
-    robust = _over_heights(heat, site.bin, HEIGHT_ERROR * part_px / site.bin.px_per_mm)
+    if surface and surface.floor:
+        robust, bonus = heat, TOP_BONUS * surface.heights(cells_px)
+    else:
+        robust = _over_heights(heat, site.bin, HEIGHT_ERROR * part_px / site.bin.px_per_mm)
+        bonus = CROWD_BONUS * _share_around(presence.occupied, site, cells_px, 2 * part_px)
     if way == "random":
         wanted_px = rng.choice(cells_px[allowed], RESCORED_PEAKS) + rng.uniform(-0.5, 0.5, 2) * heat.step_px
     else:
         wanted_px = robust.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
         if way == "beside":
             wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
+        wanted_px = surface.settle(wanted_px) if surface else wanted_px
     aims_mm, pixels = pipeline.aims_mm(site.bin, wanted_px)
-    tiles = [cut_tile(image, pixel, tile_px) for pixel in pixels]
-    logits = pipeline.scorer.score_tiles(tiles)
+    tiles = [cut_tile(image, pixel, pipeline.scorer.tile_px) for pixel in pixels]
+    logits = pipeline.scorer.score_tiles(tiles) + (surface.logits(pixels) if surface else 0)
     ranks = logits + (bonus + robust.logits - heat.logits)[heat.nearest(pixels)] if way == "best" else 0
     # Refining, and the margin, can bring an aim back toward a spot that is avoided.
     best = int((1e6 * _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px) + ranks).argmax())
     (x_px, y_px), (x_mm, y_mm) = pixels[best].tolist(), aims_mm[best].round(2).tolist()
     score, bare_floor = float(probability(logits)[best]), not near_parts[heat.nearest(pixels)][best]
-    return Aim((x_px, y_px), x_mm, y_mm, score, to_jpeg(tiles[best], RECORDING_QUALITY), bare_floor, doubtful)
+    [pose] = pipeline.poses(site.bin, pixels[[best]], long_axes_deg(image, pixels[[best]], part_px))
+    return Aim((x_px, y_px), x_mm, y_mm, score, to_jpeg(tiles[best], RECORDING_QUALITY), bare_floor, doubtful, pose)
+
+
+def _find_taught(pipeline: PickPipeline, image: Image, matches: list[Match], avoided: list[Avoided]) -> Aim | Obstacle:
+    site, surface, part_px, pixels = pipeline.site, pipeline.surface, pipeline.part_px, grips_px(matches)
+    assert site
+    if not matches:
+        presence = find_parts(site.watch, image, part_px, surface, pipeline.setup.part_height_mm)
+        return "unmatched" if presence and not presence.doubtful else "empty"
+    failed = [each for each in avoided if not each.whole_part]
+    reserved = [each for each in avoided if each.whole_part]
+    if not (untried := _is_clear_of(failed, pixels, SPOT_RADIUS * part_px)).any():
+        return "unreachable"
+    if not (allowed := untried & _is_clear_of(reserved, pixels, PART_RADIUS * part_px)).any():
+        return "reserved"
+    ranks = MATCH_BONUS * np.array([match.score for match in matches]) + (surface.logits(pixels) if surface else 0)
+    best = int(np.where(allowed, ranks, -np.inf).argmax())
+    match, pixel = matches[best], pixels[[best]]
+    [(x_mm, y_mm)], [(x_px, y_px)] = pipeline.aims_mm(site.bin, pixel)[0].round(2).tolist(), pixel.tolist()
+    tile_jpeg = to_jpeg(cut_tile(image, match.grip_px, pipeline.scorer.tile_px), RECORDING_QUALITY)
+    [pose] = pipeline.poses(site.bin, pixel, [match.angle_deg], [match])
+    return Aim((x_px, y_px), x_mm, y_mm, match.score, tile_jpeg, bare_floor=False, pose=pose)
 
 
 def _is_clear_of(avoided: list[Avoided], pixels: Points, radius_px: float) -> NDArray[np.bool_]:

@@ -1,36 +1,43 @@
 """Pictures of a bin in, the best places for a suction cup out."""
 
-from base64 import b64encode
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
-from typing import Literal
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cellsense.core.commands import Done, Message, command
-from cellsense.drivers.samples import Frame
+from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.model import Model
-from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.angle import long_axes_deg
+from cellsense.inference.pick.area import Area, Box
+from cellsense.inference.pick.bin import Bin, Pixel
+from cellsense.inference.pick.depth_files import read_frames_with_depth
 from cellsense.inference.pick.heights import Contact, Contacts, heap_z_mm
-from cellsense.inference.pick.motion import Motion
+from cellsense.inference.pick.matching import Match, Matcher
+from cellsense.inference.pick.poses import Pose, base_angles_deg, grips_px, with_offsets
+from cellsense.inference.pick.result import PickResult, View, heat_picture
 from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, Head, HeatMap, Scorer, probability
-from cellsense.inference.pick.tiles import tile_px_for
-from cellsense.inference.pick.watch import RimView, Watch
-from cellsense.inference.pictures import read_frames
+from cellsense.inference.pick.site import Site
+from cellsense.inference.pick.surface import RAISED_MM, Surface, cell_pixels
+from cellsense.inference.pick.template import Template
+from cellsense.inference.pick.tiles import TILE_PER_PART, tile_px_for
 from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
 
 MIN_SHOWN_SCORE = 0.1
-View = Literal[RimView, "resized", "uncalibrated"]
+MIN_MEASURED = 0.05  # of a depth map; with less, the camera is blinded and the picture alone counts
+MATCHES = 16  # enough that those by the walls, or that have failed, do not crowd out the rest
 
 
 class PickSettings(PipelineSettings):
     part_px: float | None = Field(None, ge=15, le=1000)
     """A part's length in the picture, until the bin is calibrated and the length is given in millimetres."""
+    outline_px: list[Pixel] | None = Field(None, min_length=3, max_length=100)
+    """The bin's corners in the picture, in order. Until the bin is calibrated, candidates lie inside them."""
     candidates: int = Field(10, ge=1, le=100)
     """How many candidates a result lists at most."""
     rate_hz: float = Field(5, gt=0, le=60)
@@ -43,25 +50,6 @@ class PickSettings(PipelineSettings):
     """A part's oldest successes and failures are deleted past this number; each takes 5 to 20 kB."""
 
 
-class Candidate(BaseModel):
-    pixel: tuple[float, float]
-    score: float
-    x_mm: float | None
-    y_mm: float | None
-
-
-class Heat(BaseModel):
-    png: str  # in base 64: grey, 255 for a certain pick
-    box_px: tuple[float, float, float, float]  # what it covers: x, y, width, height
-
-
-class PickResult(BaseModel):
-    candidates: list[Candidate]
-    view: View
-    heat: Heat | None
-    margin_px: list[tuple[float, float]] | None
-
-
 class Setup(Message):
     """The bin and the part in it."""
 
@@ -69,25 +57,8 @@ class Setup(Message):
     part_length_mm: float | None = None
     part_height_mm: float = 0
     head: Head | None = None
-
-
-@dataclass(frozen=True, slots=True)
-class Site:
-    """What follows from a calibration, worked out once."""
-
-    bin: Bin
-    watch: Watch
-    motion: Motion
-    box: tuple[int, int, int, int]
-    margin_px: Points
-
-    @classmethod
-    def of(cls, bin: Bin) -> "Site":
-        rim_px = bin.mapping.to_pixels(bin.along_walls_mm(8), bin.rim_z_mm).clip(0, np.subtract(bin.size_px, 1))
-        x, y, width, height = cv2.boundingRect(rim_px.astype(np.int32))
-        margin_px = cv2.approxPolyDP(bin.margin_px().astype(np.float32), 0.5, closed=True).reshape(-1, 2)
-        box = x, y, width, height
-        return cls(bin, Watch(bin), Motion(box), box, margin_px.astype(float).round(1))
+    template: Template | None = None
+    template_scale: float = 1  # how much larger things look than when the part was taught
 
 
 class PickPipeline(Pipeline[Frame, PickSettings]):
@@ -102,9 +73,12 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         super().__init__(model, settings)
         self.scorer = Scorer(model)
         self.site: Site | None = None
+        self._area = Area(settings.outline_px)
         self.contacts: list[Contact] = []
         self.clear_frame: Frame | None = None  # the newest frame, if it shows the calibrated bin and nothing in the way
         self.heat: HeatMap | None = None  # of the newest frame
+        self.surface: Surface | None = None  # likewise, if it has depth
+        self.matches: list[Match] | None = None  # likewise, if the part is taught: those that may be picked
         self.configure(Setup())
 
     def process(self, sample: Frame) -> Fields:
@@ -114,36 +88,55 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         fields = {"status": "ok", "view": view, "margin_px": site.margin_px if site else None}
         if view == "blocked":
             return fields | {"candidates": [], "heat": None}
-        self.heat = heat = self.scorer.heat_map(sample.image, site.box if site else None)
+        box = site.box if site else self._area.box(sample.image)
+        heat = self.scorer.heat_map(sample.image, box)
+        self.surface = surface = self._surface(sample, site)
+        self.heat = heat = surface.weigh(heat) if surface else heat
         self.clear_frame = sample if site else None
-        allowed = self.reachable(site, heat) if site else np.ones(heat.logits.shape, bool)
-        pixels, logits = heat.peaks(allowed, self.settings.candidates)
-        pixels = pixels.clip(0, np.subtract(sample.image.shape[1::-1], 1))  # the outer cells can overhang the picture
+        if self._matcher:
+            self.matches = self._matches_in_reach(self._matcher, sample.image, box, site)
+            listed = self.matches[: self.settings.candidates]
+            pixels, scores = grips_px(listed).round(1), [match.score for match in listed]
+            angles_deg = [None if match.angle_deg is None else round(match.angle_deg, 1) % 360 for match in listed]
+        else:
+            pixels, scores = self._best_spots(sample.image, heat, site)
+            listed, angles_deg = None, long_axes_deg(sample.image, pixels, self.part_px)
         places = self.aims_mm(site.bin, pixels)[0].round(2).tolist() if site else [(None, None)] * len(pixels)
+        poses = self.poses(site.bin, pixels, angles_deg, listed) if site else [Pose()] * len(pixels)
         candidates = [
-            {"pixel": pixel, "score": score, "x_mm": x_mm, "y_mm": y_mm}
-            for pixel, score, (x_mm, y_mm) in zip(
-                pixels.round(1).tolist(), probability(logits).round(4).tolist(), places, strict=True
+            {"pixel": pixel.tolist(), "score": round(score, 4), "x_mm": x_mm, "y_mm": y_mm}
+            | {"pixel_angle_deg": angle_deg, "depth_mm": surface and surface.depth_mm(pixel), **asdict(pose)}
+            for pixel, score, (x_mm, y_mm), angle_deg, pose in zip(
+                pixels, scores, places, angles_deg, poses, strict=True
             )
-            if score >= MIN_SHOWN_SCORE
         ]
-        return fields | {"candidates": candidates, "heat": _heat_picture(heat)}
+        return fields | {"candidates": candidates, "heat": heat_picture(heat)}
+
+    @property
+    def part_px(self) -> float:
+        return self.scorer.tile_px / TILE_PER_PART
 
     def reachable(self, site: Site, heat: HeatMap) -> NDArray[np.bool_]:
-        """The cells within the margin, at the heap's height."""
+        """The cells within the margin, at their own height if that is known, and otherwise at the heap's."""
         bin = site.bin
         z_mm = heap_z_mm(self.contacts, bin.centre_mm[None], self._usual_z_mm(bin))[0]
-        outline_px = bin.mapping.to_pixels(bin.within_margin(bin.along_walls_mm(24)), z_mm)
-        reachable = np.zeros(heat.logits.shape, np.uint8)
-        cv2.fillPoly(reachable, [(heat.cells(outline_px) * 16).astype(np.int32)], 1, shift=4)
-        return reachable > 0
+        reachable = Area(bin.mapping.to_pixels(bin.within_margin(bin.along_walls_mm(24)), z_mm)).cells(heat)
+        return self.surface.in_reach(cell_pixels(heat), reachable) if self.surface else reachable
 
     def aims_mm(self, bin: Bin, pixels: Points) -> tuple[Points, Points]:
         """Where to send the robot for each pixel, and the pixel on which the cup should then land."""
-        usual_z_mm = self._usual_z_mm(bin)
-        z_mm = heap_z_mm(self.contacts, bin.mapping.to_mm(pixels, usual_z_mm), usual_z_mm)
+        z_mm = self._heights_mm(bin, pixels)
         aims_mm = bin.within_margin(bin.within_margin(bin.mapping.to_mm(pixels, z_mm)) + bin.correction_mm)
         return aims_mm, bin.mapping.to_pixels(np.c_[aims_mm - bin.correction_mm, z_mm])
+
+    def poses(
+        self, bin: Bin, pixels: Points, angles_deg: list[float | None], matches: list[Match] | None = None
+    ) -> list[Pose]:
+        """For spots whose parts lie at these angles in the picture, and perhaps match the taught one."""
+        planes = self.surface.planes(pixels) if self.surface else [None] * len(pixels)
+        angles_deg = base_angles_deg(bin, pixels, angles_deg, period_deg=180 if matches is None else 360)
+        poses = [Pose(angle_deg, *plane or ()) for angle_deg, plane in zip(angles_deg, planes, strict=True)]
+        return with_offsets(poses, bin, matches, self._heights_mm(bin, pixels)) if matches else poses
 
     @command("internal")
     def configure(self, request: Setup) -> Done:
@@ -157,7 +150,8 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         if request.bin and request.part_length_mm:
             part_px = request.part_length_mm * request.bin.px_per_mm
         self.scorer.use(min(max(tile_px_for(part_px), MIN_TILE_PX), MAX_TILE_PX) if part_px else None, request.head)
-        self.setup = request
+        self._matcher = request.template and Matcher(request.template, request.template_scale)
+        self.matches, self.setup = None, request
         return Done()
 
     @command("internal")
@@ -175,7 +169,7 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
 
     @classmethod
     def read(cls, path: Path) -> Iterator[Frame]:
-        return read_frames(path)
+        return read_frames_with_depth(path)
 
     @classmethod
     def min_interval_s(cls, settings: PickSettings) -> float:
@@ -189,11 +183,39 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         view = self.site.watch.view(frame.image)
         return "blocked" if view == "clear" and self.site.motion.moves(frame.image, frame.t_s) else view
 
+    def _surface(self, frame: Frame, site: Site | None) -> Surface | None:
+        if frame.depth is None or not frame.intrinsics or (frame.depth[::8, ::8] > 0).mean() < MIN_MEASURED:
+            return None
+        surface = Surface(frame.depth, frame.intrinsics, self.part_px, site.floor if site else None)
+        height_mm = self.setup.part_height_mm
+        if height_mm >= RAISED_MM or (not height_mm and (not surface.floor or surface.raised().any())):
+            surface.rule_out_floor()
+        return surface
+
+    def _best_spots(self, image: Image, heat: HeatMap, site: Site | None) -> tuple[Points, list[float]]:
+        allowed = self.reachable(site, heat) if site else self._area.cells(heat)
+        pixels, logits = heat.peaks(allowed, self.settings.candidates)
+        pixels = self.surface.settle(pixels) if self.surface else pixels
+        pixels = pixels.clip(0, np.subtract(image.shape[1::-1], 1)).round(1)  # the outer cells can overhang the picture
+        shown = (probability(logits) >= MIN_SHOWN_SCORE) & (bool(site) | self._area.holds(pixels))
+        return pixels[shown], probability(logits)[shown].tolist()
+
+    def _matches_in_reach(self, matcher: Matcher, image: Image, box: Box | None, site: Site | None) -> list[Match]:
+        """A taught grip is not moved to suit the margin."""
+        matches = matcher.find(image, box, max(self.settings.candidates, MATCHES))
+        pixels = grips_px(matches)
+        if not site:
+            return list(compress(matches, self._area.holds(pixels)))
+        landed_px = self.aims_mm(site.bin, pixels)[1]
+        unmoved = np.linalg.norm(landed_px - pixels, axis=1) < 0.1
+        return list(compress(matches, unmoved & self.surface.in_reach(pixels, unmoved) if self.surface else unmoved))
+
+    def _heights_mm(self, bin: Bin, pixels: Points) -> Points:
+        """Measured where there is depth, and estimated elsewhere."""
+        usual_z_mm = self._usual_z_mm(bin)
+        z_mm = heap_z_mm(self.contacts, bin.mapping.to_mm(pixels, usual_z_mm), usual_z_mm)
+        measured_mm = self.surface.z_mm(pixels) if self.surface else z_mm
+        return np.where(np.isnan(measured_mm), z_mm, measured_mm)
+
     def _usual_z_mm(self, bin: Bin) -> float:
         return bin.floor_z_mm + self.setup.part_height_mm
-
-
-def _heat_picture(heat: HeatMap) -> Fields:
-    png = cv2.imencode(".png", (probability(heat.logits) * 255).astype(np.uint8))[1]
-    box_px = np.r_[heat.origin_px - heat.step_px / 2 + 0.5, heat.step_px * heat.logits.shape[::-1]]
-    return {"png": b64encode(png.tobytes()).decode(), "box_px": box_px.round(1).tolist()}

@@ -1,13 +1,15 @@
 """A bin of parts under a camera. The daemon gets only its pictures, and what a cup finds when it comes down."""
 
+from functools import cached_property
 from threading import RLock
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsense.drivers.samples import Image
+from cellsense.drivers.samples import Frame, Image
 from cellsense.simulator.pick.backdrop import draw_arm, empty_bin
+from cellsense.simulator.pick.depth import DepthCamera
 from cellsense.simulator.pick.disturbances import Lighting, draw_glove, draw_rod
 from cellsense.simulator.pick.heap import HALF_BIN_MM, ORIGIN, TOOL_RADIUS_MM, Heap, Part
 from cellsense.simulator.pick.optics import HEIGHT, WIDTH, Optics
@@ -85,6 +87,16 @@ class BinScene:
         lit = cv2.multiply(picture, cv2.cvtColor(light, cv2.COLOR_GRAY2BGR), scale=1 / 200)
         row = self._noise_rng.integers(HEIGHT)
         return np.asarray(cv2.add(lit, self._noise[row : row + HEIGHT]), np.uint8)
+
+    @cached_property
+    def depth_camera(self) -> DepthCamera:
+        return DepthCamera(self.optics, self._noise_rng)
+
+    def frame_with_depth(self, t_s: float) -> Frame:
+        """As a depth camera gives it. Arms, hands and the chessboard are only in the picture."""
+        picture = self.picture(t_s)
+        depth = self.depth_camera.measure(self._render(t_s)[1], picture)
+        return Frame(t_s, self.pictures, picture, depth=depth, intrinsics=self.depth_camera.intrinsics)
 
     def pixels(self, points_mm: NDArray[np.float64]) -> NDArray[np.float64]:
         """Where the camera sees points of the base frame, as someone would click on them."""

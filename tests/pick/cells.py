@@ -12,6 +12,7 @@ from cellsense.inference.calibration.lens import Lens
 from cellsense.inference.model import Model
 from cellsense.inference.pick.bin import Outline
 from cellsense.inference.pick.choice import choose
+from cellsense.inference.pick.depth_floor import with_empty_depth
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings, Setup
 from cellsense.inference.pick.watch import keep_picture
 from cellsense.simulator.emulators.camera import CameraEmulator
@@ -83,23 +84,29 @@ def true_lens(scene):
     return Lens(fx=fx, fy=fy, cx=cx, cy=cy, distortion=[*scene.optics.distortion, 0], width=640, height=480)
 
 
-def calibrated_bin(scene):
+def take_frame(scene, t_s, depth):
+    return scene.frame_with_depth(t_s) if depth else Frame(t_s, 0, scene.picture(t_s))
+
+
+def calibrated_bin(scene, depth=False):
     count = len(scene.heap.parts)
     scene.fill(0)
     touches = Touches(**cobot.touches(scene))
     outline = Outline(rim_px=cobot.rim_px(scene), tool_radius_mm=7, clearance_mm=3)
     mapping = place_camera(touches, true_lens(scene)).mapping
     bin = draw_bin(mapping, touches, (640, 480), outline, keep_picture(scene.picture(0)))
+    if depth:
+        bin = with_empty_depth(bin, scene.frame_with_depth(0).depth)
     scene.fill(count)
     return bin
 
 
-def calibrated_pipeline(scene, **setup):
+def calibrated_pipeline(scene, depth=False, **setup):
     pipeline = PickPipeline(Model.find("simulated", "pick"), PickSettings())
-    pipeline.configure(Setup(bin=calibrated_bin(scene), **setup))
+    pipeline.configure(Setup(bin=calibrated_bin(scene, depth), **setup))
     return pipeline
 
 
 def look(pipeline, picture, avoided=(), way="best", seed=0):
-    frame = Frame(0.0, 0, np.ascontiguousarray(picture))
+    frame = picture if isinstance(picture, Frame) else Frame(0.0, 0, np.ascontiguousarray(picture))
     return choose(pipeline, frame, pipeline.process(frame), list(avoided), way, seed)

@@ -2,6 +2,7 @@
 
 from collections import deque
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from types import SimpleNamespace
 
 from cellsense.app.devices import Devices
@@ -12,10 +13,9 @@ from cellsense.app.state import State
 from cellsense.app.transfers import Uploads
 from cellsense.app.workflows.pick.workflow import Workflow
 from cellsense.core.commands import commands_of
-from cellsense.drivers.samples import Frame
 from cellsense.inference.model import Model, Runtime
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
-from tests.pick.cells import calibrated_bin
+from tests.pick.cells import calibrated_bin, take_frame
 
 LIVE_EVERY_S = 0.2
 
@@ -25,12 +25,12 @@ class Rig:
 
     name, running, fault, cls, companions = "pick", True, None, PickPipeline, {}
 
-    def __init__(self, state, scene, settings):
+    def __init__(self, state, scene, settings, depth=False):
         self.state, self.scene, self.hub, self.served = state, scene, Hub(), {}
         self.devices = Devices(self.hub)
         self.devices["camera"], self.devices.frame = SimpleNamespace(details={"source": "simulated"}), self.frame
         self.uploads, self.runners = Uploads(state), Runners(pick=self)
-        self.offloaded = []
+        self.offloaded, self.depth = [], depth
         self.settings = PickSettings(**{"device": "camera", "kind": "pick", "part_px": 60} | settings)
         self.models = Models(Runtime(), state, self.hub, self.runners, self.offload)
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
@@ -81,10 +81,10 @@ class Rig:
 
     async def frame(self, camera="camera"):
         self.now_s += self.frame_s
-        self._film.append((self.now_s, self.scene.picture(self.now_s + 3 * self.scene.picked)))
+        self._film.append((self.now_s, take_frame(self.scene, self.now_s + 3 * self.scene.picked, self.depth)))
         while len(self._film) > 1 and self._film[1][0] <= self.now_s - self.lag_s + 1e-6:
             self._film.popleft()
-        return Frame(self.now_s, 0, self._film[0][1])
+        return replace(self._film[0][1], t_s=self.now_s)
 
     async def run(self, function, *arguments):
         return function(self.pipeline, *arguments)
@@ -99,12 +99,12 @@ class Rig:
 
 
 @asynccontextmanager
-async def calibrated_rig(folder, scene, **settings):
-    rig = Rig(State(folder), scene, settings)
+async def calibrated_rig(folder, scene, depth=False, **settings):
+    rig = Rig(State(folder), scene, settings, depth)
     try:
         await rig.restart()
         async with rig.station.changing() as stored:
-            stored.camera, stored.bin = rig.station.camera, calibrated_bin(scene)
+            stored.camera, stored.bin = rig.station.camera, calibrated_bin(scene, depth)
         yield rig
     finally:
         rig.state.close()

@@ -6,7 +6,7 @@ import time
 from base64 import b64encode
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import NamedTuple
 
 from cellsense.app.hub import Hub
@@ -28,8 +28,9 @@ from cellsense.inference.pick.spots import KEPT_SPOTS, Comparison, Spot, Spots
 REPEATABLE_FOR_S = 10.0  # a restarted robot program counts from 1 again, and must not get an old answer
 ANSWER_S = 1.5  # what `next` may take beyond `blocked_wait_s`
 WATCH_EVERY_S = 0.1
-PASSING = ("blocked", "moved", "reserved")  # an arm close to the camera can look like a bin that has moved
-CURED_BY_PARTS = ("empty", "unreachable")
+# An arm close to the camera can look like a bin that has moved, and a part may match in the next picture.
+PASSING = ("blocked", "moved", "reserved", "unmatched")
+CURED_BY_PARTS = ("empty", "unreachable", "unmatched")
 TOO_LATE = "no answer was ready in time: the computer or its disk is overloaded"
 OBSTACLES: dict[Obstacle, tuple[PickStatus, str]] = {
     "uncalibrated": ("uncalibrated", "Calibrate: this camera has no calibration."),
@@ -40,6 +41,10 @@ OBSTACLES: dict[Obstacle, tuple[PickStatus, str]] = {
     "moved": ("uncalibrated", "Put the bin back, or calibrate again: the bin or the camera has moved."),
     "blocked": ("blocked", "Clear the view: something hides the bin, or moves in it."),
     "unreachable": ("blocked", "Shake or refill the bin: what is left lies by the walls, or has failed where it lies."),
+    "unmatched": (
+        "unmatched",
+        "Shake the bin: no part within reach matches the taught one and lies uncovered and right side up.",
+    ),
     "empty": ("empty", "Refill the bin: it is empty."),
     "reserved": ("stale", "Ask again: the parts in the picture are handed out, or were picked a moment ago."),
 }
@@ -177,7 +182,7 @@ class Cycle:
     async def _issue(self, key: RequestKey, way: str, aim: Aim, descent: Descent) -> NextReply:
         pick_id = await self._station.log.add(self._station.part.name, way, aim)
         place = {"x_mm": aim.x_mm, "y_mm": aim.y_mm, "score": round(aim.score, 4)} | descent.model_dump()
-        reply = NextReply(status="ok", request_id=key.request_id, pick_id=pick_id, **place)
+        reply = NextReply(status="ok", request_id=key.request_id, pick_id=pick_id, **place, **asdict(aim.pose))
         self._repeatable[key] = Issued(reply, self._clock())
         if way != "hover":
             self.spots.add(Spot(pick_id, aim.pixel, aim.tile_jpeg, self._clock(), aim.doubtful))

@@ -8,7 +8,7 @@ from cellsense.core.commands import Message
 from cellsense.inference.pick.bin import Millimetres
 
 Identifier = Annotated[int, Field(ge=0, le=2**31 - 1)]
-PickStatus = Literal["ok", "uncalibrated", "blocked", "empty", "stale", "stopped", "fault"]
+PickStatus = Literal["ok", "uncalibrated", "blocked", "empty", "stale", "stopped", "fault", "unmatched"]
 PickResult = Literal["success", "fail", "aborted"]
 
 
@@ -34,6 +34,14 @@ class NextReply(Message):
     """Give up at this height. It equals `z_start_mm` during the hover check."""
     score: float | None = None
     detail: str | None = None
+    angle_deg: float | None = None
+    """About the base's z, from +x toward +y: the long axis, 0 to 180, or a taught part's x axis, 0 to 360."""
+    z_mm: float | None = None
+    """The height of the surface at the spot. It needs depth."""
+    normal: tuple[float, float, float] | None = None
+    """A unit vector out of that surface, in the base frame."""
+    offset_mm: tuple[float, float] | None = None
+    """Where the cup will be on a taught part, in the part's frame."""
 
 
 class OutcomeRequest(Message):

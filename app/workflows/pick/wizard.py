@@ -29,9 +29,10 @@ from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import Teacher
 from cellsense.core.commands import Conflict, Empty, Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
-from cellsense.drivers.samples import Image
+from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import find_board, parse_board
 from cellsense.inference.pick.bin import Descent, Outline, Pixel
+from cellsense.inference.pick.depth_floor import with_empty_depth
 from cellsense.inference.pick.watch import keep_picture
 from cellsense.inference.pictures import read_image, size_of
 
@@ -117,7 +118,8 @@ class Wizard:
         board = "{}x{}".format(*parse_board(request.board))
         async with self._edit(request) as draft:
             photo = self._uploads.path(request.upload) if request.upload else None
-            draft.optics = await self._offload(_add_view, draft.optics, board, await self._picture(), photo)
+            live = await self._frame()
+            draft.optics = await self._offload(_add_view, draft.optics, board, live.image, photo)
             _drop_steps_after_lens(draft)
         return self._describe()
 
@@ -151,11 +153,14 @@ class Wizard:
         async with self._edit(request) as draft:
             if not (mapping := draft.placement.mapping):
                 raise Refused("touch the floor and the rim first")
-            size_px, picture = draft.optics.size_px, await self._picture()
+            frame = await self._frame()
+            size_px, picture = draft.optics.size_px, frame.image
             _require_size(picture, size_px)
             outline = Outline(**request.model_dump(include=set(Outline.model_fields)))
             empty = await asyncio.to_thread(keep_picture, picture)
             bin = await self._offload(draw_bin, mapping, draft.placement.touches, size_px, outline, empty)
+            if frame.depth is not None:
+                bin = await asyncio.to_thread(with_empty_depth, bin, frame.depth)
             if not request.patterned_floor:
                 await asyncio.to_thread(require_empty, bin, picture)
             kept = {"descent": draft.bin.descent} if draft.bin else {}
@@ -226,8 +231,8 @@ class Wizard:
             await self._state.put(self._key, draft.model_dump(mode="json"))
             self.draft = draft
 
-    async def _picture(self) -> Image:
-        return (await self._devices.frame(self._station.runner.settings.device)).image
+    async def _frame(self) -> Frame:
+        return await self._devices.frame(self._station.runner.settings.device)
 
     def _describe(self) -> Calibration:
         draft, bin, live = self.draft, self.draft.bin, self._station.calibration

@@ -5,7 +5,7 @@ import { fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
 import { liveField } from "../ui.js";
-import { outline, ring } from "./marks.js";
+import { axis, outline, ring } from "./marks.js";
 
 const GOOD_RATE = 0.85;
 const HEAT_RGB = [30, 235, 140];
@@ -41,7 +41,8 @@ export function mount(panel) {
     if (status !== "ok") return;
     const [best] = candidates;
     const place = best?.x_mm == null ? "" : ` at ${fixed(best.x_mm)}, ${fixed(best.y_mm)} mm`;
-    const now = VIEWS[seen] ?? (best ? `Best spot ${percent(best.score)}${place}` : "");
+    const angle = best?.angle_deg == null ? "" : `, ${Math.round(best.angle_deg)}°`;
+    const now = VIEWS[seen] ?? (best ? `Best spot ${percent(best.score)}${place}${angle}` : "");
     const rate = workflow.success_rate;
     if (rate == null) panel.readout(best ? `${candidates.length} spots` : "No spots", now, best ? "info" : "muted");
     else panel.readout(`${percent(rate)} picked`, now, rate >= GOOD_RATE ? "good" : "warn");
@@ -67,6 +68,11 @@ function draw(context, { glow, heat, margin_px, candidates }, view) {
   }
   if (margin_px) outline(context, view, margin_px, colours.accent, { dashed: true });
   const [best, ...others] = candidates ?? [];
+  for (const each of candidates ?? []) {
+    if (each.pixel_angle_deg == null) continue;
+    const [colour, size] = each === best ? [colours.warn, 1.6] : [colours.text, 0.9];
+    axis(context, view, each.pixel, each.pixel_angle_deg, colour, { size, pointed: each.offset_mm != null });
+  }
   for (const { pixel } of others) ring(context, view, pixel, colours.text, { size: 0.28 });
   if (best) ring(context, view, best.pixel, colours.warn, { size: 0.6, text: percent(best.score) });
 }
