@@ -31,7 +31,7 @@ class Pedal:
     ],
 )
 async def test_a_held_control_ends_with_its_last_holder(holders, leavers, held):
-    dispatcher, pedal = Dispatcher(AsyncMock(), Hub()), Pedal()
+    dispatcher, pedal = Dispatcher(AsyncMock(), Hub(), Path()), Pedal()
     dispatcher.serve("pedal", pedal)
     for caller in holders:
         await dispatcher.execute("pedal/press", {"held": True}, caller)
