@@ -4,7 +4,9 @@ RUN install -d -o cellsense /state /config
 RUN python3 -m venv /opt/cellsense
 ENV PATH=/opt/cellsense/bin:$PATH
 COPY . /src
-RUN pip install --quiet --no-cache-dir /src
+# `--build-arg EXTRAS=basler,lsl` adds the libraries of those drivers.
+ARG EXTRAS
+RUN pip install --quiet --no-cache-dir "/src${EXTRAS:+[$EXTRAS]}"
 ENV XDG_STATE_HOME=/state
 ENV CELLSENSE_CONFIG=/config/cell.toml
 ENV CELLSENSE_HTTP__HOST=0.0.0.0

@@ -14,7 +14,6 @@ import orjson
 from pydantic import Field, StrictBool
 
 from cellsense.app.dispatch import describe
-from cellsense.app.extras import missing_training_extra
 from cellsense.app.hub import Hub
 from cellsense.app.models import Models
 from cellsense.app.names import FolderName
@@ -26,6 +25,7 @@ from cellsense.app.worker import Offload
 from cellsense.app.workflows.base import Workflow
 from cellsense.core.commands import Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
+from cellsense.core.extras import missing_training_extra
 from cellsense.core.process import kill, spawn
 from cellsense.core.validation import text_like
 from cellsense.inference.archives import unpack

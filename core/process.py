@@ -91,6 +91,7 @@ if __name__ == "__main__":
     del sys.argv[1:4]
     die_with_parent()
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group; the parent ends us in order
-    run_in_background(int(niceness))
+    if int(niceness):  # otherwise it is on the way to a result, and is scheduled like the daemon
+        run_in_background(int(niceness))
     if os.getppid() == int(parent):
         resolve_name(target)()

@@ -3,7 +3,7 @@
 import asyncio
 from abc import abstractmethod
 from collections.abc import Callable, Generator
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any, ClassVar, NamedTuple
 
@@ -29,6 +29,7 @@ class IsolatedDriver(Driver[SettingsT]):
 
     niceness: ClassVar[int] = 0
     awaited: ClassVar[str] = "sample"  # as errors call it
+    closing_s: ClassVar[float] = 0.0  # how long the reader gets to let go of its device when the daemon stops
 
     def __init__(self, name: str, settings: SettingsT, deliver: Callable[[Sample], None]) -> None:
         super().__init__(name, settings, deliver)
@@ -53,7 +54,10 @@ class IsolatedDriver(Driver[SettingsT]):
         try:
             await super().run()
         finally:
-            await self._end_process()
+            try:
+                await self._ask_to_close()
+            finally:
+                await self._end_process()
 
     async def stream(self) -> None:
         """A silent process gets this one more try before it is killed: it may only be short of CPU."""
@@ -89,6 +93,12 @@ class IsolatedDriver(Driver[SettingsT]):
             raise message
         return message
 
+    async def _ask_to_close(self) -> None:
+        if self._child and self._open and self.closing_s:
+            self._child.send(False)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._child.process.wait(), self.closing_s)
+
     async def _end_process(self) -> None:
         child, self._child, self._open = self._child, None, False
         if child:
@@ -102,6 +112,8 @@ def serve(connection: Connection, reader: Reader) -> None:
             with closing(reader()) as messages:
                 for message in messages:
                     connection.send(message)
+                    if connection.poll():  # the daemon stops
+                        return
             raise DeviceError("the stream ended")
         except (DeviceError, InputError) as error:
             connection.send(DeviceError(str(error)))

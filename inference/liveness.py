@@ -1,7 +1,7 @@
 """Notices a stream that flows but no longer measures: a frozen sensor, a stuck channel, a saturated one.
 
 A working sensor has noise, so its numbers never stay exactly the same for long. A sample's type describes its
-signals in `Sample.signals`. Cameras are judged where their pictures are decoded, in `drivers/camera/capture.py`.
+signals in `Sample.signals`. Cameras are judged where their pictures are decoded, in `drivers/camera/process.py`.
 """
 
 from collections.abc import Iterator, Sequence

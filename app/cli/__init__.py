@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import cellsense
-from cellsense.app.extras import missing_training_extra
 from cellsense.core.commands import Refused
 from cellsense.core.errors import DeviceError, InputError
+from cellsense.core.extras import missing_training_extra
 from cellsense.kinds.kind import Kind
 from cellsense.kinds.registry import installed_kinds
 

@@ -43,6 +43,7 @@ class BaslerDriver(PictureDriver[BaslerSettings]):
     """A Basler camera, over USB 3 or GigE."""
 
     Settings = BaslerSettings
+    closing_s = 0.7  # a GigE camera that is not closed refuses the next program for some seconds
 
     def source(self) -> str:
         return self.settings.source()

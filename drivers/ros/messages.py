@@ -1,19 +1,21 @@
-"""The ROS messages that we read. Each model takes rosbridge's JSON and a bag's objects alike."""
+"""The ROS messages that we read. Those of a hand and a pose take rosbridge's JSON and a bag's objects alike."""
 
 import math
 from collections.abc import Sequence
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator
+from pydantic import AliasChoices, BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from cellsense.core.errors import DeviceError
 from cellsense.core.validation import explain
-from cellsense.drivers.samples import TactileFrame
+from cellsense.drivers.samples import GRAVITY_M_S2, TactileFrame
 
 ELECTRODE_COUNTS = (19, 24)
 HAND_TYPES = ("biotac_sensors/BioTacHand", "sr_robot_msgs/BiotacAll")
+IMU_TYPE = "sensor_msgs/Imu"
 PICTURE_TYPE = "sensor_msgs/CompressedImage"
 POSE_TYPE = "geometry_msgs/PoseStamped"
+NO_ESTIMATE = -1  # how an Imu begins the covariance of something that it does not measure
 Word = Annotated[int, Field(ge=-(1 << 15), lt=1 << 16)]
 
 
@@ -109,6 +111,44 @@ class PoseStamped(RosModel):
 
     header: Header
     pose: Pose
+
+
+class Vector(RosModel):
+    x: float
+    y: float
+    z: float
+
+    @property
+    def xyz(self) -> tuple[float, ...]:
+        return self.x, self.y, self.z
+
+
+class Imu(RosModel):
+    """sensor_msgs/Imu"""
+
+    header: Header
+    linear_acceleration: Vector
+    angular_velocity: Vector
+    orientation: dict[str, float | None] = {}  # rosbridge writes NaN as null
+    linear_acceleration_covariance: list[float | None] = []
+    angular_velocity_covariance: list[float | None] = []
+    orientation_covariance: list[float | None] = []
+
+    @model_validator(mode="after")
+    def _measures_motion(self) -> Self:
+        if [NO_ESTIMATE] in (self.linear_acceleration_covariance[:1], self.angular_velocity_covariance[:1]):
+            raise ValueError("a covariance of -1 says that the acceleration or the turn rate is not measured")
+        return self
+
+    @property
+    def quaternion(self) -> tuple[float, ...] | None:
+        """None where the publisher has no orientation: it says so in the covariance, or leaves zeros or NaN."""
+        wxyz = tuple(self.orientation.get(axis) or 0.0 for axis in "wxyz")
+        return wxyz if any(wxyz) and self.orientation_covariance[:1] != [NO_ESTIMATE] else None
+
+    @property
+    def feels_gravity(self) -> bool:
+        return math.hypot(*self.linear_acceleration.xyz) > GRAVITY_M_S2 / 2
 
 
 class CompressedImage(RosModel):

@@ -22,6 +22,8 @@ class SynTouchTextSettings(DeviceSettings):
 
 
 class SynTouchTextDriver(Driver[SynTouchTextSettings]):
+    """A BioTac behind SynTouch's own software, through a named pipe."""
+
     Settings = SynTouchTextSettings
     sample_type = TactileFrame
 
