@@ -77,14 +77,15 @@ class Rosbridge:
     async def messages(self, silence_s: float = DEADLINE_S) -> AsyncIterator[tuple[str, RosMessage]]:
         """Begins once every subscribed topic has been heard. Raises `DeviceError` when any of them falls silent."""
         unheard = set(self._subscribed)
-        deadlines_s = dict.fromkeys(unheard, time.monotonic() + DEADLINE_S)  # ROS takes a moment to link a subscriber
+        first_s = max(DEADLINE_S, silence_s)  # ROS takes a moment to link a subscriber
+        deadlines_s = dict.fromkeys(unheard, time.monotonic() + first_s)
         while True:
             quietest = min(deadlines_s, key=deadlines_s.__getitem__)
             try:
                 async with asyncio.timeout(deadlines_s[quietest] - time.monotonic()):
                     topic, message = await self.receive()
             except TimeoutError:
-                topic, waited_s = quietest, DEADLINE_S if quietest in unheard else silence_s
+                topic, waited_s = quietest, first_s if quietest in unheard else silence_s
                 raise DeviceError(
                     f"rosbridge sent nothing on {quietest} for {waited_s:g} s; is it published?"
                 ) from None

@@ -56,7 +56,8 @@ def open_topic(settings: RosCameraSettings) -> Iterator[Stream]:
 async def _listen(settings: RosCameraSettings, inbox: Inbox, closed: threading.Event) -> None:
     try:
         async with Rosbridge.connect(settings.url, MAX_MESSAGE_BYTES) as ros:
-            await ros.subscribe(settings.topic, PICTURE_TYPE, queue_length=1)
+            # Without a fragment size, rosbridge cuts a large message into pieces.
+            await ros.subscribe(settings.topic, PICTURE_TYPE, queue_length=1, fragment_size=MAX_MESSAGE_BYTES)
             async for _, message in ros.messages(settings.timeout_s):
                 if closed.is_set():
                     return
