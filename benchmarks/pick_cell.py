@@ -18,12 +18,20 @@ from cellsense.simulator.emulators.camera import CameraEmulator
 from cellsense.simulator.pick.cobot import Cobot, RestLink, commission
 from cellsense.simulator.pick.heap import HALF_BIN_MM
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
-from cellsense.simulator.pick.shapes import Shape
+from cellsense.simulator.pick.shapes import UNSEEN, Shape
 from tests.harness import Daemon
 from tests.pick.rig import calibrated_rig
 
 SEEDS = range(101, 105)  # training scenes have seeds above 2 ** 32
 REACH_MM = np.subtract(HALF_BIN_MM, 10)
+# Of the part, and a tint for the bin and the table, as BGR. Heaps are trained on in greys and muted colours.
+COLOURS = [
+    ((30, 30, 200), (1, 0.6, 0.25)),
+    ((40, 40, 40), (0.3, 1, 1.1)),
+    ((235, 235, 235), (0.25, 0.25, 0.9)),
+    ((40, 170, 230), (0.3, 0.3, 0.3)),
+    ((190, 110, 40), (0.45, 0.9, 0.4)),
+]
 CELL = """
 [devices.camera]
 driver = "camera"
@@ -31,7 +39,6 @@ source = "{}"
 timeout_s = 10
 [pipelines.pick]
 device = "camera"
-model = "simulated"
 rate_hz = 1
 """
 
@@ -71,12 +78,24 @@ async def known():
     report("cylinders", picks=250 * len(SEEDS), success=np.mean(rates).round(3), by_scene=rates, wall_hits=wall_hits)
 
 
+def new_scene(seed, shape, colours):
+    scene = BinScene(seed, shape)
+    scene.shader.material = np.array(colours[0], float)
+    scene.backdrop = cv2.transform(scene.backdrop, np.diag(colours[1]))
+    return scene
+
+
 async def new():
-    async with cell(BinScene(SEEDS[0], Shape.RING)) as (cobot, _):
-        await cobot.link.call("save_part", name="ring", length_mm=42, height_mm=6)
-        await cobot.link.call("use_part", name="ring")
-        learning, after = await picks(cobot, 600), await picks(cobot, 200)
-    report("rings, never seen", by_hundred=learning.reshape(-1, 100).mean(1).tolist(), next_200=after.mean())
+    """The first hundred picks of each unseen shape, in a bin of its own. These run in one process."""
+    rates = {}
+    for seed, (shape, colours) in enumerate(zip(UNSEEN, COLOURS, strict=True), 201):
+        random.seed(seed)
+        with tempfile.TemporaryDirectory() as folder:
+            async with calibrated_rig(Path(folder), new_scene(seed, shape, colours), model=None) as rig:
+                await rig.ask("save_part", name=shape, length_mm=42, height_mm=6)
+                await rig.ask("use_part", name=shape)
+                rates[shape] = np.mean([await rig.pick() for _ in range(100)])
+    report("new parts, first hundred picks", success=np.mean([*rates.values()]).round(3), by_shape=rates)
 
 
 async def porous():

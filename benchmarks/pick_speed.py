@@ -46,7 +46,7 @@ def main():
     cv2.setNumThreads(1)
     picture = read_image(Path(sys.argv[1])) if sys.argv[1:] else cv2.resize(BinScene(0).picture(0), None, fx=2, fy=2)
     frame = Frame(0.0, 0, picture[:HEIGHT, :WIDTH].copy())
-    pipeline = PickPipeline(Model.find("cylinders", "pick"), PickSettings())
+    pipeline = PickPipeline(Model.find(PickPipeline.default_model, "pick"), PickSettings())
     with tempfile.TemporaryDirectory() as folder:
         methods = {f"original, batches of {batch}": original(Path(folder), batch) for batch in (1, 10, 70)}
     methods |= {"heat map": lambda frame: pipeline.scorer.heat_map(frame.image), "whole result": pipeline.process}

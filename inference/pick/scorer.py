@@ -28,8 +28,9 @@ class Parameters(BaseModel, allow_inf_nan=False):
     """The `parameters` of a pick model's card."""
 
     tile_px: int = Field(224, ge=MIN_TILE_PX, le=MAX_TILE_PX)  # in the pictures that it was trained on
-    window: int = Field(40, ge=8, le=128)  # the side of what one output sees, in the network's pixels
+    window: int = Field(40, ge=8, le=128)  # the side of what scores one spot, in the network's pixels
     stride: int = Field(4, ge=2, le=16, multiple_of=2)
+    padded: bool = False  # whether the network pads the picture itself, and so has cells up to its edge
     landing_px: tuple[float, float] = (0, 0)  # how far from the aim the cup landed in the training tiles
 
 
@@ -113,11 +114,12 @@ class Scorer:
             )
         small = shrink(image[y : y + height, x : x + width], self.shrinkage)
         stride = self.parameters.stride
-        pad = (self.parameters.window - stride) // 2
-        below, right = (pad + -side % stride + self.parameters.window % 2 for side in small.shape[:2])
+        window = stride if self.parameters.padded else self.parameters.window
+        pad = (window - stride) // 2
+        below, right = (pad + -side % stride + window % 2 for side in small.shape[:2])
         padded = cast(Image, cv2.copyMakeBorder(small, pad, below, pad, right, cv2.BORDER_REPLICATE))
         step_px = stride * np.array([width, height]) / small.shape[1::-1]
-        return HeatMap(self.logits(padded[None])[0], np.array([x, y]) + step_px / 2 - 0.5, step_px)
+        return HeatMap(self._all_logits(padded[None])[0], np.array([x, y]) + step_px / 2 - 0.5, step_px)
 
     def score_tiles(self, tiles: Sequence[Image], offset_px: Sequence[float] = (0, 0)) -> Points:
         """The logit at this offset from each tile's middle, as the mean over its eight turns and mirror images."""
@@ -135,14 +137,23 @@ class Scorer:
         return np.stack([cut_tile(tile, middle(tile) + offset, side) for tile in small])
 
     def logits(self, images: Image) -> Floats:
-        """Pictures in the network's pixels (n, height, width, 3) to maps (n, rows, columns)."""
-        if self.head is None:
-            return self._run(images, ["logits"])[:, 0]
-        return np.asarray(np.einsum("nchw,c->nhw", self.encode(images), self.head[:-1]) + self.head[-1])
+        """Pictures in the network's pixels (n, height, width, 3) to maps (n, rows, columns), a cell for each window."""
+        return self._whole_windows(self._all_logits(images))
 
     def encode(self, images: Image) -> Floats:
         """The network's own logit, then its features: (n, channels, rows, columns)."""
-        return self._run(images, ["logits", "features"])
+        return self._whole_windows(self._run(images, ["logits", "features"]))
+
+    def _all_logits(self, images: Image) -> Floats:
+        if self.head is None:
+            return self._run(images, ["logits"])[:, 0]
+        encoded = self._run(images, ["logits", "features"])
+        return np.asarray(np.einsum("nchw,c->nhw", encoded, self.head[:-1]) + self.head[-1])
+
+    def _whole_windows(self, maps: Floats) -> Floats:
+        """Without a padded network's outer cells, whose windows overhang the picture."""
+        outer = self.parameters.window // self.parameters.stride // 2 if self.parameters.padded else 0
+        return maps[..., outer : maps.shape[-2] - outer, outer : maps.shape[-1] - outer]
 
     def _run(self, images: Image, outputs: list[str]) -> Floats:
         batches = (images[at : at + BATCH].transpose(0, 3, 1, 2) for at in range(0, len(images), BATCH))

@@ -24,9 +24,13 @@ class Shape(StrEnum):
     SLOTTED = "slotted"
     BRACKET = "bracket"
     RING = "ring"
+    HORSESHOE = "horseshoe"
+    DUMBBELL = "dumbbell"
+    CROSS = "cross"
 
 
-UNSEEN = (Shape.BRACKET, Shape.RING)  # in no training set, so that learning a new part can be measured
+# In no training set, so that picking a new part can be measured.
+UNSEEN = (Shape.BRACKET, Shape.RING, Shape.HORSESHOE, Shape.DUMBBELL, Shape.CROSS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +78,9 @@ def solids(shape: Shape, size: float = 1.0, width: float = 1.0) -> list[Solid]:
         Shape.SLOTTED: lambda: plate(np.minimum(box(21, 12 * width), -box(7, 3, u0=9)), 3),
         Shape.BRACKET: lambda: plate(np.maximum(box(19, 8, v0=-9), box(8, 17, u0=-11)), 3),
         Shape.RING: lambda: plate(np.minimum(21 - radius, radius - 7), 3),
+        Shape.HORSESHOE: lambda: plate(np.minimum(21 - radius, -box(17, 6, u0=12)), 3),
+        Shape.DUMBBELL: lambda: plate(np.maximum(9 - np.hypot(abs(u) - 12, v), box(12, 3)), 4),
+        Shape.CROSS: lambda: plate(np.maximum(box(21, 7), box(7, 21)), 3),
     }
     lying = Solid.of(size * makers[shape](), rolls=shape in (Shape.CYLINDER, Shape.SHAFT, Shape.PEBBLE))
     if shape is Shape.CYLINDER:

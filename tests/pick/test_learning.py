@@ -183,7 +183,7 @@ def test_a_model_whose_card_does_not_match_its_network_is_refused(tmp_path):
 
 
 def test_the_simulator_writes_tiles_and_scenes_and_fails_most_random_picks(tmp_path, attempts):
-    cellsense("simulate", "pick", "--out", tmp_path, "--count", 2)
+    cellsense("simulate", "pick", "--out", tmp_path, "--count", 2, "--collages", 2, "--sparse", 1)
     assert len(Attempts.read([tmp_path]).tiles) == 4
-    assert [len(list((tmp_path / folder).iterdir())) for folder in ("scenes", "truth")] == [2, 2]
+    assert [len(list((tmp_path / folder).iterdir())) for folder in ("scenes", "truth")] == [8, 8]
     assert 0.12 < attempts.success.mean() < 0.3

@@ -13,8 +13,10 @@ from cellsense.training.pick.data import SceneBatches, TileBatches
 from cellsense.training.pick.network import FEATURES, ORIGINAL_TILE_PX, PickNetwork, original_network
 from cellsense.training.report import Steps
 
-CROPS = 4
-SIDE_TASK_WEIGHT = 0.15
+CROPS, CROP_PX = 6, 112
+SMALL_CROPS, SMALL_CROP_WEIGHT = 4, 0.2
+SIDE_TASK_WEIGHT = 0.4
+MOMENTUM, WEIGHT_DECAY = 0.95, 0.05
 
 
 class Fitter:
@@ -22,41 +24,72 @@ class Fitter:
 
     def __init__(self, network: PickNetwork, tiles: TileBatches, scenes: SceneBatches | None, tile_weight: float):
         self.network, self.tiles, self.scenes, self.tile_weight = network, tiles, scenes, tile_weight
-        # Also telling parts from floor, and high from low, keeps the features useful for parts to come.
-        self.side_tasks = nn.Conv2d(FEATURES, 2, 1)
+        # Also telling parts from floor, high from low and middle from end keeps the features useful for parts to come.
+        self.side_tasks = nn.Conv2d(FEATURES, 3, 1)
 
     def fit(self, stage: str, total: int, landing_px: tuple[float, float], rate: float) -> None:
         kernels = [weight for weight in self.network.encoder.parameters() if weight.dim() == 4]
         others = [
             p for p in (*self.network.parameters(), *self.side_tasks.parameters()) if all(p is not k for k in kernels)
         ]
-        # Muon needs a fraction of Adam's steps here. It takes matrices, so it gets views of the kernels.
-        matrices = [kernel.detach().flatten(1) for kernel in kernels]
-        optimisers = [
-            torch.optim.Muon(matrices, rate, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-            torch.optim.AdamW(others, rate, fused=True),
-        ]
+        muon, adam = Muon(kernels), torch.optim.AdamW(others, rate, fused=True)
         for step in (steps := Steps(stage, total)):
             loss = self._loss(landing_px)
             self.network.zero_grad()
             self.side_tasks.zero_grad()
             torch.autograd.backward(loss)
-            for matrix, kernel in zip(matrices, kernels, strict=True):
-                matrix.grad = None if kernel.grad is None else kernel.grad.flatten(1)
-            for optimiser in optimisers:
-                optimiser.param_groups[0]["lr"] = rate * min((step + 1) / 30, 1 - step / total)
-                optimiser.step()
+            adam.param_groups[0]["lr"] = step_rate = rate * min((step + 1) / 30, 1 - step / total)
+            adam.step()
+            muon.step(step_rate)
             steps.loss = 0.95 * (steps.loss or loss.item()) + 0.05 * loss.item()
 
     def _loss(self, landing_px: tuple[float, float]) -> Tensor:
-        windows, success = self.tiles.draw(max(4, round(64 * min(1, self.tile_weight))), landing_px)
-        loss = self.tile_weight * cross_entropy(self.network(windows)[0].flatten(), success)
-        if self.scenes:
-            crops, truth = self.scenes.draw(CROPS)
-            logits, features = self.network(crops)
-            loss += cross_entropy(logits, truth[:, :1])
-            loss += SIDE_TASK_WEIGHT * cross_entropy(self.side_tasks(features), truth[:, 1:])
-        return loss
+        """Tiles share a batch with scene crops of their size, so the network learns both with and without context."""
+        count, window = max(4, round(64 * min(1, self.tile_weight))), self.network.window
+        windows, success = self.tiles.draw(count, window, landing_px)
+        if not self.scenes:
+            return self.tile_weight * cross_entropy(_middle(self.network(windows)[0], 1).flatten(), success)
+        small_crops, small_truth = self.scenes.draw(SMALL_CROPS, window)
+        logits, features = self.network(torch.cat([windows, small_crops]))
+        crops, truth = self.scenes.draw(CROPS, CROP_PX)
+        return (
+            self.tile_weight * cross_entropy(_middle(logits[:count], 1).flatten(), success)
+            + SMALL_CROP_WEIGHT * self._scene_loss(logits[count:], features[count:], small_truth)
+            + self._scene_loss(*self.network(crops), truth=truth)
+        )
+
+    def _scene_loss(self, logits: Tensor, features: Tensor, truth: Tensor) -> Tensor:
+        truth = _middle(truth, logits.shape[-1])
+        side_loss = cross_entropy(self.side_tasks(features), truth[:, 1:])
+        return cross_entropy(logits, truth[:, :1]) + SIDE_TASK_WEIGHT * side_loss
+
+
+class Muon:
+    """Momentum, orthogonalised. It needs a fraction of Adam's steps here.
+
+    Torch's own works in bfloat16, which most CPUs emulate: its step would take longer than the network's.
+    """
+
+    def __init__(self, kernels: list[nn.Parameter]) -> None:
+        self._momenta = {kernel: torch.zeros_like(kernel) for kernel in kernels}
+
+    def step(self, rate: float) -> None:
+        for kernel, momentum in self._momenta.items():
+            assert kernel.grad is not None
+            update = kernel.grad.lerp(momentum.lerp_(kernel.grad, 1 - MOMENTUM), MOMENTUM).flatten(1)
+            update /= update.norm() + 1e-7
+            for _ in range(4):  # Newton-Schulz, with the coefficients of Jordan et al.
+                gram = update @ update.T
+                update = torch.addmm(
+                    update, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), update, beta=3.4445
+                )
+            like_adam = 0.2 * max(update.shape) ** 0.5
+            kernel.detach().mul_(1 - rate * WEIGHT_DECAY).sub_(update.view_as(kernel), alpha=rate * like_adam)
+
+
+def _middle(maps: Tensor, side: int) -> Tensor:
+    outer = (maps.shape[-1] - side) // 2
+    return maps[..., outer : outer + side, outer : outer + side]
 
 
 def original_scores(training: Attempts, test: Attempts, epochs: int) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
-"""The fully convolutional network that ships, and the original tile network that it is measured against."""
+"""The fully convolutional networks that ship, and the original tile network that they are measured against."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import onnx
@@ -8,48 +9,106 @@ from onnx import numpy_helper
 from torch import Tensor, nn
 
 from cellsense.core.errors import InputError
-from cellsense.inference.pick.scorer import MODEL_FILE
+from cellsense.inference.pick.scorer import MODEL_FILE, Parameters
 from cellsense.training.export import export_onnx
 
-WINDOW = 40
 STRIDE = 4
 FEATURES = 64
 ORIGINAL_TILE_PX = 64
 
 
 class PickNetwork(nn.Module):
-    """Unpadded, so that one window gives exactly the cell that a whole picture would give there."""
+    """Pictures to a logit and features for every fourth pixel."""
 
-    def __init__(self) -> None:
-        super().__init__()
-        layers = [
-            nn.Conv2d(3, 16, 4, stride=2),
-            nn.Conv2d(16, 32, 3, stride=2),
-            nn.Conv2d(32, 32, 3),
-            nn.Conv2d(32, 32, 2, dilation=2),
-            nn.Conv2d(32, 32, 2, dilation=4),
-            nn.Conv2d(32, FEATURES, 1),
-        ]
-        for layer in layers:
-            nn.init.kaiming_normal_(layer.weight)
-        self.encoder = nn.Sequential(*(module for layer in layers for module in (layer, nn.ReLU(inplace=True))))
-        self.head = nn.Conv2d(FEATURES, 1, 1)
+    window: int
+    padded: bool
+    encoder: nn.Module
+    head: nn.Conv2d
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         features = self.encoder(image / 64 - 2)
         return self.head(features), features
 
+    def parameters_for(self, tile_px: int, landing_px: tuple[float, float] = (0, 0)) -> Parameters:
+        return Parameters(tile_px=tile_px, window=self.window, stride=STRIDE, padded=self.padded, landing_px=landing_px)
+
     def export(self, folder: Path) -> None:
         axes = {name: {0: "n", 2: f"{name}_rows", 3: f"{name}_columns"} for name in ("image", "logits", "features")}
         export_onnx(self, folder / MODEL_FILE, {"image": 255 * torch.rand(2, 3, 64, 80)}, ["logits", "features"], axes)
 
-    def load(self, folder: Path) -> None:
-        """Take the weights of an earlier export."""
-        stored = onnx.load(folder / MODEL_FILE, load_external_data=False).graph.initializer
-        try:
-            self.load_state_dict({tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored})
-        except RuntimeError:
-            raise InputError(f"{folder.name} was not made by `cellsense train pick`, so it cannot be a start") from None
+
+class UNet(PickNetwork):
+    """Its coarse levels see several part lengths around, which tells a part from a gap, a hole or a wall."""
+
+    window, padded = 52, True
+
+    def __init__(self) -> None:
+        super().__init__()
+        coarsest = Level(48, 64, _convolution(64, 64, 3, padding=2, dilation=2))
+        self.encoder = nn.Sequential(
+            _convolution(3, 16, 4, stride=2, padding=1),
+            _convolution(16, 24, 4, stride=2, padding=1),
+            _convolution(24, 24, 3, padding=1),
+            Level(24, 48, nn.Sequential(coarsest, _convolution(48, 48, 3, padding=1))),
+            _convolution(24, 32, 3, padding=1),
+            _convolution(32, FEATURES, 1),
+        )
+        self.head = nn.Conv2d(FEATURES, 1, 1)
+
+
+class Level(nn.Module):
+    """Adds to its input what `inner` finds at half the resolution."""
+
+    def __init__(self, channels: int, wider: int, inner: nn.Module) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            _convolution(channels, wider, 3, stride=2, padding=1),
+            _convolution(wider, wider, 3, padding=1),
+            inner,
+            nn.Conv2d(wider, channels, 1),
+            nn.Upsample(scale_factor=2),
+        )
+
+    def forward(self, fine: Tensor) -> Tensor:
+        coarse: Tensor = self.layers(fine)
+        return fine + coarse[:, :, : fine.shape[2], : fine.shape[3]]
+
+
+class WindowNetwork(PickNetwork):
+    """The smaller, unpadded network of `cylinders` and `simulated`, and of the models that start from them."""
+
+    window, padded = 40, False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoder = nn.Sequential(
+            *_convolution(3, 16, 4, stride=2),
+            *_convolution(16, 32, 3, stride=2),
+            *_convolution(32, 32, 3),
+            *_convolution(32, 32, 2, dilation=2),
+            *_convolution(32, 32, 2, dilation=4),
+            *_convolution(32, FEATURES, 1),
+        )
+        self.head = nn.Conv2d(FEATURES, 1, 1)
+
+
+def load_network(folder: Path) -> PickNetwork:
+    """The network of an earlier export, with its weights."""
+    stored = onnx.load(folder / MODEL_FILE, load_external_data=False).graph.initializer
+    weights = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in stored}
+    for network in (UNet(), WindowNetwork()):
+        with suppress(RuntimeError):
+            network.load_state_dict(weights)
+            return network
+    raise InputError(f"{folder.name} was not made by `cellsense train pick`, so it cannot be a start")
+
+
+def _convolution(
+    inputs: int, outputs: int, side: int, stride: int = 1, padding: int = 0, dilation: int = 1
+) -> nn.Sequential:
+    layer = nn.Conv2d(inputs, outputs, side, stride, padding, dilation)
+    nn.init.kaiming_normal_(layer.weight)
+    return nn.Sequential(layer, nn.ReLU(inplace=True))
 
 
 def original_network() -> nn.Sequential:

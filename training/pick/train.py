@@ -11,13 +11,13 @@ import typer
 from cellsense.core.errors import InputError
 from cellsense.inference.model import Card, DataCredit, Model
 from cellsense.inference.pick.learning import MIN_OF_EACH, find_landing, teachable
-from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, MODEL_FILE, Parameters, Scorer
+from cellsense.inference.pick.scorer import MAX_TILE_PX, MIN_TILE_PX, MODEL_FILE, Scorer
 from cellsense.inference.pick.tiles import Attempts
 from cellsense.training.options import Against, Data, Out
 from cellsense.training.pick.data import SceneBatches, TileBatches, held_out
 from cellsense.training.pick.fitting import Fitter
 from cellsense.training.pick.metrics import ranking
-from cellsense.training.pick.network import STRIDE, WINDOW, PickNetwork
+from cellsense.training.pick.network import PickNetwork, UNet, load_network
 from cellsense.training.report import finish
 
 SIMULATED = DataCredit(
@@ -26,7 +26,7 @@ SIMULATED = DataCredit(
 INPUTS = (
     "image: float32 [n, 3, height, width], BGR, 0..255. logits: [n, 1, rows, columns]. features: [n, 64, rows, columns]"
 )
-PREPROCESSING = "The picture shrinks until a tile of tile_px is 56 px wide, and its edge pixels are repeated outward."
+PREPROCESSING = "The picture shrinks until a tile of tile_px is 56 px wide."
 SEARCHED_ATTEMPTS = 1500
 LIKELY_NATS = 3.0  # less than it takes to move a robot: a slightly wrong landing costs little here
 LEARNING_RATE = 4e-3
@@ -69,10 +69,8 @@ def train(
     bins = SceneBatches(scenes, rng) if scenes else None
 
     def fitted(stage: str, examples: Attempts) -> tuple[PickNetwork, tuple[float, float]]:
-        network = PickNetwork()
+        network = load_network(origin.folder) if origin else UNet()
         fitter = Fitter(network, TileBatches(examples, tile_px, rng), bins, tile_weight)
-        if origin:
-            network.load(origin.folder)
         # A network that has seen these parts places the landing better than the one that it started from.
         rate = FINE_TUNING_RATE if origin else LEARNING_RATE
         fitter.fit(
@@ -92,7 +90,6 @@ def train(
     named = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else []
     own = [DataCredit(name=path.name) for path in data if path != scenes]
     credits = [*(named or own), *([SIMULATED] if scenes else []), *(origin.card.data if origin else [])]
-    parameters = Parameters(tile_px=tile_px, window=WINDOW, stride=STRIDE, landing_px=landing_px)
     card = Card(
         pipeline="pick",
         description=f"Scores suction picks. Trained on {len(attempts.tiles)} attempts"
@@ -100,7 +97,7 @@ def train(
         + ".",
         inputs={MODEL_FILE: INPUTS},
         preprocessing=PREPROCESSING,
-        parameters=parameters.model_dump(),
+        parameters=network.parameters_for(tile_px, landing_px).model_dump(),
         data=list({each.name: each for each in credits}.values()),
         scores=scores,
     )
@@ -122,5 +119,5 @@ def _scorer(network: PickNetwork, tile_px: int) -> Scorer:
     """The network as the daemon will run it."""
     with tempfile.TemporaryDirectory() as folder:
         network.export(Path(folder))
-        card = Card(pipeline="pick", parameters={"tile_px": tile_px, "window": WINDOW, "stride": STRIDE})
+        card = Card(pipeline="pick", parameters=network.parameters_for(tile_px).model_dump())
         return Scorer(Model(Path(folder), "new", card))
