@@ -35,7 +35,10 @@ def load(tmp_path, monkeypatch):
             FINGER + "[pipelines.force]\ndevice = 'thumb'",
             "pipelines.force.device: found 'thumb'; expected one of finger",
         ),
-        (FINGER + "[pipelines.thumb]\ndevice = 'finger'", "pipelines.thumb.kind: found 'thumb'; expected one of cursor"),
+        (
+            FINGER + "[pipelines.thumb]\ndevice = 'finger'",
+            "pipelines.thumb.kind: found 'thumb'; expected one of cursor",
+        ),
         (FINGER + "[pipelines.finger]\nkind = 'force'\ndevice = 'finger'", "the name 'finger' is taken"),
         ("[onnx]\nproviders = ['CUDA']", "onnx.providers: CUDA is not installed; expected some of"),
     ],
