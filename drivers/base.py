@@ -41,6 +41,7 @@ class Driver(Reconnecting, Generic[SettingsT]):
     usual_name: ClassVar[str] = ""  # with one, `cellsense init` writes a table for such a device
     usb_id: ClassVar[str | None] = None  # a port with this id is probed by this driver alone
     probe_order: ClassVar[int] = 100  # lower comes first. A probe that only listens should come before those that send
+    waits_for_sender: ClassVar[bool] = False  # its samples come through the daemon's own port, so `check` sees none
 
     def __init__(self, name: str, settings: SettingsT, deliver: Callable[[Sample], None]) -> None:
         super().__init__()
@@ -48,6 +49,7 @@ class Driver(Reconnecting, Generic[SettingsT]):
         self.settings = settings
         self.errors: Counter[str] = Counter()
         self.details: dict[str, Any] = {}  # what the device says of itself: firmware, mode, format
+        self.age_s = 0.0  # of the newest sample when it came, where its source has a clock
         self._deliver = deliver
         self._rate = RateMeter()
 
@@ -56,7 +58,8 @@ class Driver(Reconnecting, Generic[SettingsT]):
         """Whether this driver's device is on a serial port, for `cellsense devices` and `init`."""
         return None
 
-    def emit(self, sample: Sample) -> None:
+    def emit(self, sample: Sample, age_s: float = 0.0) -> None:
+        self.age_s = age_s
         if self.state != "streaming":
             self._note_success("streaming")
         self._deliver(sample)

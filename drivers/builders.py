@@ -22,8 +22,8 @@ QUATERNION_LIMIT, POSITION_LIMIT = (1.1, "parts of a unit quaternion"), (1e6, "m
 EMG_LIMIT = (1e10, "counts or microvolts")
 
 MIN_CHANNELS, MYO_CHANNELS, MYO_RATE_HZ = 2, 8, 200
-MIN_EMG_HZ, MAX_EMG_HZ, ENVELOPE_HZ = 200, 2000, 100
-USUAL_EMG_HZ = (ENVELOPE_HZ, 200, 250, 500, 1000, 2000)
+MIN_EMG_HZ, MAX_EMG_HZ, ENVELOPE_HZ = 200, 2048, (50, 100)
+USUAL_EMG_HZ = (200, 250, 500, 1000, 2000, 2048)
 RATE_TOLERANCE = 0.02
 MYO_RATE_TOLERANCE = 0.25  # its samples come in bursts, and some are lost
 MEASURE_RATE_S, MAX_HELD = 0.25, 2000
@@ -33,8 +33,7 @@ class Builder(ABC):
     """One for each stream."""
 
     sample_type: ClassVar[type[Sample]]
-    columns: ClassVar[Sequence[str]]  # all that it can use
-    optional: ClassVar[Sequence[str]] = ()  # those that may be empty in some rows
+    optional: ClassVar[Sequence[str]] = ()  # columns that may be empty in some rows
 
     def __init__(self, rate_hz: float | None = None, microvolts: bool = False) -> None:
         self.rate_hz = rate_hz
@@ -57,7 +56,6 @@ class Builder(ABC):
 
 class TactileRows(Builder):
     sample_type = TactileFrame
-    columns = ("pdc", *ELECTRODES)
 
     @classmethod
     def required(cls, present: Sequence[str]) -> list[str]:
@@ -75,7 +73,6 @@ class TactileRows(Builder):
 
 class ImuRows(Builder):
     sample_type = ImuSample
-    columns = (*LINEAR, *MEASURED, *GYRO, *QUATERNION, *FIX)
     optional = FIX
 
     def __init__(self, rate_hz: float | None = None, microvolts: bool = False) -> None:
@@ -110,7 +107,6 @@ class EmgRows(Builder):
     """Without a given rate, the first rows are held back until their stamps have shown it."""
 
     sample_type = EmgSample
-    columns = EMG_COLUMNS
 
     def __init__(self, rate_hz: float | None = None, microvolts: bool = False) -> None:
         super().__init__(rate_hz, microvolts)
@@ -142,7 +138,7 @@ class EmgRows(Builder):
 
     def _sample(self, t_s: float, channels: list[float], rate_hz: float) -> EmgSample:
         whole = not self.microvolts and len(channels) == MYO_CHANNELS and all(value % 1 == 0 for value in channels)
-        if whole and abs(rate_hz / ENVELOPE_HZ - 1) < MYO_RATE_TOLERANCE and min(channels) >= 0:
+        if whole and min(channels) >= 0 and any(abs(rate_hz / hz - 1) < MYO_RATE_TOLERANCE for hz in ENVELOPE_HZ):
             return EmgSample(t_s, [*map(int, channels)], envelope=True)
         self._like_a_myo &= whole and min(channels) >= -128 and max(channels) <= 127
         if self._like_a_myo and abs(rate_hz / MYO_RATE_HZ - 1) < MYO_RATE_TOLERANCE:

@@ -38,7 +38,7 @@ SPELLINGS = {
 }
 OUR_NAME = re.compile("|".join([*UNITS, r"q[wxyz]|pdc|e\d+|dir_[xyz]|intent"]))
 NAME_AND_UNIT = re.compile(r"(.+?)\s*[(\[](.+)[)\]]")
-TIME_WITH_UNIT = re.compile(rf"(?:t|time|time_?stamp)_({'|'.join(SECONDS)})")
+TIME_WITH_UNIT = re.compile(r"(?:t|time|time_?stamp)_([^_]+)")
 LOOKS_LIKE = {"t_s": "time|stamp|millis", "l?a([xyz])": "acc.*{0}|{0}.*acc", "g([xyz])": "gyr.*{0}|{0}.*gyr"}
 
 
@@ -57,7 +57,7 @@ def plain_unit(unit: str) -> str:
 
 def name_and_unit(heading: str) -> tuple[str, str]:
     """What a heading such as `gx [deg/s]` or `Time ms` says."""
-    if time := TIME_WITH_UNIT.fullmatch(plain_name(heading)):
+    if (time := TIME_WITH_UNIT.fullmatch(plain_name(heading))) and plain_unit(time[1]) in SECONDS:
         return "t_s", time[1]
     found = NAME_AND_UNIT.fullmatch(heading.strip())
     return (plain_name(found[1]), found[2]) if found else (plain_name(heading), "")
@@ -104,7 +104,7 @@ class Description:
 
     text: str = ""
     rate_hz: float | None = None
-    columns: Sequence[Column] = ()
+    columns: tuple[Column, ...] = ()
 
     @classmethod
     def parse(cls, text: str | None = None, rate_hz: float | None = None) -> "Description":
@@ -114,16 +114,12 @@ class Description:
         names = [column.name for column in columns if column.name]
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise InputError(f"the columns name {twice} twice")
-        return cls(text or "", rate_hz, columns)
+        return cls(text or "", rate_hz, tuple(columns))
 
     @property
     def counts_time(self) -> bool:
         """Whether times come from the rate. A time column is then used only if the description names it."""
         return bool(self.rate_hz) and all(column.name != "t_s" for column in self.columns)
-
-    @property
-    def names_headings(self) -> bool:
-        return any(column.heading and not column.heading.isdecimal() for column in self.columns)
 
     def knows(self, heading: str) -> bool:
         names = {plain_name(heading), name_and_unit(heading)[0]}

@@ -4,6 +4,7 @@ from math import inf
 
 from cellsense.app.devices import Devices
 from cellsense.core.clock import Clock
+from cellsense.drivers.source_clock import LATE_S
 
 STALE_AFTER_S = 0.75  # with the time between checks, still within a second
 IDLE_AFTER_S = 3.0
@@ -23,6 +24,11 @@ class Freshness:
 
     def answered(self, sample_arrived_s: float) -> None:
         self.answered_s, self._answered_sample_s = self.clock(), sample_arrived_s
+
+    def backlog(self) -> str | None:
+        """Says so if the newest sample was already old when it came."""
+        age_s = self._devices[self._device].age_s
+        return f"the samples from {self._device} come {age_s:.1f} s late" if age_s > LATE_S else None
 
     def staleness(self) -> str | None:
         """Why the newest result is too old, if it is."""

@@ -29,6 +29,8 @@ class InlineRunner(Runner):
                 result = self._stage.process(sample)
                 if self._stage.pipeline.repeating:
                     return
+                if backlog := self._freshness.backlog():
+                    result = self._no_answer(sample.t_s, "stale", backlog)
             except Exception as error:
                 result = self._no_answer(sample.t_s, "fault", self._meter.error(error))
             self._publish(result, fed_s)

@@ -1,0 +1,86 @@
+"""Times each source from its bytes to the result on a WebSocket: `python -m benchmarks.sources [SOURCE...]`.
+
+The time starts just before the emulator writes a sample, and ends when another process has the result.
+"""
+
+import argparse
+import asyncio
+import json
+from contextlib import AsyncExitStack
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import uvloop
+
+from benchmarks.rig.bench import Bench
+from cellsense.simulator.cursor.signal import strokes
+from cellsense.simulator.emg.signal import gestures
+from cellsense.simulator.emulators.own_sensor import LinesEmulator, PushEmulator, row_of
+from cellsense.simulator.force.signal import touches
+
+SEED, SAMPLES = 11, 24_000
+# For each kind of sample: its pipeline, its rate, and a signal.
+SENSORS = {
+    "tactile": ("force", 100, lambda: touches(SEED)),
+    "imu": ("cursor", 100, lambda: (sample for sample, _ in strokes(SEED))),
+    "emg": ("emg", 200, lambda: (sample for sample, _ in gestures(SEED))),
+}
+
+
+def without_orientation(sample):
+    """As a six-axis IMU prints it, so that the daemon has to fuse."""
+    w, x, y, z = sample.quaternion
+    up = 2 * (x * z - w * y), 2 * (y * z + w * x), 1 - 2 * (x * x + y * y)
+    row = {name: value for name, value in row_of(sample).items() if not name.startswith("q")}
+    return row | {name: row[name] + 9.81 * share for name, share in zip(("lax", "lay", "laz"), up, strict=True)}
+
+
+def lines(bench, samples, signal, rate_hz, row=row_of):
+    emulator = LinesEmulator(bench.folder / "board", signal, rate_hz, row)
+    return emulator, {"driver": "lines", "port": str(emulator.path), "samples": samples}
+
+
+def push(bench, samples, signal, rate_hz, rest=False):
+    return PushEmulator(bench.url, "sensor", signal, rate_hz, rest=rest), {"driver": "push", "samples": samples}
+
+
+# Each gives an emulator with `on_sample`, and the table of its device, which is named "sensor".
+SOURCES = {
+    **{f"lines-{samples}": (samples, lines) for samples in SENSORS},
+    "lines-imu-fused": ("imu", partial(lines, row=without_orientation)),
+    **{f"push-{samples}": (samples, push) for samples in SENSORS},
+    "push-imu-rest": ("imu", partial(push, rest=True)),
+}
+
+
+async def measure(name, seconds):
+    samples, make = SOURCES[name]
+    kind, rate_hz, signal = SENSORS[samples]
+    async with AsyncExitStack() as stack:
+        bench = Bench(Path(stack.enter_context(TemporaryDirectory())), stack)
+        emulator, bench.devices["sensor"] = make(bench, samples, iter(list(islice(signal(), SAMPLES))), rate_hz)
+        bench.pipelines[kind], written = {"device": "sensor"}, bench.written[kind]
+        emulator.on_sample = lambda sample, written_s: written.append(written_s)
+        await stack.enter_async_context(emulator)
+        await bench.start("cellsense")
+        await asyncio.sleep(1)
+        bench.arrived.clear()
+        await asyncio.sleep(seconds)
+        good = [(result["t_s"], at_s) for result, at_s in bench.results() if result["status"] == "ok"]
+    # A result's time is its sample's, which lies within half a period of the write.
+    times_s, arrivals_s = np.array(good).T
+    writes = np.searchsorted(written, times_s - 0.5 / rate_hz).clip(max=len(written) - 1)
+    median_ms, p99_ms = np.percentile((arrivals_s - np.array(written)[writes]) * 1e3, [50, 99]).round(2).tolist()
+    print(json.dumps({"source": name, "results": len(good), "median_ms": median_ms, "p99_ms": p99_ms}), flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sources", nargs="*", help=f"Of {', '.join(SOURCES)}; by default all.")
+    parser.add_argument("--seconds", type=float, default=10)
+    options = parser.parse_args()
+    for source in options.sources or SOURCES:
+        uvloop.run(measure(source, options.seconds))
