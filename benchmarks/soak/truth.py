@@ -33,7 +33,7 @@ class Truth:
         self.judged, self.contradicted = Counter(), Counter()
         self.empty_since_s = self.obstructed_since_s = None
         self._history = {topic: deque(maxlen=4000) for topic in AGREES}
-        self._wrong_since_s = {}
+        self._first_wrong = {}  # by topic: when its run of wrong results began, and the first of them
         self._open_picks = {}
         self._tries_on_empty = 0
         self._arm = ArmScene(seed)
@@ -67,10 +67,10 @@ class Truth:
         truth = self._at(topic, t_s) if topic in AGREES and result["status"] == "ok" else None
         self.judged[topic] += truth is not None
         if truth is None or AGREES[topic](result, truth):
-            self._wrong_since_s.pop(topic, None)
-        elif t_s - self._wrong_since_s.setdefault(topic, t_s) > GRACE_S:
+            self._first_wrong.pop(topic, None)
+        elif t_s - self._first_wrong.setdefault(topic, (t_s, f"{result} against {truth}"))[0] > GRACE_S:
             self.contradicted[topic] += 1
-            return f"{topic} is ok, but the truth contradicts it"
+            return f"{topic} is ok, but the truth contradicts it: {self._first_wrong[topic][1]}"
         return None
 
     def judge_pick(self, reply):
