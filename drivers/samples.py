@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 GRAVITY_M_S2 = 9.81
 EMG_COLUMNS = [f"emg{number}" for number in range(16)]
 
+SEQUENCES = list | tuple | range | np.ndarray
 Image = NDArray[np.uint8]
 Depth = NDArray[np.uint16]  # millimetres along the camera's axis, and 0 where unknown
 
@@ -46,7 +47,7 @@ class Signal:
         numbers: list[float] = []
         for name in self.fields:
             value = getattr(sample, name)
-            if isinstance(value, list | tuple | range | np.ndarray):
+            if isinstance(value, SEQUENCES):
                 numbers.extend(value)
             elif isinstance(value, Real):
                 numbers.append(float(value))

@@ -113,7 +113,7 @@ class PushEmulator:
         due_s = time.monotonic()
         while True:
             await asyncio.sleep(due_s - time.monotonic())
-            rows = []
+            rows: list[dict[str, float]] = []
             while due_s <= time.monotonic() and len(rows) < MAX_BATCH:
                 sample = next(self._samples)
                 if not self.silent:
