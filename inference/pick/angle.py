@@ -31,7 +31,10 @@ WIDE = 0.68 * PART
 LENGTH_COST = 1.3  # times the squared logarithm of a box's length over a part's
 MIN_ASPECT = 1.25
 MIN_SCORE = 0.45
-MIN_CIRCLE = 0.36  # of its edge
+# Radii in part lengths, and the share of each circle that must vote for it. Half a small one may be a bar's end.
+CIRCLES = {0.25: 0.55, 0.44: 0.36, 0.52: 0.36}
+MAX_EDGE_SHARE = 0.3  # of a patch: among more edges than that, chance makes good boxes
+FAINT = 90  # an edge's strength for a step of about eight grey levels
 MIN_LEAD = 0.08  # over the best box that disagrees
 SAME_AXIS = np.radians(15)
 
@@ -64,6 +67,7 @@ def long_axes_deg(image: Image, pixels: Points, part_px: float) -> list[float | 
     disagrees = abs(_wrapped(directions - directions[best])) > SAME_AXIS
     rivals = np.maximum(np.where(disagrees, scores, 0), squarish).max(0)
     clear = (scores[best] >= MIN_SCORE) & (scores[best] - rivals >= MIN_LEAD) & ~_round(edges, len(pixels))
+    clear &= np.bincount(edges.patch, edges.weight, len(pixels)) < MAX_EDGE_SHARE * np.pi * REACH**2
     angles = np.degrees(_refined(edges, directions[best], boxes[best])).tolist()
     return [round(angle % 180, 1) % 180 if sure else None for angle, sure in zip(angles, clear, strict=True)]
 
@@ -97,22 +101,22 @@ def _edges(patches: Image) -> Edges:
     patch, y, x = np.unravel_index(at, (len(patches) // (2 * REACH), 2 * REACH, 2 * REACH))
     strength = np.sqrt(xx + yy)
     usual = (np.bincount(patch, strength) / np.bincount(patch).clip(1)).astype(np.float32)
-    weight = strength / np.hypot(strength, 0.35 * usual[patch])
+    weight = strength / np.hypot(strength, np.maximum(0.35 * usual, FAINT)[patch])
     direction = np.arctan2(-2 * xy, yy - xx) / 2
     return Edges(patch, x.astype(np.float32) - REACH, y.astype(np.float32) - REACH, direction, weight)
 
 
 def _round(edges: Edges, count: int) -> NDArray[np.bool_]:
-    """Whether a circle as large as a part lies around the middle. A glint across it would make a fine box."""
-    radii = PART * np.array([0.42, 0.5, 0.58, -0.42, -0.5, -0.58], np.float32)[:, None]
+    """Whether a disc, or a cylinder on end, lies around the middle. Glints and neighbours can make a box of it."""
+    radii = PART * np.outer((1, -1), list(CIRCLES)).astype(np.float32).reshape(-1, 1)
     x, y = edges.x - radii * np.sin(edges.direction), edges.y + radii * np.cos(edges.direction)
     size, at = np.divmod(np.flatnonzero(x * x + y * y < radii**2), len(edges.x))
-    side = PART  # in cells of a pixel and a half
+    sizes, side = len(CIRCLES), PART  # in cells of a pixel and a half
     column, row = ((values[size, at] / 1.5 + side / 2).astype(np.intp) for values in (x, y))
-    cells = ((edges.patch[at] * 3 + size % 3) * side + row) * side + column
-    votes = np.bincount(cells, edges.weight[at], count * 3 * side**2).astype(np.float32).reshape(-1, side)
-    most = cv2.boxFilter(votes, -1, (2, 2), normalize=False).reshape(count, 3, -1).max(2)
-    return np.asarray((most / (2 * np.pi * radii[:3, 0])).max(1) > MIN_CIRCLE)
+    cells = ((edges.patch[at] * sizes + size % sizes) * side + row) * side + column
+    votes = np.bincount(cells, edges.weight[at], count * sizes * side**2).astype(np.float32).reshape(-1, side)
+    most = cv2.boxFilter(votes, -1, (2, 2), normalize=False).reshape(count, sizes, -1).max(2)
+    return np.asarray((most / (2 * np.pi * radii[:sizes, 0]) > list(CIRCLES.values())).any(1))
 
 
 def _likely_directions(edges: Edges, count: int) -> Floats:

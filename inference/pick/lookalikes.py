@@ -17,9 +17,10 @@ from cellsense.inference.pick.fitting import (
 )
 
 TURNS = 120
+SAME_TURNS = 4  # a pose this few of them off fits its way back
 NEAR = 3  # an edge this far from its place counts half
 MIN_LIKENESS = 0.7
-MAX_RIVALS = 4
+MAX_RIVALS = 3  # for each side
 
 
 class Lookalikes:
@@ -30,7 +31,7 @@ class Lookalikes:
         self._pixels = np.ravel_multi_index((y, x), (VIEW_SIDE, VIEW_SIDE), mode="clip")
         likeness = self._likeness(self._pixels[0])
         self._alike = likeness >= MIN_LIKENESS
-        self._alike[0, [-1, 0, 1]] = False
+        self._alike[0, np.arange(-SAME_TURNS, SAME_TURNS + 1)] = False
         self._any = (self._alike & _peaks(likeness)).any() or self._alike[0].mean() > 0.5  # or it is nearly round
 
     def around(self, image: Image, pose: Poses) -> Poses:
@@ -40,8 +41,8 @@ class Lookalikes:
         rows, columns, _ = edge_pixels(upright(image, pose), 2 * MIN_CONTRAST)
         likeness = self._likeness(rows * VIEW_SIDE + columns)
         rivals = self._alike & _peaks(likeness) & (likeness > 0.85 * likeness[0, 0])
-        ways = np.argsort(-likeness * rivals, axis=None)[: min(MAX_RIVALS, np.count_nonzero(rivals))]
-        return np.asarray(pose @ self._ways[[0, *ways]])
+        ways = (np.argsort(-likeness * rivals)[:, :MAX_RIVALS] + np.array([[0], [TURNS]])).ravel()
+        return np.asarray(pose @ self._ways[[0, *ways[rivals.take(ways)]]])
 
     def _likeness(self, edge_pixels: NDArray[np.intp]) -> NDArray[np.float32]:
         """From 0 to 1, for each side and turn: how near the part's edges come to these pixels of the upright view."""

@@ -24,7 +24,7 @@ from cellsense.inference.pick.template import MAX_LENGTH_PX, MAX_POINTS, MAX_SYM
 RIM_POINTS, MARK_POINTS = 120, 100
 MIN_WIDTH = 0.06  # of the length
 SNAP_STEPS = 6  # an outline may be this many steps off the part's edge: about a fifteenth of its length
-BEND_COST = 0.12  # of a step sideways from one point of the outline to the next, where a clear edge earns 1
+BEND_COST = 0.3  # of a step sideways from one point of the outline to the next, where a clear edge earns 1
 MIN_ON_EDGES = 0.7  # of the outline
 MIN_SYMMETRIC_OVERLAP = 0.88
 
@@ -79,10 +79,10 @@ def _check_outline(outline: Points, image: Image) -> None:
     apart = outline - outline[:, None]
     left = sides[:, None, 0] * apart[..., 1] - sides[:, None, 1] * apart[..., 0]  # of each side, for each corner
     straddles = left * np.roll(left, -1, 1) < 0
-    # A last click that overshoots the first makes a tiny loop, which does no harm.
     drawn = np.zeros((height, width), np.uint8)
     cv2.fillPoly(drawn, [np.rint(outline).astype(np.int32)], 1)
     area = cv2.contourArea(outline.astype(np.float32))
+    # A last click that overshoots the first makes a tiny loop, which changes no area and does no harm.
     if (straddles & straddles.T).any() and abs(area / max(np.count_nonzero(drawn), 1) - 1) > 0.12:
         raise InputError("the outline crosses itself; click its corners in order around the part")
     length_px = max(cv2.minAreaRect(outline.astype(np.float32))[1])
@@ -121,7 +121,8 @@ def _snapped(image: Image, outline: Points, steps: int) -> Points:
     contrasts = rim.profiles(image, pose[None], steps, STEP)[:, 0].T
     offsets = np.arange(-steps, steps + 1)
     usual = max(MIN_CONTRAST, float(np.median(contrasts.max(1))))
-    gains = np.sqrt(contrasts / usual) - 0.3 * (offsets / steps) ** 2
+    # Any clear edge is as good as another, or a glint nearby would draw the outline to itself.
+    gains = contrasts / np.hypot(contrasts, usual / 2) - 0.3 * (offsets / steps) ** 2
     bends = BEND_COST * abs(offsets - offsets[:, None]) ** 1.5
     totals, origins = np.zeros(len(offsets)), []
     for gain in np.tile(gains, (3, 1)):  # the middle one of three laps has neither start nor end
@@ -186,4 +187,6 @@ def _check_found(template: Template, image: Image, outline_px: Points) -> None:
             "give how often in a full turn it does, or 0 if it is round"
         )
     if None not in doubts:
-        raise InputError("the part is not found again in its own picture; choose one that lies free and stands out")
+        raise InputError(
+            "the part is not found again in its own picture; choose one that lies free, in light without glints"
+        )

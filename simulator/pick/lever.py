@@ -32,6 +32,14 @@ def pour_levers(scene: BinScene, count: int, upside_down: bool = True) -> None:
     scene.fill(count)
 
 
+def lay_one_lever(scene: BinScene) -> Part:
+    """As someone would who teaches it: alone, right side up and near the middle."""
+    pour_levers(scene, 1, upside_down=False)
+    while abs(scene.heap.parts[0].centre_mm).max() > LENGTH_MM:
+        scene.fill(1)
+    return scene.heap.parts[0]
+
+
 def on_part_mm(part: Part, own_mm: ArrayLike) -> Points:
     """Where points of a part's upper face are in the robot's base frame."""
     offsets = np.reshape(own_mm, (-1, 2)) @ part.axes
