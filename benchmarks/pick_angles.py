@@ -19,7 +19,7 @@ from cellsense.simulator.pick.heap import ORIGIN
 from cellsense.simulator.pick.scene import BinScene
 from cellsense.simulator.pick.shapes import Shape
 
-FIRST_SEED = 5000  # the settings were chosen on lower ones
+FIRST_SEED = 6000  # the settings were chosen on lower ones
 WRONG_DEG = 12
 LONG = {"bars": [bar(0.6), bar(0.28), oval(0.45, 5)], "ovals": [oval(0.5)], "bolts": [BOLT]}
 ROUND = {"discs": [oval(1)], "squares": [bar(1)]}

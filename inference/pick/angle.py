@@ -34,7 +34,7 @@ MIN_SCORE = 0.45
 # Radii in part lengths, and the share of each circle that must vote for it. Half a small one may be a bar's end.
 CIRCLES = {0.25: 0.55, 0.44: 0.36, 0.52: 0.36}
 MAX_EDGE_SHARE = 0.3  # of a patch: among more edges than that, chance makes good boxes
-FAINT = 90  # an edge's strength for a step of about eight grey levels
+FAINT = 150  # the strength of a step of about fifteen grey levels; weaker edges count for less even on a bare floor
 MIN_LEAD = 0.08  # over the best box that disagrees
 SAME_AXIS = np.radians(15)
 
@@ -60,7 +60,7 @@ def long_axes_deg(image: Image, pixels: Points, part_px: float) -> list[float | 
     """For each pixel, 0 to 180 degrees from +x toward +y, or None where the part is round or unclear."""
     if not len(pixels):
         return []
-    edges = _edges(_patches(image, pixels, part_px))
+    edges = _edges(_patches(image, pixels, part_px), _in_view(image, pixels, part_px))
     directions = _likely_directions(edges, len(pixels))
     scores, squarish, boxes = _best_boxes(edges, directions)
     best = scores.argmax(0), np.arange(len(pixels))
@@ -89,16 +89,22 @@ def _patches(image: Image, pixels: Points, part_px: float) -> Image:
     return np.vstack([cv2.warpAffine(image, view, size, None, flags, cv2.BORDER_REPLICATE) for view in views])
 
 
-def _edges(patches: Image) -> Edges:
+def _in_view(image: Image, pixels: Points, part_px: float) -> NDArray[np.bool_]:
+    """For each patch, the disc that stays clear of the next patch, less what lies beyond the picture's border."""
+    offsets = np.arange(-REACH, REACH)
+    x, y = pixels.T[..., None] + offsets * part_px / PART
+    disc = offsets**2 + offsets[:, None] ** 2 < (REACH - 1) ** 2
+    return np.asarray(disc & ((x >= 0) & (x < image.shape[1]))[:, None] & ((y >= 0) & (y < image.shape[0]))[..., None])
+
+
+def _edges(patches: Image, in_view: NDArray[np.bool_]) -> Edges:
     smooth = cv2.GaussianBlur(patches, (3, 3), 0.6)
     dx, dy = cv2.Scharr(smooth, cv2.CV_16S, 1, 0), cv2.Scharr(smooth, cv2.CV_16S, 0, 1)
     found = cv2.Canny(dx, dy, 40, 70, L2gradient=True)  # a step of about five grey levels
-    offsets = np.arange(-REACH, REACH) ** 2
-    within = offsets + offsets[:, None] < (REACH - 1) ** 2  # and so not where two patches meet
-    at = np.flatnonzero((found.reshape(-1, *within.shape) > 0) & within)
+    at = np.flatnonzero((found.reshape(in_view.shape) > 0) & in_view)
     gx, gy = (np.ascontiguousarray(d.reshape(-1, 3).take(at, 0).T, np.float32) for d in (dx, dy))
     xx, yy, xy = (gx * gx).sum(0), (gy * gy).sum(0), (gx * gy).sum(0)
-    patch, y, x = np.unravel_index(at, (len(patches) // (2 * REACH), 2 * REACH, 2 * REACH))
+    patch, y, x = np.unravel_index(at, in_view.shape)
     strength = np.sqrt(xx + yy)
     usual = (np.bincount(patch, strength) / np.bincount(patch).clip(1)).astype(np.float32)
     weight = strength / np.hypot(strength, np.maximum(0.35 * usual, FAINT)[patch])

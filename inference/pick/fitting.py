@@ -38,7 +38,7 @@ def placed(centres: ArrayLike, turns: ArrayLike, scales: ArrayLike = 1) -> Poses
     return poses
 
 
-def moved(points: ArrayLike, pose: Poses) -> Points:
+def moved(points: ArrayLike, pose: NDArray[np.floating]) -> Points:
     return np.asarray(np.asarray(points) @ pose[:2, :2].T + pose[:2, 2])
 
 

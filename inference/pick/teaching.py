@@ -83,7 +83,7 @@ def _check_outline(outline: Points, image: Image) -> None:
     cv2.fillPoly(drawn, [np.rint(outline).astype(np.int32)], 1)
     area = cv2.contourArea(outline.astype(np.float32))
     # A last click that overshoots the first makes a tiny loop, which changes no area and does no harm.
-    if (straddles & straddles.T).any() and abs(area / max(np.count_nonzero(drawn), 1) - 1) > 0.12:
+    if (straddles & straddles.T).any() and abs(area / max(int(drawn.sum()), 1) - 1) > 0.12:
         raise InputError("the outline crosses itself; click its corners in order around the part")
     length_px = max(cv2.minAreaRect(outline.astype(np.float32))[1])
     if not MIN_LENGTH_PX <= length_px <= MAX_LENGTH_PX / 2:

@@ -70,15 +70,15 @@ class Placed:
             self.length_px * np.cos(np.radians(self.angle_deg)),
             self.length_px * np.sin(np.radians(self.angle_deg)),
         )
-        return np.c_[[[cos, -sin], [sin, cos]], self.centre_px]
+        return np.column_stack([[[cos, -sin], [sin, cos]], self.centre_px])
 
     def pixels(self, points: Points | Sequence[float]) -> Points:
         return np.asarray(np.asarray(points) @ self.pose[:, :2].T + self.centre_px)
 
-    def warp(self, face: NDArray[np.generic], size_px: tuple[int, int]) -> NDArray[np.generic]:
+    def warp(self, face: Image, size_px: tuple[int, int]) -> NDArray[np.float32]:
         """A drawing of FACE_PX, laid where the part lies in a picture."""
         to_shape = np.array([[2 / FACE_PX, 0, 1 / FACE_PX - 1], [0, 2 / FACE_PX, 1 / FACE_PX - 1], [0, 0, 1]])
-        return np.asarray(cv2.warpAffine(face, self.pose @ to_shape, size_px))  # type: ignore[call-overload]
+        return np.asarray(cv2.warpAffine(face, self.pose @ to_shape, size_px), np.float32)
 
 
 class Tray:
@@ -101,15 +101,15 @@ class Tray:
         picture = self._picture[window]
         local = Placed(part.shape, part.centre_px - (x, y), part.angle_deg, part.length_px)
         size_px = picture.shape[1], picture.shape[0]
-        cover = local.warp(part.shape.mask(), size_px).astype(np.float32) / 255
-        face = local.warp(self._face, size_px).astype(np.float32)
+        cover = local.warp(part.shape.mask(), size_px) / 255
+        face = local.warp(self._face, size_px)
         if self.look != "backlit":
             picture *= 1 - 0.3 * cv2.blur(np.roll(cover, (3, 2), (0, 1)), (9, 9))[..., None]
             face *= self.rng.uniform(0.9, 1.1)
         picture += cover[..., None] * (face - picture)
         self.parts.append(part)
         self.owner[window][cover > 0.5] = len(self.parts)
-        self._areas.append(np.count_nonzero(cover > 0.5))
+        self._areas.append(int((cover > 0.5).sum()))
         return part
 
     def scatter(self, shapes: Sequence[Flat], length_px: float = 120, overlap: bool = False) -> None:

@@ -9,13 +9,14 @@ from playwright.async_api import expect
 
 from cellsense.core.assets import MODELS
 from cellsense.simulator.pick import cobot
+from cellsense.simulator.pick.lever import CORNERS_MM, GRIP_MM, lay_one_lever, on_part_mm, pour_levers
 from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from tests.browser.fixtures import click, visit
 from tests.pick.cells import CELL, running_cell
 
 
-async def click_pixel(page, pixel):
-    canvas = page.locator("#pick-picture canvas")
+async def click_pixel(page, pixel, picture="#pick-picture"):
+    canvas = page.locator(f"{picture} canvas")
     box = await canvas.bounding_box()
     scale = min(box["width"] / 640, box["height"] / 480)
     x, y = (np.add(pixel, 0.5) - (320, 240)) * scale + (box["width"] / 2, box["height"] / 2)
@@ -35,6 +36,7 @@ async def test_an_integrator_calibrates_and_then_watches_the_picks(page, other_p
         await see_the_wizard_follow_the_cell(page, cell)
         await manage_parts(page, cell)
         await watch_the_picks(page, cell)
+        await teach_a_part(page, cell)
         await manage_models(page, cell)
 
 
@@ -155,6 +157,30 @@ async def watch_the_picks(page, cell):
     await page.locator("#pick-gallery figure", has_text="Aborted").get_by_role("button").click()
     await expect(page.get_by_role("dialog")).to_contain_text(f"Pick {pick_id}: aborted")
     await click(page.get_by_role("dialog"), "Close")
+
+
+async def teach_a_part(page, cell):
+    scene, state = cell.scene, page.locator("#pick-teach-state")
+    part = lay_one_lever(scene)
+    cell.settle()
+    await page.get_by_role("tab", name="Teach").click()
+    await expect(page.get_by_label("Part to teach")).to_have_value("<img src=x> pin")
+    await click(page, "Take a picture to outline")
+    await expect(page.locator("#pick-teach-outlining")).to_be_visible()
+    pour_levers(scene, 12)  # the outline is drawn on the picture that was taken
+    for corner in scene.pixels(on_part_mm(part, CORNERS_MM)):
+        await click_pixel(page, corner, "#pick-teach-picture")
+    await click(page, "The outline is complete")
+    await click_pixel(page, scene.pixels(on_part_mm(part, GRIP_MM))[0], "#pick-teach-picture")
+    await click(page, "Teach the part")
+    await expect(page.locator("#pick-teach-found")).to_have_text("1 part matches in this picture.")
+    await expect(state).to_have_text("Taught")
+    await click(page, "Try it on a new picture")
+    await expect(page.locator("#pick-teach-found")).to_contain_text("parts match")
+    assert cell.next(100)["offset_mm"]
+    await click(page, "Forget")
+    await click(page.get_by_role("dialog"), "Forget")
+    await expect(state).to_have_text("Not taught")
 
 
 async def manage_models(page, cell):

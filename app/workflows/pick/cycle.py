@@ -98,7 +98,7 @@ class Cycle:
             return
         self._watched_s = self._runner.topic.published_s
         if self.obstacle in CURED_BY_PARTS:
-            choice = await self._runner.run(choose_again, self.spots.avoided(self._clock()), self._teacher.way())
+            choice = await self._runner.run(choose_again, self.spots.avoided(self._clock()), self._way())
             if choice and isinstance(choice.found, Aim) and not choice.found.doubtful:
                 self.obstacle = None
         if awaited := self.spots.awaited(self._clock()):
@@ -165,12 +165,16 @@ class Cycle:
             return issued.reply if issued else await self._issue(key, "hover", aim, descent), self._clock()
         if not (bin := self._station.bin):
             return "uncalibrated", self._clock()
-        way = self._teacher.way()
+        way = self._way()
         choice = await self._look(way)
         found, seen_s = choice.found, choice.comparison.t_s
         if issued and issued.reply.pick_id in choice.comparison.unchanged and key in self._repeatable:
             return issued.reply, seen_s
         return await self._issue(key, way, found, bin.descent) if isinstance(found, Aim) else found, seen_s
+
+    def _way(self) -> Way:
+        """A taught grip is never varied."""
+        return "best" if self._station.part.taught else self._teacher.way()
 
     async def _look(self, way: Way) -> Choice:
         await self._station.tell_pipeline()

@@ -34,6 +34,8 @@ class ListedPart(PartFacts):
     model: str
     taught: bool
     """Whether its own attempts have given it a head."""
+    has_template: bool
+    """Whether `teach_part` has taught it from a picture."""
     revision: int
 
 
@@ -52,7 +54,7 @@ class PartCommands(ModelUser):
     @command("viewer")
     async def parts(self, request: Empty) -> Parts:
         """The parts that this cell knows, and which one is in the bin."""
-        return self._listing()
+        return self.listing()
 
     @command()
     async def save_part(self, request: NewPart) -> Parts:
@@ -66,51 +68,51 @@ class PartCommands(ModelUser):
             part = known or Part(name=request.name, model=model or self._station.part.model)
             part = part.with_model(model or part.model).model_copy(update=changes)
             if part != known:
-                self._require_unchanged(request)
+                self.require_unchanged(request)
                 if part.name == stored.part and part.model != self._station.part.model:
                     history = await self._models.history(self._pipeline)
                     await self._models.put_live(self._pipeline, [*history, part.model])
-                _revise(stored, part)
-        return self._listing()
+                revise(stored, part)
+        return self.listing()
 
     @command()
     async def rename_part(self, request: Renaming) -> Parts:
         """Give a part another name. It keeps its attempts, its models and what it has learned."""
         async with self._models.lock:
             async with self._station.changing() as stored:
-                part = self._find(request.name)
-                self._require_unchanged(request)
+                part = self.find(request.name)
+                self.require_unchanged(request)
                 if request.rename_to in stored.parts:
-                    raise Conflict(f"there is already a part named {request.rename_to}", self._listing())
+                    raise Conflict(f"there is already a part named {request.rename_to}", self.listing())
                 stored.renaming = part.name, request.rename_to
                 stored.part = request.rename_to if stored.part == part.name else stored.part
                 del stored.parts[part.name]
-                _revise(stored, part.model_copy(update={"name": request.rename_to}))
+                revise(stored, part.model_copy(update={"name": request.rename_to}))
             await self._station.move_attempts()
         await self._teacher.start()
-        return self._listing()
+        return self.listing()
 
     @command("controller")
     async def use_part(self, request: Named) -> Parts:
         """Switch to another part, with its model and what it has learned."""
         async with self._models.lock, self._station.changing() as stored:
-            part = self._find(request.name)
+            part = self.find(request.name)
             if part.name == stored.part:
-                return self._listing()
+                return self.listing()
             history = await self._models.history(self._pipeline)
             stored.parts[stored.part] = self._station.part.model_copy(update={"earlier_models": history[:-1]})
             async with self._station.switching(stored, part.name):
                 await self._models.put_live(self._pipeline, [*part.earlier_models, part.model])
         await self._teacher.start()
-        return self._listing()
+        return self.listing()
 
     @command()
     async def remove_part(self, request: SeenPart) -> Done:
         """Delete a part that is not in use, with all its attempts. Models that were trained for it stay."""
         async with self._models.lock:
-            if self._find(request.name).name == self.part:
+            if self.find(request.name).name == self.part:
                 raise Refused(f"{request.name} is in use; switch to another part first")
-            self._require_unchanged(request)
+            self.require_unchanged(request)
             await self._station.log.forget(request.name)  # this can take long, so picking goes on meanwhile
             async with self._station.changing() as stored:
                 del stored.parts[request.name]
@@ -138,31 +140,33 @@ class PartCommands(ModelUser):
         async with self._station.changing() as stored:
             stored.parts = {name: part.without_model(model) for name, part in stored.parts.items()}
 
-    def _listing(self) -> Parts:
+    def listing(self) -> Parts:
         listed = [
-            ListedPart(**part.model_dump(include=set(ListedPart.model_fields)), taught=bool(part.head))
+            ListedPart(
+                **part.model_dump(include={*PartFacts.model_fields, "model", "revision"}),
+                taught=bool(part.head),
+                has_template=bool(part.taught),
+            )
             for part in self._station.parts
         ]
         return Parts(current=self.part, parts=listed)
 
-    def _find(self, name: str) -> Part:
+    def find(self, name: str) -> Part:
         if name not in (parts := self._station.stored.parts):
             raise NotFound(f"there is no part {name!r}; expected one of {', '.join(parts)[:500]}")
         return parts[name]
 
-    def _require_unchanged(self, seen: SeenPart) -> None:
+    def require_unchanged(self, seen: SeenPart) -> None:
         known = self._station.stored.parts.get(seen.name)
         if seen.revision in (None, known.revision if known else 0):
             return
         if seen.revision == 0:
             raise Conflict(
-                f"there is already a part named {seen.name}; edit it, or choose another name", self._listing()
+                f"there is already a part named {seen.name}; edit it, or choose another name", self.listing()
             )
-        raise Conflict(
-            f"{seen.name} has been {'changed' if known else 'removed or renamed'} meanwhile", self._listing()
-        )
+        raise Conflict(f"{seen.name} has been {'changed' if known else 'removed or renamed'} meanwhile", self.listing())
 
 
-def _revise(stored: Stored, part: Part) -> None:
+def revise(stored: Stored, part: Part) -> None:
     stored.revision += 1
     stored.parts[part.name] = part.model_copy(update={"revision": stored.revision})

@@ -18,6 +18,7 @@ from cellsense.core.errors import InputError
 from cellsense.inference.pick.bin import Bin
 from cellsense.inference.pick.pipeline import Setup
 from cellsense.inference.pick.scorer import Head, Parameters
+from cellsense.inference.pick.template import MIN_LENGTH_PX, Template
 from cellsense.inference.pick.tiles import TILE_PER_PART
 
 FIRST_PART = "default"
@@ -35,8 +36,19 @@ class PartFacts(Message):
     """Whether the model has yet to learn this part, so that it starts with random picks."""
 
 
+class Taught(Message):
+    """A part's template, and the picture in whose pixels it is measured."""
+
+    template: Template
+    camera: str
+    size_px: tuple[int, int]
+    px_per_mm: float | None = Field(gt=0)
+    """On the bin's floor. It is null if the camera was not calibrated then."""
+
+
 class Part(PartFacts):
     model: str
+    taught: Taught | None = None
     head: Head | None = None
     earlier_models: list[str] = []  # to roll back to; while the part is in the bin, the library keeps these
     earlier_heads: dict[str, Head] = {}  # by model
@@ -107,14 +119,28 @@ class Station:
     @property
     def bin(self) -> Bin | None:
         """The bin to pick from. Without the part's size the model would look at the wrong scale, so there is none."""
-        return self.calibration if self.has_size(self.part) else None
+        return self.calibration if self.has_size(self.part) and not self._needs_teaching else None
 
     @property
     def uncalibrated_because(self) -> str:
         """What to do while there is no `bin`."""
+        if self.calibration and self._needs_teaching:
+            return f"Teach the part {self.part.name} again: it was taught with another camera or picture size."
         if self.calibration:
             return f"Give the length of the part {self.part.name}: it sets the scale at which the model looks."
         return "Calibrate: this camera has no calibration."
+
+    @property
+    def _needs_teaching(self) -> bool:
+        return self.part.taught is not None and self.scale_of(self.part.taught) is None
+
+    def scale_of(self, taught: Taught) -> float | None:
+        """How much larger a part looks now than when it was taught, if that is known and enough to match it."""
+        bin = self.calibration
+        if bin and taught.px_per_mm:
+            scale = bin.px_per_mm / taught.px_per_mm
+            return scale if scale * taught.template.length_px >= 0.8 * MIN_LENGTH_PX else None
+        return 1.0 if taught.camera == self.camera and (not bin or bin.size_px == taught.size_px) else None
 
     @property
     def part(self) -> Part:
@@ -159,6 +185,8 @@ class Station:
         part = self.part
         length_mm = part.length_mm or part.proven_length_mm
         setup = Setup(bin=self.bin, part_length_mm=length_mm, part_height_mm=part.height_mm, head=part.head)
+        if part.taught:
+            setup.template, setup.template_scale = part.taught.template, self.scale_of(part.taught) or 1.0
         if setup.model_dump() != self._sent_setup:
             await self.runner.call("configure", setup)
             self._sent_setup = setup.model_dump()

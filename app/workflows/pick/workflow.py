@@ -21,6 +21,7 @@ from cellsense.app.workflows.pick.messages import Identifier, PickResult
 from cellsense.app.workflows.pick.parts import PartCommands
 from cellsense.app.workflows.pick.station import Station
 from cellsense.app.workflows.pick.teacher import RATE_OVER, Teacher, write_examples
+from cellsense.app.workflows.pick.template_commands import TemplateCommands
 from cellsense.app.workflows.pick.wizard import Wizard
 from cellsense.core.clock import Clock
 from cellsense.core.commands import Empty, Message, command
@@ -89,7 +90,8 @@ class Workflow(base.Workflow[PickSettings]):
         self._wizard = Wizard(self._station, self._teacher, state, devices, uploads, offload)
         self._cycle = Cycle(self._station, self._wizard, self._teacher, hub, clock)
         parts = models.users[self.name] = PartCommands(self._station, self._teacher, models)
-        self.helpers = self._wizard, parts, self._teacher, self._cycle
+        templates = TemplateCommands(self._station, parts, devices, offload)
+        self.helpers = self._wizard, parts, templates, self._teacher, self._cycle
 
     async def start(self) -> None:
         await self._station.load()

@@ -43,6 +43,9 @@ const SENTENCES = {
   "pipelines/correct_drift": "Corrected the aim of {it}",
   "pipelines/save_part": "Saved the part[ {name}] on {it}",
   "pipelines/rename_part": "Renamed the part[ {name}][ to {rename_to}] on {it}",
+  "pipelines/take_still": "Took a picture to teach a part on {it}",
+  "pipelines/teach_part": "Taught the part[ {name}] on {it}",
+  "pipelines/forget_template": "Forgot the outline and grip of the part[ {name}] on {it}",
   "pipelines/use_part": "Switched {it} to the part[ {name}]",
   "pipelines/remove_part": "Removed the part[ {name}] from {it}",
 
@@ -61,7 +64,7 @@ const SENTENCES = {
   "pipelines/name_points": "Named the points of {it}",
   "pipelines/confirm": "Confirmed the labels of frame[ {id}] on {it}",
 };
-const BOOKKEEPING = ["upload", "uploads", "revision"];
+const BOOKKEEPING = ["upload", "uploads", "revision", "still"];
 const DECIMALS = 4;
 
 /** `what` was done, and the `details` of the request that this leaves out. */

@@ -35,7 +35,7 @@ export async function mountParts(page, find) {
       part.name,
       part.length_mm ? millimetres(part.length_mm) : h("span.warn", "Not given"),
       millimetres(part.height_mm),
-      `${part.model}${part.taught ? ", refitted" : ""}`,
+      `${part.model}${part.taught ? ", refitted" : ""}${part.has_template ? ", with a taught grip" : ""}`,
       h(
         ".row.end",
         inBin ? badge("In the bin", "good") : button("Use", use, { look: "small" }),
