@@ -1,14 +1,18 @@
 """Times each source from its bytes to the result on a WebSocket: `python -m benchmarks.sources [SOURCE...]`.
 
-The time starts just before the emulator writes a sample, and ends when another process has the result.
+The time starts just before the emulator writes a sample, and ends when another process has the result. A camera's
+result is its frame's notice. The time of `camera_ros` includes decoding a 640 x 480 JPEG, which `decoding_ms` gives
+alone, and that of `lsl` the library's own transport. BrainFlow and pylon make their own signals, so their time starts
+when the library hands a sample over. BrainFlow is polled every millisecond, which comes on top.
 """
 
 import argparse
 import asyncio
 import json
+import os
 from contextlib import AsyncExitStack
 from functools import partial
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,10 +20,12 @@ import numpy as np
 import uvloop
 
 from benchmarks.rig.bench import Bench
+from benchmarks.rig.publishers import decoding_ms, lsl, ros_camera, ros_imu
 from cellsense.simulator.cursor.signal import strokes
 from cellsense.simulator.emg.signal import gestures
 from cellsense.simulator.emulators.own_sensor import LinesEmulator, PushEmulator, row_of
 from cellsense.simulator.force.signal import touches
+from cellsense.simulator.pick.scene import BinScene
 
 SEED, SAMPLES = 11, 24_000
 # For each kind of sample: its pipeline, its rate, and a signal.
@@ -27,6 +33,7 @@ SENSORS = {
     "tactile": ("force", 100, lambda: touches(SEED)),
     "imu": ("cursor", 100, lambda: (sample for sample, _ in strokes(SEED))),
     "emg": ("emg", 200, lambda: (sample for sample, _ in gestures(SEED))),
+    "pictures": (None, 30, lambda: cycle(list(map(BinScene(SEED).picture, range(4))))),
 }
 
 
@@ -47,12 +54,26 @@ def push(bench, samples, signal, rate_hz, rest=False):
     return PushEmulator(bench.url, "sensor", signal, rate_hz, rest=rest), {"driver": "push", "samples": samples}
 
 
-# Each gives an emulator with `on_sample`, and the table of its device, which is named "sensor".
+def brainflow(bench, samples, signal, rate_hz):
+    return None, {"driver": "brainflow", "board": "SYNTHETIC_BOARD", "channels": list(range(1, 9))}
+
+
+def basler(bench, samples, signal, rate_hz):
+    os.environ["PYLON_CAMEMU"] = "1"
+    return None, {"driver": "basler", "interface": "emulator", "fps": rate_hz, "roi": [0, 0, 640, 480]}
+
+
+# Each gives an emulator with `on_sample` (or None), and the table of its device, which is named "sensor".
 SOURCES = {
     **{f"lines-{samples}": (samples, lines) for samples in SENSORS},
     "lines-imu-fused": ("imu", partial(lines, row=without_orientation)),
     **{f"push-{samples}": (samples, push) for samples in SENSORS},
     "push-imu-rest": ("imu", partial(push, rest=True)),
+    "imu_ros": ("imu", ros_imu),
+    "lsl": ("emg", lsl),
+    "brainflow": ("emg", brainflow),
+    "camera_ros": ("pictures", ros_camera),
+    "basler": ("pictures", basler),
 }
 
 
@@ -62,19 +83,26 @@ async def measure(name, seconds):
     async with AsyncExitStack() as stack:
         bench = Bench(Path(stack.enter_context(TemporaryDirectory())), stack)
         emulator, bench.devices["sensor"] = make(bench, samples, iter(list(islice(signal(), SAMPLES))), rate_hz)
-        bench.pipelines[kind], written = {"device": "sensor"}, bench.written[kind]
-        emulator.on_sample = lambda sample, written_s: written.append(written_s)
-        await stack.enter_async_context(emulator)
+        written = bench.written[kind or "sensor"]
+        if kind:
+            bench.pipelines[kind] = {"device": "sensor"}
+        if emulator:
+            emulator.on_sample = lambda sample, written_s: written.append(written_s)
+            await stack.enter_async_context(emulator)
         await bench.start("cellsense")
         await asyncio.sleep(1)
         bench.arrived.clear()
         await asyncio.sleep(seconds)
-        good = [(result["t_s"], at_s) for result, at_s in bench.results() if result["status"] == "ok"]
+        good = [(result["t_s"], at_s) for result, at_s in bench.results() if result.get("status", "ok") == "ok"]
     # A result's time is its sample's, which lies within half a period of the write.
     times_s, arrivals_s = np.array(good).T
-    writes = np.searchsorted(written, times_s - 0.5 / rate_hz).clip(max=len(written) - 1)
-    median_ms, p99_ms = np.percentile((arrivals_s - np.array(written)[writes]) * 1e3, [50, 99]).round(2).tolist()
-    print(json.dumps({"source": name, "results": len(good), "median_ms": median_ms, "p99_ms": p99_ms}), flush=True)
+    if written:
+        times_s = np.array(written)[np.searchsorted(written, times_s - 0.5 / rate_hz).clip(max=len(written) - 1)]
+    median_ms, p99_ms = np.percentile((arrivals_s - times_s) * 1e3, [50, 99]).round(2).tolist()
+    figures = {"source": name, "results": len(good), "median_ms": median_ms, "p99_ms": p99_ms}
+    if make is ros_camera:
+        figures["decoding_ms"] = decoding_ms(next(signal()))
+    print(json.dumps(figures), flush=True)
 
 
 if __name__ == "__main__":

@@ -115,13 +115,20 @@ def _try_http(cell: Cell) -> None:
 def _findings(cell: Cell) -> Iterator[Finding]:
     status = cell.status()
     for name, device in status["devices"].items():
-        streaming = device["state"] == "streaming"
-        yield f"devices.{name}", streaming, _rate(device) if streaming else device["last_error"] or "no answer yet"
-    for name in cell.runners:
+        if cell.devices[name].waits_for_sender:  # no HTTP is served here, so nothing can arrive
+            yield f"devices.{name}", True, f"it will wait for samples at /api/v1/devices/{name}/push"
+        elif device["state"] == "streaming":
+            yield f"devices.{name}", True, _rate(device)
+        else:
+            yield f"devices.{name}", False, device["last_error"] or "no answer yet"
+    for name, runner in cell.runners.items():
         pipeline = status["pipelines"][name]
-        works = pipeline["state"] in ("ok", "calibrating")
-        seen = f"{_rate(pipeline)} from the model {pipeline['model']}"
-        yield f"pipelines.{name}", works, seen if works else f"{pipeline['state']}: {pipeline['detail']}"
+        if pipeline["state"] in ("ok", "calibrating"):
+            yield f"pipelines.{name}", True, f"{_rate(pipeline)} from the model {pipeline['model']}"
+        elif pipeline["state"] == "stale" and cell.devices[runner.settings.device].waits_for_sender:
+            yield f"pipelines.{name}", True, f"the model {pipeline['model']} opens"
+        else:
+            yield f"pipelines.{name}", False, f"{pipeline['state']}: {pipeline['detail']}"
 
 
 def _rate(health: dict[str, Any]) -> str:

@@ -121,7 +121,7 @@ class Bench:
         return [(orjson.loads(text) if isinstance(text, bytes) else text, at_s) for text, at_s in self.arrived]
 
     def first_ok_s(self):
-        good = [(result["topic"], at_s) for result, at_s in self.results() if result["status"] == "ok"]
+        good = [(result["topic"], at_s) for result, at_s in self.results() if result.get("status", "ok") == "ok"]
         return {topic: at_s - self.started_s for topic, at_s in reversed(good)}
 
     def cpu_s(self):

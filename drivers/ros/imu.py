@@ -67,6 +67,6 @@ class RosImuDriver(Driver[RosImuSettings]):
         try:
             self._rows.check(row)
             for sample in self._rows.add(t_s, row):
-                self.emit(sample)
+                self.emit(sample, age_s)
         except InputError as error:
             self._note_fault(DeviceError(f"{self.settings.topic}: {error}"))
