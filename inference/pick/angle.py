@@ -33,7 +33,7 @@ MIN_ASPECT = 1.25
 MIN_SCORE = 0.45
 # Radii in part lengths, and the share of each circle that must vote for it. Half a small one may be a bar's end.
 CIRCLES = {0.25: 0.55, 0.44: 0.36, 0.52: 0.36}
-MAX_EDGE_SHARE = 0.3  # of a patch: among more edges than that, chance makes good boxes
+MAX_EDGE_SHARE = 0.32  # of a patch: among more edges than that, chance makes good boxes
 FAINT = 150  # the strength of a step of about fifteen grey levels; weaker edges count for less even on a bare floor
 MIN_LEAD = 0.08  # over the best box that disagrees
 SAME_AXIS = np.radians(15)
@@ -60,14 +60,15 @@ def long_axes_deg(image: Image, pixels: Points, part_px: float) -> list[float | 
     """For each pixel, 0 to 180 degrees from +x toward +y, or None where the part is round or unclear."""
     if not len(pixels):
         return []
-    edges = _edges(_patches(image, pixels, part_px), _in_view(image, pixels, part_px))
+    in_view = _in_view(image, pixels, part_px)
+    edges = _edges(_patches(image, pixels, part_px), in_view)
     directions = _likely_directions(edges, len(pixels))
     scores, squarish, boxes = _best_boxes(edges, directions)
     best = scores.argmax(0), np.arange(len(pixels))
     disagrees = abs(_wrapped(directions - directions[best])) > SAME_AXIS
     rivals = np.maximum(np.where(disagrees, scores, 0), squarish).max(0)
     clear = (scores[best] >= MIN_SCORE) & (scores[best] - rivals >= MIN_LEAD) & ~_round(edges, len(pixels))
-    clear &= np.bincount(edges.patch, edges.weight, len(pixels)) < MAX_EDGE_SHARE * np.pi * REACH**2
+    clear &= np.bincount(edges.patch, edges.weight, len(pixels)) < MAX_EDGE_SHARE * in_view.sum((1, 2))
     angles = np.degrees(_refined(edges, directions[best], boxes[best])).tolist()
     return [round(angle % 180, 1) % 180 if sure else None for angle, sure in zip(angles, clear, strict=True)]
 
