@@ -115,6 +115,8 @@ class EmgRows(Builder):
 
     @classmethod
     def required(cls, present: Sequence[str]) -> list[str]:
+        if f"emg{len(EMG_COLUMNS)}" in present:
+            raise InputError(f"there is a column emg{len(EMG_COLUMNS)}; expected 2 to 16 channels, counted from emg0")
         count = max((at for at, name in enumerate(EMG_COLUMNS, 1) if name in present), default=MYO_CHANNELS)
         return EMG_COLUMNS[: max(count, MIN_CHANNELS)]
 

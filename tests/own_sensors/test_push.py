@@ -71,7 +71,9 @@ async def test_any_band_gives_samples_that_say_their_rate_and_unit(channels, val
     assert samples[-1].channels == pytest.approx([value * (1e6 if settings else 1)] * channels)
 
 
-async def test_a_band_that_is_too_slow_is_refused():
+async def test_a_band_that_is_too_slow_or_too_wide_is_refused():
+    with pytest.raises(InputError, match="expected 2 to 16 channels"):
+        await pushed([{"t_s": 0} | {f"emg{channel}": 1 for channel in range(17)}], "emg")
     with pytest.raises(InputError, match="comes at 80 samples a second; expected 200 to 2048"):
         await pushed([{"t_s": at / 80, "emg0": -1, "emg1": 1} for at in range(100)], "emg")
 
