@@ -65,9 +65,9 @@ def basler(bench, samples, signal, rate_hz):
 
 # Each gives an emulator with `on_sample` (or None), and the table of its device, which is named "sensor".
 SOURCES = {
-    **{f"lines-{samples}": (samples, lines) for samples in SENSORS},
+    **{f"lines-{samples}": (samples, lines) for samples in ("tactile", "imu", "emg")},
     "lines-imu-fused": ("imu", partial(lines, row=without_orientation)),
-    **{f"push-{samples}": (samples, push) for samples in SENSORS},
+    **{f"push-{samples}": (samples, push) for samples in ("tactile", "imu", "emg")},
     "push-imu-rest": ("imu", partial(push, rest=True)),
     "imu_ros": ("imu", ros_imu),
     "lsl": ("emg", lsl),
