@@ -96,7 +96,10 @@ class Daemon:
 
     def start(self):
         with (self.folder / "daemon.log").open("a") as log:
-            self.process = subprocess.Popen(self.arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+            # Linux shares the cores by session, so another test cannot starve this daemon's low-priority workers.
+            self.process = subprocess.Popen(
+                self.arguments, stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True
+            )
         try:
             wait_for(self._answers)
         except BaseException:
