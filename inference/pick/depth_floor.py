@@ -5,23 +5,20 @@ touched, corrects the first. The rim, which is always in view, corrects the seco
 """
 
 from base64 import b64decode, b64encode
-from collections.abc import Sequence
 from dataclasses import dataclass
 from io import BytesIO
 from typing import cast
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.jpeg import from_depth_png, to_depth_png
 from cellsense.drivers.samples import Depth
 from cellsense.inference.calibration.lens import Points
 from cellsense.inference.pick.bin import Bin
+from cellsense.inference.pick.relief import Mask, shrink_depth
 from cellsense.inference.pick.scorer import Floats
-
-Mask = NDArray[np.bool_]
 
 KEPT_WIDTH_PX = 320
 GRID = 24  # rays bend so smoothly that this many across the picture tell the rest
@@ -37,14 +34,6 @@ class Heights:
 
     raised_mm: Floats  # above the empty floor; 0 outside the bin
     in_reach: Mask  # within the margin, and below the start of the descent
-
-
-def shrink_depth(depth: Depth, size: Sequence[int]) -> Floats:
-    """Each cell is the mean of its known pixels, or 0 if most are unknown."""
-    total, known = (
-        cv2.resize(each.astype(np.float32), size, interpolation=cv2.INTER_AREA) for each in (depth, depth > 0)
-    )
-    return np.where(known > 0.5, total / np.maximum(known, 0.5), 0).astype(np.float32)
 
 
 def with_empty_depth(bin: Bin, depth: Depth) -> Bin:

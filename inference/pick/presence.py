@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from cellsense.drivers.samples import Image
-from cellsense.inference.pick.depth_floor import Mask
+from cellsense.inference.pick.relief import Mask
 from cellsense.inference.pick.surface import RAISED_MM, Surface
 from cellsense.inference.pick.watch import Watch
 
