@@ -105,7 +105,7 @@ class Surface:
     def _fitness(self, up: Points) -> Floats:
         relief = self._relief
         cup_mm = CUP * relief.cell_mm
-        rough = (relief.rough_mm - 1.5 * relief.noise_mm) / (relief.noise_mm + 0.1 * cup_mm)
+        rough = (cv2.blur(relief.rough_mm, (3, 3)) - 1.2 * relief.noise_mm) / (0.5 * relief.noise_mm + 0.05 * cup_mm)
         leaning = (relief.lean_deg(up) - LEVEL_DEG) / 10
         highest_mm = cv2.erode(np.where(relief.fitted, relief.depth_mm, np.float32(1e6)), disc(COVER))
         own_rise_mm = COVER * np.hypot(*(cv2.blur(slope, (5, 5)) for slope in relief.slopes))

@@ -17,7 +17,8 @@ from cellsense.inference.pick.pipeline import PickPipeline, PickSettings, Setup
 from cellsense.inference.pick.watch import keep_picture
 from cellsense.simulator.emulators.camera import CameraEmulator
 from cellsense.simulator.pick import cobot
-from cellsense.simulator.pick.scene import BinScene
+from cellsense.simulator.pick.heap import ORIGIN
+from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
 from tests.harness import Daemon, in_background, wait_for
 
 CELL = """
@@ -82,6 +83,14 @@ def running_cell(folder, scene, fps=10, prepare=lambda camera: None):
 def true_lens(scene):
     (fx, _, cx), (_, fy, cy), _ = scene.optics.matrix
     return Lens(fx=fx, fy=fy, cx=cx, cy=cy, distortion=[*scene.optics.distortion, 0], width=640, height=480)
+
+
+def true_surface(scene, x_mm, y_mm):
+    """The height and the normal of the heap at a place of the base frame."""
+    x, y = np.round([x_mm, y_mm] - BIN_IN_BASE_MM[:2]).astype(int) + ORIGIN
+    height_mm = scene.heap.height_mm
+    normal = np.array([height_mm[y, x - 2] - height_mm[y, x + 2], height_mm[y - 2, x] - height_mm[y + 2, x], 4])
+    return height_mm[y, x] + BIN_IN_BASE_MM[2], normal / np.linalg.norm(normal)
 
 
 def take_frame(scene, t_s, depth):

@@ -13,10 +13,9 @@ from cellsense.inference.pick.choice import Aim
 from cellsense.inference.pick.pipeline import Setup
 from cellsense.simulator.pick import cobot
 from cellsense.simulator.pick.disturbances import Lighting
-from cellsense.simulator.pick.heap import ORIGIN
-from cellsense.simulator.pick.scene import BIN_IN_BASE_MM, BinScene
+from cellsense.simulator.pick.scene import BinScene
 from cellsense.simulator.pick.shapes import Shape
-from tests.pick.cells import calibrated_pipeline, look
+from tests.pick.cells import calibrated_pipeline, look, true_surface
 from tests.pick.rig import calibrated_rig
 
 
@@ -39,12 +38,6 @@ def pipeline(cell):
 def with_height(pipeline, height_mm):
     pipeline.configure(Setup(bin=pipeline.setup.bin, part_length_mm=42, part_height_mm=height_mm))
     return pipeline
-
-
-def true_surface(scene, x_mm, y_mm):
-    x, y = np.round([x_mm, y_mm] - BIN_IN_BASE_MM[:2]).astype(int) + ORIGIN
-    normal = np.r_[-scene.heap.parts[scene.heap.owner[y, x] - 1].slope, 1]
-    return scene.heap.height_mm[y, x] + BIN_IN_BASE_MM[2], normal / np.linalg.norm(normal)
 
 
 def dappled(frame):
