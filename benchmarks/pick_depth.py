@@ -48,6 +48,7 @@ async def main():
         random.seed(seed)
         runs[shape] = await first_hundred(scene := new_scene(seed, shape, colours), model)
         wall_hits += scene.wall_hits
+        print(shape, runs[shape][:, 0].mean(), file=sys.stderr)
     sealed, errors_mm, errors_deg = np.concatenate([*runs.values()]).T
     report(
         "new parts with depth, first hundred picks",
