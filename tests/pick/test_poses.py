@@ -47,9 +47,8 @@ def test_a_round_part_has_no_angle():
 @pytest.fixture(scope="module")
 def taught():
     scene = BinScene(33)
-    lever.pour_levers(scene, 1, upside_down=False)
-    first = calibrated_pipeline(scene)
-    [part] = scene.heap.parts
+    scene.shader.material = np.array([150.0, 80, 40])  # these tests are of the frames, so the parts stand out
+    first, part = calibrated_pipeline(scene), lever.lay_one_lever(scene)
     corners_px, [grip_px] = (scene.pixels(lever.on_part_mm(part, mm)) for mm in (lever.CORNERS_MM, lever.GRIP_MM))
     template = teach(scene.picture(0), corners_px, grip_px)
     first.configure(Setup(bin=first.setup.bin, part_length_mm=46, part_height_mm=4, template=template))
@@ -85,7 +84,7 @@ def test_a_bin_without_a_taught_part_to_pick_says_why(taught):
     scene.fill(0)
     assert look(pipeline, scene.picture(0)).found == "empty"
 
-    lever.pour_levers(scene, 1, upside_down=False)
+    lever.lay_one_lever(scene)
     aim = look(pipeline, picture := scene.picture(0)).found
     spot = Spot(1, aim.pixel, aim.tile_jpeg, 0)
     assert look(pipeline, picture, [Avoided(spot, whole_part=True, until_s=0)]).found == "reserved"
