@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from cellsense.drivers.samples import Image
 from cellsense.inference.calibration.lens import Points
+from cellsense.inference.pick.tiles import shrink
 
 Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
@@ -80,14 +81,16 @@ def _wrapped(turn: Floats) -> Floats:
 
 def _patches(image: Image, pixels: Points, part_px: float) -> Image:
     """The surroundings of each pixel, one below the other."""
-    step = part_px / PART
-    while step > 1.5 and min(image.shape[:2]) > 1:
-        height, width = image.shape[0] // 2, image.shape[1] // 2
-        image = np.asarray(cv2.resize(image[: 2 * height, : 2 * width], (width, height)), np.uint8)
-        pixels, step = (pixels - 0.5) / 2, step / 2
-    size, flags = (2 * REACH, 2 * REACH), cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    views = (np.array([[step, 0, x], [0, step, y]]) for x, y in pixels - REACH * step)
-    return np.vstack([cv2.warpAffine(image, view, size, None, flags, cv2.BORDER_REPLICATE) for view in views])
+    step, size = part_px / PART, np.array(image.shape[1::-1])
+    first = (pixels.min(0) - REACH * step).clip(0, size - 1).astype(int)
+    last = (pixels.max(0) + REACH * step).clip(first + 1, size).astype(int)
+    (x, y), (right, bottom) = first, last
+    # With sides that are multiples of eight, halving takes OpenCV's fast path.
+    right, bottom = (end - (end - start) % 8 if end - start > 8 else end for start, end in ((x, right), (y, bottom)))
+    small = shrink(image[y:bottom, x:right], step)
+    padded = cv2.copyMakeBorder(small, REACH, REACH, REACH, REACH, cv2.BORDER_REPLICATE)
+    corners = ((pixels - first + 0.5) / step).astype(int).clip(0, small.shape[1::-1])
+    return np.vstack([padded[y : y + 2 * REACH, x : x + 2 * REACH] for x, y in corners.tolist()], dtype=np.uint8)
 
 
 def _in_view(image: Image, pixels: Points, part_px: float) -> NDArray[np.bool_]:
@@ -117,11 +120,12 @@ def _round(edges: Edges, count: int) -> NDArray[np.bool_]:
     """Whether a disc, or a cylinder on end, lies around the middle. Glints and neighbours can make a box of it."""
     radii = PART * np.outer((1, -1), list(CIRCLES)).astype(np.float32).reshape(-1, 1)
     x, y = edges.x - radii * np.sin(edges.direction), edges.y + radii * np.cos(edges.direction)
-    size, at = np.divmod(np.flatnonzero(x * x + y * y < radii**2), len(edges.x))
+    near = np.flatnonzero(x * x + y * y < radii**2)
+    size, at = np.divmod(near, len(edges.x))
     sizes, side = len(CIRCLES), PART  # in cells of a pixel and a half
-    column, row = ((values[size, at] / 1.5 + side / 2).astype(np.intp) for values in (x, y))
-    cells = ((edges.patch[at] * sizes + size % sizes) * side + row) * side + column
-    votes = np.bincount(cells, edges.weight[at], count * sizes * side**2).astype(np.float32).reshape(-1, side)
+    column, row = ((values.take(near) / 1.5 + side / 2).astype(np.intp) for values in (x, y))
+    cells = ((edges.patch.take(at) * sizes + size % sizes) * side + row) * side + column
+    votes = np.bincount(cells, edges.weight.take(at), count * sizes * side**2).astype(np.float32).reshape(-1, side)
     most = cv2.boxFilter(votes, -1, (2, 2), normalize=False).reshape(count, sizes, -1).max(2)
     return np.asarray((most / (2 * np.pi * radii[:sizes, 0]) > list(CIRCLES.values())).any(1))
 

@@ -24,7 +24,7 @@ from cellsense.inference.pick.template import MAX_LENGTH_PX, MAX_POINTS, MAX_SYM
 RIM_POINTS, MARK_POINTS = 120, 100
 MIN_WIDTH = 0.06  # of the length
 SNAP_STEPS = 6  # an outline may be this many steps off the part's edge: about a fifteenth of its length
-BEND_COST = 0.3  # of a step sideways from one point of the outline to the next, where a clear edge earns 1
+BEND_COST = 0.12  # of a step sideways from one point of the outline to the next, where a clear edge earns 1
 MIN_ON_EDGES = 0.7  # of the outline
 MIN_SYMMETRIC_OVERLAP = 0.88
 
@@ -121,8 +121,7 @@ def _snapped(image: Image, outline: Points, steps: int) -> Points:
     contrasts = rim.profiles(image, pose[None], steps, STEP)[:, 0].T
     offsets = np.arange(-steps, steps + 1)
     usual = max(MIN_CONTRAST, float(np.median(contrasts.max(1))))
-    # Any clear edge is as good as another, or a glint nearby would draw the outline to itself.
-    gains = contrasts / np.hypot(contrasts, usual / 2) - 0.3 * (offsets / steps) ** 2
+    gains = np.sqrt(contrasts / usual) - 0.3 * (offsets / steps) ** 2
     bends = BEND_COST * abs(offsets - offsets[:, None]) ** 1.5
     totals, origins = np.zeros(len(offsets)), []
     for gain in np.tile(gains, (3, 1)):  # the middle one of three laps has neither start nor end
