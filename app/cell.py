@@ -142,7 +142,8 @@ class Cell:
         cls, device = pipeline_class(settings.kind), self.devices[settings.device]
         if not cls.takes(device.sample_type):
             raise InputError(f"pipelines.{name}.device: {device.name} gives no samples that {cls.kind} can use")
-        model = await self.models.starting_model(name, settings)
+        workflow_class = resolve_name(find_kind(cls.kind).workflow)
+        model = await self.models.starting_model(name, settings, await workflow_class.kept_model(name, self.state))
         runner_class = FrameRunner if cls.heavy else InlineRunner
         collaborators = self.hub, self.devices, self.journal, self.state, self.clock
         if isinstance(device, RecordingDriver) and name in device.pipelines:
@@ -154,7 +155,7 @@ class Cell:
         for key, companion in cls.companions.items():
             runner.companions[key] = CompanionRunner(Stage(f"{name}.{key}", companion, settings), model, *collaborators)
         self.runners[name] = runner
-        self.workflows[name] = workflow = self.build(resolve_name(find_kind(cls.kind).workflow), runner=runner)
+        self.workflows[name] = workflow = self.build(workflow_class, runner=runner)
         switch = PauseSwitch(runner, self.state)
         await switch.load()
         for command in runner.commands.values():

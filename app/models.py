@@ -59,10 +59,11 @@ class Models:
         self.lock = asyncio.Lock()  # held for every change to the library or to a history
         self._configured_models: dict[tuple[str, str], Model] = {}
 
-    async def starting_model(self, pipeline: str, settings: PipelineSettings) -> Model:
+    async def starting_model(self, pipeline: str, settings: PipelineSettings, kept: str | None = None) -> Model:
+        """The first that there is of: the last activated, the settings', the workflow's `kept` one, the default."""
         configured = self._configured(settings)
         if not (history := await self._state.get(f"models/{pipeline}")):
-            return configured
+            return self._load(settings, kept) if kept and not settings.model else configured
         name = history[-1]
         try:
             return self._load(settings, name)

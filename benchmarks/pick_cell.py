@@ -39,6 +39,7 @@ source = "{}"
 timeout_s = 10
 [pipelines.pick]
 device = "camera"
+model = "simulated"
 rate_hz = 1
 """
 

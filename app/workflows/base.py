@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Generic
 
 from cellsense.app.runners.base import Runner
+from cellsense.app.state import State
 from cellsense.inference.pipeline import SettingsT
 
 
@@ -22,6 +23,11 @@ class Workflow(Generic[SettingsT]):
         self.runner = runner
         self.name = runner.name
         self.settings: SettingsT = runner.settings
+
+    @classmethod
+    async def kept_model(cls, name: str, state: State) -> str | None:
+        """The model that this pipeline's stored work rests on, if it was once the default. It replaces today's."""
+        return None
 
     async def start(self) -> None:
         """Load what was stored. The daemon waits for this, so leave calls to a heavy pipeline to `run`."""

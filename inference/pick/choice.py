@@ -24,9 +24,10 @@ from cellsense.inference.pick.surface import cell_pixels
 from cellsense.inference.pick.tiles import cut_tile
 from cellsense.inference.pipeline import Fields
 
-Way = Literal["best", "beside", "random"]
+Way = Literal["best", "beside"]
 Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable", "reserved", "unmatched"]
 
+DISTINCT_COLOUR = 0.5  # a log ratio that shading and the usual changes of light do not reach
 RESCORED_PEAKS = 8  # so many are scored again from eight sides
 # As shares of the part's length:
 SPOT_RADIUS = 0.25
@@ -35,6 +36,7 @@ BESIDE = 0.12
 HEIGHT_ERROR = 0.45  # how far a part may lie above or below the heap's estimated height
 # In logits. Taking from the thickest part of the heap keeps it level, and the height of a level heap is known.
 CROWD_BONUS = 6.0
+GAP_PENALTY = 10.0
 TOP_BONUS = 6.0  # with depth, for each part length of height: nothing lies on the topmost part
 MATCH_BONUS = 30.0  # for all of a taught part's edges
 HOPELESS = 0.001  # the best score in a bin that holds only dirt, or shadows with fine detail
@@ -98,7 +100,7 @@ def _find(
     allowed = untried & _is_clear_of(reserved, cells_px, PART_RADIUS * part_px)
     scores = probability(heat.logits)
     best_untried, best_allowed = (scores[cells & near_parts].max(initial=-1) for cells in (untried, allowed))
-    doubtful = bool(presence.doubtful or (way != "random" and best_untried < HOPELESS))
+    doubtful = bool(presence.doubtful or best_untried < HOPELESS)
     tried_enough = doubtful and sum(each.spot.doubtful for each in avoided) >= DOUBTFUL_TRIES
     if best_untried < presence.least_score or tried_enough:
         return "empty" if presence.doubtful else "unreachable"
@@ -109,14 +111,13 @@ def _find(
         robust, bonus = heat, TOP_BONUS * surface.heights(cells_px)
     else:
         robust = _over_heights(heat, site.bin, HEIGHT_ERROR * part_px / site.bin.px_per_mm)
-        bonus = CROWD_BONUS * _share_around(presence.occupied, site, cells_px, 2 * part_px)
-    if way == "random":
-        wanted_px = rng.choice(cells_px[allowed], RESCORED_PEAKS) + rng.uniform(-0.5, 0.5, 2) * heat.step_px
-    else:
-        wanted_px = robust.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
-        if way == "beside":
-            wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
-        wanted_px = surface.settle(wanted_px) if surface else wanted_px
+        crowd_bonus = float(np.clip(heat.logits.max(), 1, CROWD_BONUS))  # it must not outweigh a modest model's scores
+        bonus = crowd_bonus * _share_around(presence.occupied, site, cells_px, 2 * part_px)
+        bonus[_gaps(site, image, cells_px, scores * untried)] -= GAP_PENALTY
+    wanted_px = robust.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
+    if way == "beside":
+        wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
+    wanted_px = surface.settle(wanted_px) if surface else wanted_px
     aims_mm, pixels = pipeline.aims_mm(site.bin, wanted_px)
     tiles = [cut_tile(image, pixel, pipeline.scorer.tile_px) for pixel in pixels]
     logits = pipeline.scorer.score_tiles(tiles) + (surface.logits(pixels) if surface else 0)
@@ -168,7 +169,14 @@ def _over_heights(heat: HeatMap, bin: Bin, error_mm: float) -> HeatMap:
     return replace(heat, logits=np.log(chances / (1 - chances)).astype(np.float32))
 
 
-def _share_around(occupied: NDArray[np.bool_], site: Site, cells_px: Points, side_px: float) -> Floats:
+def _gaps(site: Site, image: Image, cells_px: Points, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
+    """The cells in the floor's colour, if the parts have another. A gap in a heap can have the outline of a part."""
+    difference = _share_around(site.watch.difference(image), site, cells_px, 0)
+    of_parts = np.average(difference, weights=scores**2 + 1e-12)
+    return np.asarray((of_parts > DISTINCT_COLOUR) & (difference < of_parts / 3))
+
+
+def _share_around(occupied: NDArray[np.bool_] | Floats, site: Site, cells_px: Points, side_px: float) -> Floats:
     """For each cell, how much of the square around it is occupied."""
     side = max(3, round(side_px * site.watch.scale))
     share = cv2.blur(occupied.astype(np.float32), (side, side))

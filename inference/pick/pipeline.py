@@ -63,7 +63,7 @@ class Setup(Message):
 
 class PickPipeline(Pipeline[Frame, PickSettings]):
     kind = "pick"
-    default_model = "cylinders"
+    default_model = "general"
     sample_type = Frame
     Settings = PickSettings
     Result = PickResult

@@ -102,6 +102,12 @@ class Watch:
         beyond = np.maximum(now - cv2.dilate(empty, SLACK), cv2.erode(empty, SLACK) - now)
         return self._on_floor(cv2.cvtColor((beyond > PART_CONTRAST).astype(np.uint8) * 255, cv2.COLOR_BGR2GRAY) > 0)
 
+    def difference(self, image: Image) -> Floats:
+        """How far each place's colour is from the empty bin's, as a log ratio. A change of light counts too."""
+        whole = np.zeros(self._floor.shape, np.float32)
+        whole[self._box] = np.maximum.reduce(cv2.split(cv2.absdiff(self._floor_picture(image), self._empty)))
+        return whole
+
     def detailed(self, image: Image) -> NDArray[np.bool_]:
         """Where it has fine detail that the empty bin lacks. A patch of sun, a shadow's edge or flicker adds none."""
         return self._on_floor(_detail(self._floor_picture(image)) - self._empty_detail > PART_CONTRAST)

@@ -31,7 +31,9 @@ class Rig:
         self.devices["camera"], self.devices.frame = SimpleNamespace(details={"source": "simulated"}), self.frame
         self.uploads, self.runners = Uploads(state), Runners(pick=self)
         self.offloaded, self.depth = [], depth
-        self.settings = PickSettings(**{"device": "camera", "kind": "pick", "part_px": 60} | settings)
+        self.settings = PickSettings(
+            **{"device": "camera", "kind": "pick", "model": "simulated", "part_px": 60} | settings
+        )
         self.models = Models(Runtime(), state, self.hub, self.runners, self.offload)
         self.model, self.topic = Model.find("simulated", "pick"), self.hub.topic("pick")
         self.frame_s = 0.1

@@ -140,13 +140,13 @@ def test_lost_air_is_reported_and_its_failures_never_train(cell):
     assert cell.health()["alert"] is None
 
 
-def test_a_new_part_starts_at_random_and_has_its_own_model_and_attempts(cell):
+def test_a_new_part_starts_with_its_models_picks_and_has_its_own_model_and_attempts(cell):
     name = "<b>M8'; DROP TABLE"
     cell.call("save_part", name=name, length_mm=30, model="cylinders")
     cell.call("use_part", name=name)
     assert cell.daemon.status()["pipelines"]["pick"]["model"] == "cylinders"
     cell.next(20)
-    assert [attempt["way"] for attempt in cell.call("attempts")["attempts"]] == ["random"]
+    assert [attempt["way"] for attempt in cell.call("attempts")["attempts"]] in (["best"], ["beside"])
     assert "in use" in cell.refusal("remove_part", name=name)
     cell.call("use_part", name="default")
     cell.call("remove_part", name=name)

@@ -9,12 +9,13 @@ from cellsense.inference.calibration.mapping import Mapping
 from cellsense.inference.model import Model
 from cellsense.inference.pick.bin import Outline
 from cellsense.inference.pick.learning import find_landing
-from cellsense.inference.pick.scorer import Scorer
+from cellsense.inference.pick.scorer import Scorer, probability
 from cellsense.inference.pick.tiles import Attempts
 from cellsense.inference.pick.watch import Watch, keep_picture
 from cellsense.inference.pictures import read_image
 from tests.harness import cellsense
 
+EMPTY_TOTE = np.array([(175, 5), (470, 5), (575, 479), (45, 479)])
 ARM_IN_BIN3 = np.array([(420, 500), (540, 560), (540, 960), (140, 960), (140, 720), (250, 590)], np.int32)
 
 
@@ -30,6 +31,23 @@ def test_the_shipped_model_ranks_the_next_days_attempts(real_data):
     assert (good >= tenth).sum() / ((good >= tenth).sum() + (bad >= tenth).sum()) >= 0.92
 
 
+@pytest.mark.parametrize(("name", "least"), [("batteries", 38), ("brackets", 27), ("tote", 10)])
+def test_in_other_peoples_bins_the_highest_score_lies_on_a_part(real_data, name, least):
+    folder, scorer, hits = real_data / "pick/parts" / name, Scorer(Model.find("general", "pick")), 0
+    for key, parts in np.load(folder / "truth.npz").items():
+        if (folder / f"{key}.jpg").exists():
+            heat = scorer.heat_map(read_image(folder / f"{key}.jpg"))
+            [(x, y)], _ = heat.peaks(np.ones(heat.logits.shape, bool), 1)
+            hits += parts[int(y), int(x)] > 0
+    assert hits >= least
+
+
+def test_nothing_scores_inside_an_empty_tote(real_data):
+    heat = Scorer(Model.find("general", "pick")).heat_map(read_image(real_data / "pick/depth/realsense/empty.jpg"))
+    inside = cv2.fillPoly(np.zeros(heat.logits.shape, np.uint8), [heat.cells(EMPTY_TOTE).round().astype(np.int32)], 1)
+    assert probability(heat.logits[inside > 0]).max() < 0.5
+
+
 def test_no_candidate_lies_on_the_arm(real_data):
     [result] = cellsense("infer", "pick", real_data / "pick/bins/bin3.png").lines
     assert len(result["candidates"]) >= 5
@@ -38,7 +56,7 @@ def test_no_candidate_lies_on_the_arm(real_data):
 
 
 def test_the_shift_of_the_miscalibrated_week_is_found(real_data):
-    landing = find_landing(Scorer(Model.find("cylinders", "pick")), Attempts.read([real_data / "pick/miscalibrated"]))
+    landing = find_landing(Scorer(Model.find("general", "pick")), Attempts.read([real_data / "pick/miscalibrated"]))
     assert landing.convincing
     assert 28 < np.hypot(*landing.offset_px) < 42
 

@@ -52,10 +52,11 @@ class Fitter:
         small_crops, small_truth = self.scenes.draw(SMALL_CROPS, window)
         logits, features = self.network(torch.cat([windows, small_crops]))
         crops, truth = self.scenes.draw(CROPS, CROP_PX)
+        wide_logits, wide_features = self.network(crops)
         return (
             self.tile_weight * cross_entropy(_middle(logits[:count], 1).flatten(), success)
             + SMALL_CROP_WEIGHT * self._scene_loss(logits[count:], features[count:], small_truth)
-            + self._scene_loss(*self.network(crops), truth=truth)
+            + self._scene_loss(wide_logits, wide_features, truth)
         )
 
     def _scene_loss(self, logits: Tensor, features: Tensor, truth: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ def train(
     data: Data,
     out: Out,
     against: Against = None,
-    start: Annotated[Path, typer.Option(help="The model whose weights to start from.")] = Path("simulated"),
+    start: Annotated[Path, typer.Option(help="The model whose weights to start from.")] = Path("general"),
     scratch: Annotated[bool, typer.Option(help="Start from random weights instead.")] = False,
     scenes: Annotated[
         Path | None, typer.Option(exists=True, help="A folder from `cellsense simulate pick`, to learn from as well.")

@@ -23,7 +23,7 @@ class SeenPart(Named):
 
 class NewPart(SeenPart, PartFacts):
     model: FolderName | None = None
-    """By default the part keeps its model; a part that is added takes the live one."""
+    """By default the part keeps its model; a part that is added takes the general one, or see `new`."""
 
 
 class Renaming(SeenPart):
@@ -65,7 +65,7 @@ class PartCommands(ModelUser):
             if not known and len(stored.parts) >= MAX_PARTS:
                 raise Refused(f"there are {MAX_PARTS} parts, which is the limit; remove one first")
             model = self._models.find(self._pipeline, request.model).name if request.model else None
-            part = known or Part(name=request.name, model=model or self._station.part.model)
+            part = known or Part(name=request.name, model=model or self._first_model(request))
             part = part.with_model(model or part.model).model_copy(update=changes)
             if part != known:
                 self.require_unchanged(request)
@@ -139,6 +139,11 @@ class PartCommands(ModelUser):
     async def forget(self, model: str) -> None:
         async with self._station.changing() as stored:
             stored.parts = {name: part.without_model(model) for name, part in stored.parts.items()}
+
+    def _first_model(self, part: NewPart) -> str:
+        """A model that the settings name is taken to suit all the cell's parts."""
+        runner = self._station.runner
+        return runner.cls.default_model if part.new and not runner.settings.model else self._station.part.model
 
     def listing(self) -> Parts:
         listed = [

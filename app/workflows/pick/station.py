@@ -22,6 +22,7 @@ from cellsense.inference.pick.template import MIN_LENGTH_PX, Template
 from cellsense.inference.pick.tiles import TILE_PER_PART
 
 FIRST_PART = "default"
+STATION_KEY = "pick/{}/station"
 # A wrong scale seals far less often than this, and so do random picks.
 PROVEN_SUCCESSES, PROVEN_RATE = 5, 0.6
 
@@ -33,7 +34,7 @@ class PartFacts(Message):
     height_mm: float = Field(0, ge=0, le=1000)
     """How high a part lies above the floor. It corrects aims until the robot reports contact heights."""
     new: bool = True
-    """Whether the model has yet to learn this part, so that it starts with random picks."""
+    """Whether the live model has yet to learn this part. If so, it is added with the general model instead."""
 
 
 class Taught(Message):
@@ -85,6 +86,12 @@ class Stored(BaseModel):
     parts: dict[str, Part]
 
 
+async def stored_model(state: State, pipeline: str) -> str | None:
+    """The model of the part that was in the bin when the daemon last ran."""
+    stored = await state.get(STATION_KEY.format(pipeline))
+    return stored["parts"][stored["part"]]["model"] if stored else None
+
+
 class Station:
     def __init__(self, runner: FrameRunner, state: State, devices: Devices, models: Models) -> None:
         self.runner = runner
@@ -92,7 +99,7 @@ class Station:
         self.log = AttemptLog(state, runner.name, runner.settings.kept_attempts)
         self.stored = Stored(parts={FIRST_PART: Part(name=FIRST_PART, new=False, model=runner.model.name)})
         self.lock = asyncio.Lock()  # no pick is chosen while the set-up changes
-        self._key = f"pick/{runner.name}/station"
+        self._key = STATION_KEY.format(runner.name)
         self._sent_setup: dict[str, object] = Setup().model_dump()
 
     async def load(self) -> None:

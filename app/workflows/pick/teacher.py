@@ -23,7 +23,6 @@ from cellsense.inference.pick.tiles import Attempts
 EXAMPLES = 1500  # the head learns from this many of the latest attempts
 RATE_OVER = 50
 PACE_OVER_S = 600
-RANDOM_UNTIL_SUCCESSES = 40  # a new part's share of random picks falls to nothing over these
 GOOD_RATE = 0.8
 STRUGGLING_EXPLORE = 0.5  # the extra share of picks beside the best spot, for each point below the good rate
 STUDY_EVERY = (15, 100)  # attempts: soon at first, then less and less often
@@ -74,15 +73,8 @@ class Teacher:
     def failing(self) -> bool:
         return bool(self.recent) and self.recent[0]["set_aside"] == RUN_OF_FAILURES
 
-    @property
-    def random_share(self) -> float:
-        part = self._station.part
-        return max(0.0, 1 - self.successes / RANDOM_UNTIL_SUCCESSES) if part.new else 0.0
-
     def way(self) -> Way:
         """Picks beside the best spot are what tells a cup that lands left of its aim from one that lands right."""
-        if random.random() < self.random_share:
-            return "random"
         shortfall = max(0.0, GOOD_RATE - (self.rate or 0)) if len(self.recent) >= RATE_OVER / 2 else 0.0
         explore = self._station.runner.settings.explore
         return "beside" if explore and random.random() < explore + STRUGGLING_EXPLORE * shortfall else "best"

@@ -19,7 +19,7 @@ from cellsense.app.workflows.pick.attempts import SCHEMA
 from cellsense.app.workflows.pick.cycle import CURED_BY_PARTS, OBSTACLES, Cycle
 from cellsense.app.workflows.pick.messages import Identifier, PickResult
 from cellsense.app.workflows.pick.parts import PartCommands
-from cellsense.app.workflows.pick.station import Station
+from cellsense.app.workflows.pick.station import Station, stored_model
 from cellsense.app.workflows.pick.teacher import RATE_OVER, Teacher, write_examples
 from cellsense.app.workflows.pick.template_commands import TemplateCommands
 from cellsense.app.workflows.pick.wizard import Wizard
@@ -28,6 +28,7 @@ from cellsense.core.commands import Empty, Message, command
 from cellsense.inference.pick.pipeline import PickSettings
 
 TRAINED_ATTEMPTS = 10_000
+FORMER_DEFAULT_MODEL = "cylinders"  # a part that was picked with it has its head for that model
 PRUNE_CHECK_S = 5.0
 HISTORY_POINTS = 150
 MIN_HISTORY_STEP = 20
@@ -93,6 +94,10 @@ class Workflow(base.Workflow[PickSettings]):
         templates = TemplateCommands(self._station, parts, devices, offload)
         self.helpers = self._wizard, parts, templates, self._teacher, self._cycle
 
+    @classmethod
+    async def kept_model(cls, name: str, state: State) -> str | None:
+        return FORMER_DEFAULT_MODEL if await stored_model(state, name) == FORMER_DEFAULT_MODEL else None
+
     async def start(self) -> None:
         await self._station.load()
         await self._wizard.load()
@@ -120,7 +125,6 @@ class Workflow(base.Workflow[PickSettings]):
             "rate_over": min(len(teacher.recent), RATE_OVER),
             "camera_lag_s": None if lag_s is None else round(lag_s, 2),
             "picks_per_hour": teacher.picks_per_hour,
-            "random_share": teacher.random_share,
             "drift": teacher.drift and teacher.drift.model_dump(),
             "correction_mm": bin and bin.correction_mm,
             "alert": alert,

@@ -1,13 +1,14 @@
 """Random colours, textures and print. Pictures are float32 BGR, 0 to 255."""
 
 import string
+from typing import Any
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 from numpy.typing import ArrayLike, NDArray
 
-Canvas = NDArray[np.float32]
+Canvas = NDArray[Any]  # OpenCV's type stubs do not keep a picture's type
 
 
 def any_colour(rng: Generator) -> Canvas:

@@ -71,8 +71,8 @@ def sparse_collage(rng: Generator) -> tuple[Image, Image]:
 
 class Pile:
     def __init__(self, rng: Generator, backdrop: Canvas, backlit: bool) -> None:
-        self.rng = rng
-        self.picture = np.asarray(cv2.copyMakeBorder(backdrop, *[MARGIN_PX] * 4, cv2.BORDER_REPLICATE), np.float32)
+        self.rng, margin = rng, MARGIN_PX
+        self.picture = cv2.copyMakeBorder(backdrop, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
         self.heights = np.zeros(self.picture.shape[:2], np.float32)
         self.owner = np.zeros(self.heights.shape, np.uint8)  # 0 is the floor, n the nth part
         self.sealing = np.zeros_like(self.owner)
@@ -100,8 +100,8 @@ class Pile:
         colours = cv2.warpAffine(cutout.colours, warp, (side, side), borderMode=cv2.BORDER_REPLICATE)
         slope_x, slope_y = (a * along + b * across + c for a, b, c in np.c_[axes, lean].tolist())
         scale = (SPHERE_PX / 2 - 1) / np.sqrt(1 + slope_x**2 + slope_y**2)
-        normals = (SPHERE_PX / 2 - slope * scale for slope in (slope_x, slope_y))
-        matte, glint = cv2.split(cv2.remap(self.sphere, *normals, cv2.INTER_LINEAR))
+        normal_x, normal_y = (SPHERE_PX / 2 - slope * scale for slope in (slope_x, slope_y))
+        matte, glint = cv2.split(cv2.remap(self.sphere, normal_x, normal_y, cv2.INTER_LINEAR))
         top = lit(colours, matte * np.exp(rng.normal(0, self.variety)))
         top += cv2.cvtColor(glint * cutout.gloss, cv2.COLOR_GRAY2BGR)
 

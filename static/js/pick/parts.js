@@ -13,7 +13,7 @@ export async function mountParts(page, find) {
   const showModels = whenChanged((names) => {
     const chosen = form.elements.model.value;
     const options = names.map((name) => h("option", { value: name, selected: name === chosen }, name));
-    fill(form.elements.model, h("option", { value: "" }, "Its own, or the live one"), options);
+    fill(form.elements.model, h("option", { value: "" }, "Choose for me"), options);
   });
 
   const showParts = whenChanged((listing) => {

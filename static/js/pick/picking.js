@@ -58,7 +58,6 @@ export function mountPicking(page, find) {
     setText(find("rate-over"), workflow.rate_over ? `of the last ${workflow.rate_over} succeeded` : "succeeded");
     setText(find("lag"), fixed(workflow.camera_lag_s, 1, "s"));
     setText(find("attempts"), workflow.attempts.toLocaleString());
-    setText(find("random"), percent(workflow.random_share));
     showDrift(workflow.drift, workflow.correction_mm);
     loadHistory(workflow.part, Math.ceil(workflow.attempts / HISTORY_EVERY));
   }
