@@ -49,11 +49,11 @@ def material(rng: Generator, side: int, colour: Canvas, roughness: float) -> Can
     return lit(plain(side, colour), light)
 
 
-def polygon(picture: NDArray[np.generic], corners: ArrayLike, ink: ArrayLike) -> None:
+def polygon(picture: Canvas, corners: ArrayLike, ink: ArrayLike) -> None:
     cv2.fillPoly(picture, [np.asarray(corners).round().astype(np.int32)], np.ravel(ink).tolist())
 
 
-def line(picture: NDArray[np.generic], points: ArrayLike, ink: ArrayLike, width_px: float) -> None:
+def line(picture: Canvas, points: ArrayLike, ink: ArrayLike, width_px: float) -> None:
     """Through one point twice, it is a disc."""
     path = np.asarray(points).round().astype(np.int32)
     cv2.polylines(picture, [path], False, np.ravel(ink).tolist(), max(1, round(width_px)))

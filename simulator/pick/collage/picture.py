@@ -36,7 +36,8 @@ def collage(rng: Generator) -> tuple[Image, Image]:
     for cutout in cutouts:
         places = [_place_on(floor, rng, spread) for _ in range(tries)]
         pile.drop(cutout, min(places, key=pile.height_near), turn + rng.normal(0, disorder))
-    picture, truth = pile.picture[INSIDE].copy(), pile.truth()
+    picture: Canvas = pile.picture[INSIDE].copy()
+    truth = pile.truth()
     bare = picture.copy()
     if rng.random() < 0.08:
         cable(picture, rng)
@@ -72,7 +73,7 @@ def sparse_collage(rng: Generator) -> tuple[Image, Image]:
 class Pile:
     def __init__(self, rng: Generator, backdrop: Canvas, backlit: bool) -> None:
         self.rng, margin = rng, MARGIN_PX
-        self.picture = cv2.copyMakeBorder(backdrop, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
+        self.picture: Canvas = cv2.copyMakeBorder(backdrop, margin, margin, margin, margin, cv2.BORDER_REPLICATE)
         self.heights = np.zeros(self.picture.shape[:2], np.float32)
         self.owner = np.zeros(self.heights.shape, np.uint8)  # 0 is the floor, n the nth part
         self.sealing = np.zeros_like(self.owner)

@@ -108,7 +108,7 @@ def _mark(floor: Canvas, rng: Generator, colour: Canvas) -> None:
 def _glare(picture: Canvas, rng: Generator) -> Canvas:
     """Soft reflections of lamps, and soft shadows or stains."""
     if rng.random() < 0.5:
-        glare = np.zeros((SIDE_PX // 2, SIDE_PX // 2), np.float32)
+        glare: Canvas = np.zeros((SIDE_PX // 2, SIDE_PX // 2), np.float32)
         for at in rng.uniform(0, SIDE_PX / 2, (rng.integers(1, 9), 2)):
             line(glare, [at, at + rng.normal(0, 9, 2)], rng.uniform(15, 140), rng.choice([1, 2, 5, 14]))
         glare = cv2.resize(cv2.GaussianBlur(glare, (0, 0), rng.uniform(1.2, 6)), (SIDE_PX, SIDE_PX))
