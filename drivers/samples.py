@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 GRAVITY_M_S2 = 9.81
 EMG_COLUMNS = [f"emg{number}" for number in range(16)]
 
-SEQUENCES = list | tuple | range | np.ndarray
+SEQUENCES = (list, tuple, range, np.ndarray)
 Image = NDArray[np.uint8]
 Depth = NDArray[np.uint16]  # millimetres along the camera's axis, and 0 where unknown
 
