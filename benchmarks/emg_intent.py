@@ -11,9 +11,9 @@ import numpy as np
 from cellsense.core.console import emit
 from cellsense.inference.emg.cues import csv_lines
 from cellsense.inference.emg.files import Signal
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.pipeline import EmgPipeline
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import INTENTS
 from cellsense.inference.model import Model
 from cellsense.simulator.emg.dataset import cued_hold
 from cellsense.simulator.emg.signal import Wearer
@@ -28,7 +28,7 @@ def sample_us(model, samples):
 
 def main():
     wearer = Wearer(0)
-    holds = [cued_hold(wearer, intent, 3) for intent in INTENTS * 3]
+    holds = [cued_hold(wearer, intent, 3) for intent in USUAL_INTENTS * 3]
     counts = np.concatenate([hold.signal.counts for hold in holds] * 4)
     samples = list(Signal(np.arange(len(counts)) / 200, counts, envelope=False).samples())
     with tempfile.TemporaryDirectory() as scratch:

@@ -85,8 +85,13 @@ class Model:
         use_shipped = not (folder / CARD_FILE).exists() and shipped.is_dir()
         return cls.load(shipped if use_shipped else folder, kind, runtime)
 
-    def open(self, file: str, inputs: Mapping[str, Shape], outputs: Mapping[str, Shape]) -> Session:
-        """Start a session on one of the folder's ONNX files, after checking the tensors that it takes and gives."""
+    def open(
+        self, file: str, inputs: Mapping[str, Shape], outputs: Mapping[str, Shape], optional: Sequence[str] = ()
+    ) -> Session:
+        """Start a session on one of the folder's ONNX files, after checking the tensors that it takes and gives.
+
+        It need not take the `optional` inputs.
+        """
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self.runtime.threads
         options.log_severity_level = 4
@@ -101,7 +106,9 @@ class Model:
             session = onnxruntime.InferenceSession(weights, options, providers=list(self.runtime.providers))
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{where} is not a usable ONNX file: {error}") from None
-        if extra := {tensor.name for tensor in session.get_inputs()} - set(inputs):
+        taken = {tensor.name for tensor in session.get_inputs()}
+        inputs = {name: shape for name, shape in inputs.items() if name in taken or name not in optional}
+        if extra := taken - set(inputs):
             raise InputError(f"{where} takes the input {min(extra)!r}; expected only {', '.join(inputs)}")
         _check_tensors(f"{where}: input", session.get_inputs(), inputs)
         _check_tensors(f"{where}: output", session.get_outputs(), outputs)

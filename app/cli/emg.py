@@ -14,12 +14,14 @@ from cellsense.core.console import emit, progress
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
 from cellsense.inference.emg import adaptation
-from cellsense.inference.emg.cues import CSV_HEADER, load_holds, window_lines
+from cellsense.inference.emg.cues import csv_header, load_holds, window_lines
 from cellsense.inference.emg.extension import Extension, completions, prompts_of
 from cellsense.inference.emg.files import read_prompt
 from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.holds import as_a_ring
+from cellsense.inference.emg.intents import in_order, intent_name
 from cellsense.inference.emg.pipeline import EmgPipeline
-from cellsense.inference.emg.signal import INTENTS, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.emg.signal import WINDOW_ROWS, Rows
 from cellsense.inference.model import Model
 
 MAX_COUNT = 100_000
@@ -34,24 +36,29 @@ def adapt(
     wearer: Annotated[str | None, typer.Option(help="Whose profile this is. [default: the folder's name]")] = None,
     extend: Annotated[Extension, typer.Option(help="What to add to the recording.")] = adaptation.DEFAULT_EXTENSION,
 ) -> None:
-    """Fit the emg model to one wearer, from one 1.5 s hold of each intent or more.
+    """Fit the emg model to one wearer, from one 1.5 s hold or more of each of 2 to 12 intents, one of them relax.
 
-    If every intent has two holds, the last of each is left out of the fit and checks it.
+    If every intent has two holds, the fit is checked on the last of each.
+
+    After the band was put back on, give the wearer's profile as --model, and one grip of about 5 s as CUES.
     """
     base, holds = Model.find(model, "emg"), load_holds(cues)
     if out.resolve() == base.folder.resolve():
         raise InputError(f"{out} is the model that is being adapted; choose another --out")
     command = shlex.join(["cellsense", *sys.argv[1:]])
     try:
-        adapted = adaptation.adapt(holds, base, out, wearer or out.resolve().name, extend, command)
+        if adaptation.is_one_grip(holds, base):
+            report = {"refitted_on": adaptation.refit(holds, base, out, command).intent}
+        else:
+            report = adaptation.adapt(holds, base, out, wearer or out.resolve().name, extend, command).model_dump()
     except InputError as error:
         raise InputError(f"{cues}: {error}") from None
-    emit({"model": str(out), **adapted.model_dump()})
+    emit({"model": str(out), **report})
 
 
 def generate(
     prompt: Annotated[Path, typer.Argument(exists=True, help="150 rows of emg0..emg7, clipped and filtered.")],
-    intent: Annotated[Intent | None, typer.Option(help="What to generate.")] = None,
+    intent: Annotated[str | None, typer.Option(help="What to generate: relax, or any gesture's name.")] = None,
     count: Annotated[int, typer.Option(min=1, max=MAX_COUNT, help="How many completions of each intent.")] = 1,
     seed: int = 0,
     model: ModelFolder = SHIPPED,
@@ -68,19 +75,21 @@ def generate(
     if out and out.resolve() == prompt.resolve():
         raise InputError(f"{out} is the input; choose another --out")
     source = Model.find(model, "emg")
-    generator, intents = Generator(source), [intent] if intent else INTENTS
-    windows: Iterator[tuple[Intent, Rows]]
+    generator, intents = Generator(source), [intent_name(intent)] if intent else []
+    windows: Iterator[tuple[str, Rows]]
     if cued:
-        holds = load_holds(prompt)
+        holds = as_a_ring(load_holds(prompt), prompt)
+        if not (intents := intents or in_order(hold.intent for hold in holds)):
+            raise InputError(f"{prompt} holds no cues")
         for each in intents:  # before hours of work, not after
             prompts_of(holds, each)
         windows = (
             (each, rows) for each in intents for rows in completions(generator, holds, each, range(count), sampling)
         )
     elif intent:
-        windows = ((intent, rows) for rows in generator.complete(read_prompt(prompt), intent, count, sampling))
+        windows = ((intents[0], rows) for rows in generator.complete(read_prompt(prompt), intents[0], count, sampling))
     else:
-        raise InputError(f"expected --intent, one of {', '.join(INTENTS)}; or --cued, to take them from the file")
+        raise InputError("expected --intent, such as relax, open or close; or --cued, to take them from the file")
     if out:
         return _write_data_set(windows, count * len(intents), out)
     for seq, (each, rows) in enumerate(windows, 1):
@@ -89,11 +98,11 @@ def generate(
     return None
 
 
-def _write_data_set(windows: Iterator[tuple[Intent, Rows]], total: int, out: Path) -> None:
+def _write_data_set(windows: Iterator[tuple[str, Rows]], total: int, out: Path) -> None:
     draft = out.with_name(f"{out.name}.part")
     out.parent.mkdir(parents=True, exist_ok=True)
     with draft.open("w", encoding="utf-8") as file:
-        file.write(CSV_HEADER)
+        file.write(csv_header())
         file.writelines(window_lines(progress(windows, "generating", total=total)))
     move_durably(draft, out)
     emit({"file": str(out), "completions": total, "rows": total * WINDOW_ROWS})

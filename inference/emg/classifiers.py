@@ -1,29 +1,106 @@
-"""The two intent networks of a model: one for anyone, and one that compares the signal with a wearer's profile."""
+"""The two ways to tell intents apart: a network for any wearer, and one that compares the signal with a profile."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from cellsense.inference.emg.features import Features
+from cellsense.inference.emg.intents import USUAL_INTENTS
+from cellsense.inference.emg.online import OnlineAdaptation
 from cellsense.inference.emg.parameters import Parameters
-from cellsense.inference.emg.profile import Values, discriminants
-from cellsense.inference.emg.running_means import SPANS
-from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
+from cellsense.inference.emg.profile import Grip, Profile
+from cellsense.inference.emg.running_means import NOW, SPANS, RunningMeans
+from cellsense.inference.emg.signal import CHANNELS, Values
+from cellsense.inference.emg.tracking import Tracker
 from cellsense.inference.model import Model
 
 CLASSIFIER_FILE, MATCHER_FILE = "classifier.onnx", "matcher.onnx"
-LINEAR_SHARE = 0.2  # a little of the plain discriminant steadies the matcher where the gestures are far apart
-LOGITS = {"logits": (None, None, len(INTENTS))}
+HISTORIES = 4
+# On levels alone the plain linear discriminant is added to the matcher's logits, which keeps a spastic rest a rest.
+LINEAR_SHARE, LINEAR_SHARE_WITHOUT_DOUBT = 3.0, 0.2
 
-Classifier = Callable[[Levels], Values]  # levels by batch, span and channel -> logits by batch, placement and intent
+
+class AnyWearer:
+    intents = list(USUAL_INTENTS)
+    note_every_rows = 20
+    switch_above = 0.8
+    uses_texture = False
+
+    def __init__(self, model: Model, parameters: Parameters) -> None:
+        inputs = {"levels": (None, CHANNELS), "history": (None, HISTORIES, CHANNELS)}
+        outputs = {"logits": (None, None, len(self.intents))}
+        self._session = model.open(CLASSIFIER_FILE, inputs, outputs, optional=["history"])
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self.probe = self._run(np.full(CHANNELS, 4, np.float32), np.full((HISTORIES, CHANNELS), 4, np.float32))
+        self._online = OnlineAdaptation(parameters.variation, placements=len(self.probe))
+
+    def restart(self, width: int, grip: Grip | None) -> None:
+        self._online.forget()
+
+    def logits(self, means: Features, running: RunningMeans, learn: bool) -> Values:
+        levels = means[NOW, :CHANNELS]
+        by_placement = self._run(levels, running.history(means))
+        if learn:
+            self._online.note(levels, by_placement)
+        return self._online.adjust(levels, by_placement)
+
+    def _run(self, levels: Features, history: Features) -> Values:
+        inputs = {"levels": levels[None], "history": history[None]}
+        logits: Values = self._session.run(["logits"], {name: inputs[name] for name in self._inputs})[0][0]
+        return logits
+
+    def snapshot(self) -> dict[str, Any]:
+        return self._online.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self._online.restore(snapshot)
 
 
-def open_classifier(model: Model) -> Classifier:
-    """The wearer's own if the model has a profile, or else the network for anyone."""
-    if not (profile := Parameters.of(model).profile):
-        anyone = model.open(CLASSIFIER_FILE, {"levels": (None, CHANNELS)}, LOGITS)
-        return lambda levels: anyone.run(["logits"], {"levels": levels[:, 0]})[0]
-    wearer = {"centres": np.array([profile.centres], np.float32), "precision": profile.precision()[None]}
-    shapes = {"levels": (None, SPANS, CHANNELS)} | {name: array.shape for name, array in wearer.items()}
-    matcher = model.open(MATCHER_FILE, shapes, LOGITS)
-    weights, biases = discriminants(wearer["centres"][0], LINEAR_SHARE * wearer["precision"][0])
-    return lambda levels: matcher.run(["logits"], {"levels": levels, **wearer})[0] + levels[:, :1] @ weights + biases
+class OneWearer:
+    note_every_rows = 10
+    switch_above = 0.7
+
+    def __init__(self, model: Model, profile: Profile) -> None:
+        self.intents = profile.intents
+        count, self._widest = len(profile.intents), len(profile.covariance)
+        inputs = {
+            "levels": (None, SPANS, self._widest),
+            "centres": (1, count, self._widest),
+            "precision": (1, self._widest, self._widest),
+            "doubt": (1, count),
+        }
+        self._session = model.open(MATCHER_FILE, inputs, {"logits": (None, 1, count)}, optional=["doubt"])
+        self._inputs = [tensor.name for tensor in self._session.get_inputs()]
+        self._trackers = {width: Tracker(profile, width) for width in {CHANNELS, self._widest}}
+        self.tracker = self._trackers[self._widest]
+        self.probe = self.run(np.full((1, SPANS, self._widest), 4, np.float32))
+
+    def restart(self, width: int, grip: Grip | None) -> None:
+        """An envelope has only levels, and so has a profile that was fitted on one."""
+        self.tracker = self._trackers[min(width, self._widest)]
+        self.uses_texture = len(self.tracker.precision) > CHANNELS
+        self.tracker.restart(grip)
+
+    def logits(self, means: Features, running: RunningMeans, learn: bool) -> Values:
+        if learn:
+            self.tracker.note(means[NOW])
+        logits: Values = self.run(means[None])[0]
+        return logits
+
+    def run(self, means: Features) -> Values:
+        """From means by batch, span and feature to logits by batch and intent."""
+        tracker = self.tracker
+        wearer = {"centres": tracker.centres[None], "precision": tracker.precision[None], "doubt": tracker.doubt[None]}
+        inputs = {"levels": means.take(tracker.order, axis=2), **wearer}
+        logits: Values = self._session.run(["logits"], {name: inputs[name] for name in self._inputs})[0][:, 0]
+        if len(tracker.precision) == CHANNELS:
+            share = LINEAR_SHARE if "doubt" in self._inputs else LINEAR_SHARE_WITHOUT_DOUBT
+            weights = share * tracker.centres @ tracker.precision
+            logits = logits + inputs["levels"][:, NOW] @ weights.T - (weights * tracker.centres).sum(axis=1) / 2
+        return logits
+
+    def snapshot(self) -> dict[str, Any]:
+        return self.tracker.snapshot()
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.tracker.restore(snapshot)

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellsense.inference.emg.profile import Values
-from cellsense.inference.emg.signal import CHANNELS, LEVELS, RECTIFIED_SAMPLES, Rows
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, RAW_RATE_HZ, RECTIFIED_SAMPLES, Rows, Values
 
 KEPT_SAMPLES, NEWEST_SAMPLES = 100, 20  # both hold whole cycles of both mains frequencies
 # Levels are on the envelope's scale. Beside each limit is the extreme of 57 real wearers, some of whose bands hum.
@@ -15,7 +14,7 @@ QUIET, LOUD = 28, 200  # both neighbours of a quiet channel: 135
 ALL_HUM, ALL_HUM_NEWEST = 0.65, 0.85  # the share of hum in every channel's power at once: 0.49, and 0.74
 ONLY_HUM, MOSTLY_HUM = 0.993, 0.8  # in one channel: 0.989
 DEAF_BY = 4  # how much more muscle both neighbours of a humming channel hear than it does: 2.3
-MAINS = np.exp(2j * np.pi * np.outer([50, 60], np.arange(KEPT_SAMPLES)) / 200)
+MAINS = np.exp(2j * np.pi * np.outer([50, 60], np.arange(KEPT_SAMPLES)) / RAW_RATE_HZ)
 BEFORE, AFTER = np.roll(np.arange(CHANNELS), 1), np.roll(np.arange(CHANNELS), -1)
 
 
@@ -24,13 +23,17 @@ class Contact:
         self._counts = np.zeros((KEPT_SAMPLES, CHANNELS), np.int64)
         self._samples = 0
 
-    def push(self, channels: Sequence[int]) -> None:
+    def push(self, channels: Sequence[float]) -> None:
         self._counts[self._samples % KEPT_SAMPLES] = channels
         self._samples += 1
 
+    def newest(self, samples: int) -> Rows:
+        """The newest counts, or as many as there are, oldest first."""
+        return self._counts.take(np.arange(max(self._samples - samples, 0), self._samples), axis=0, mode="wrap")
+
     def problem(self, envelope: bool) -> str | None:
         """The newest tenth of a second is judged too, which finds a lost band before the intent can change."""
-        counts = self._counts.take(np.arange(max(self._samples - KEPT_SAMPLES, 0), self._samples), axis=0, mode="wrap")
+        counts = self.newest(KEPT_SAMPLES)
         newest, scale = counts[-NEWEST_SAMPLES:], 1 if envelope else RECTIFIED_SAMPLES
         span, level = np.ptp(counts, axis=0), scale * np.abs(counts).mean(axis=0)
         # Even a silent muscle's raw counts span 3, and some channel's span 5. An envelope is smoother.

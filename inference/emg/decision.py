@@ -1,29 +1,38 @@
 """From a classifier's flickering logits to an intent that can drive a gripper."""
 
-from dataclasses import dataclass
-from math import exp
+from collections.abc import Sequence
+from math import exp, log
 
-from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.inference.emg.intents import RELAX
 
 FOLLOW = 0.05  # of the way to the newest logits, each row
-DEEPEST = -4.0
-SWITCH_ABOVE = 0.7
+LEAST_DOUBT = 2 * exp(-4)  # the odds of all other intents together never fall below this
+RELAX_BELOW = 0.1
 
 
-@dataclass(slots=True)
 class Decision:
-    """Averages slowly, but lets no intent fall far behind: a clear change takes a few rows, a doubtful one many."""
+    """Averages slowly, but lets no intent fall far behind: a clear change takes a few rows, a doubtful one many.
 
-    intent: Intent = "relax"
-    logits: tuple[float, ...] = (0.0, 0.0, 0.0)
+    A gesture that has become unlikely ends in `relax`, even if no other intent is likely.
+    """
 
-    def update(self, logits: list[float]) -> dict[Intent, float]:
+    def __init__(self, intents: Sequence[str], switch_above: float) -> None:
+        self.intent = RELAX
+        self.logits = [0.0] * len(intents)
+        self._intents = intents
+        self._switch_above = switch_above
+        self._deepest = log(LEAST_DOUBT / (len(intents) - 1))
+
+    def update(self, logits: list[float]) -> dict[str, float]:
         """Returns the probabilities."""
         moved = [old + FOLLOW * (new - old) for old, new in zip(self.logits, logits, strict=True)]
         top = max(moved)
-        self.logits = tuple([max(logit - top, DEEPEST) for logit in moved])
-        relax, open_, close = map(exp, self.logits)
-        best = 1 / (relax + open_ + close)
-        if best > SWITCH_ABOVE:
-            self.intent = INTENTS[moved.index(top)]
-        return {"relax": round(relax * best, 4), "open": round(open_ * best, 4), "close": round(close * best, 4)}
+        self.logits = [max(logit - top, self._deepest) for logit in moved]
+        odds = list(map(exp, self.logits))
+        best = 1 / sum(odds)
+        probabilities = {intent: round(each * best, 4) for intent, each in zip(self._intents, odds, strict=True)}
+        if best > self._switch_above:
+            self.intent = self._intents[moved.index(top)]
+        elif probabilities[self.intent] < RELAX_BELOW:
+            self.intent = RELAX
+        return probabilities

@@ -10,8 +10,10 @@ from pydantic import BaseModel, Field
 from cellsense.core.errors import InputError
 from cellsense.drivers.samples import Sample
 from cellsense.inference.emg.generator import Generator, Sampling
+from cellsense.inference.emg.intents import codes_of
+from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import CHANNELS, PROMPT_ROWS, Intent
+from cellsense.inference.emg.signal import CHANNELS, PROMPT_ROWS
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
 
@@ -21,7 +23,7 @@ class Prompt(Sample):
     """All that decides a completion, so that a replay gives the same one. `t_s` is the time of the last row."""
 
     rows: list[list[int]]
-    intent: Intent
+    intent: str
     seed: int
     count: int = 1
     temperature: float = 1.0
@@ -29,7 +31,8 @@ class Prompt(Sample):
 
 
 class Completed(BaseModel):
-    intent: Intent
+    intent: str
+    code: int = Field(description="As in the pipeline's results, or 0 if the live model has no such intent.")
     seed: int
     samples: list[list[int]] = Field(description="256 rows of 8 channels at 100 Hz; the first 150 are the prompt.")
     alternatives: list[list[list[int]]] = Field(description="Further completions, if more than one was asked for.")
@@ -46,6 +49,7 @@ class GeneratedPipeline(Pipeline[Prompt, EmgSettings]):
     def __init__(self, model: Model, settings: EmgSettings) -> None:
         super().__init__(model, settings)
         self._generator = Generator(model)
+        self._codes = codes_of(Parameters.of(model).intents)
         cumulative = self._generator.start("relax").predict(np.full((1, PROMPT_ROWS, CHANNELS), 25))
         if not np.allclose(cumulative[..., -1], 1, atol=0.01):
             raise InputError(f"{model.name}: the generator's probabilities do not add up to 1")
@@ -54,7 +58,8 @@ class GeneratedPipeline(Pipeline[Prompt, EmgSettings]):
         sampling = Sampling(seed=sample.seed, temperature=sample.temperature, top_k=sample.top_k)
         windows = self._generator.complete(np.array(sample.rows), sample.intent, sample.count, sampling)
         first, *others = (window.tolist() for window in windows)
-        return {"status": "ok", "intent": sample.intent, "seed": sample.seed, "samples": first, "alternatives": others}
+        intent = {"intent": sample.intent, "code": self._codes.get(sample.intent, 0)}
+        return {"status": "ok", **intent, "seed": sample.seed, "samples": first, "alternatives": others}
 
     def snapshot(self) -> Fields:
         return {}

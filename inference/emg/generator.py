@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from onnxruntime import OrtValue
 from pydantic import BaseModel, Field
 
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.parameters import Parameters
-from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NEW_ROWS, PROMPT_ROWS, WINDOW_ROWS, Intent, Rows
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, NEW_ROWS, PROMPT_ROWS, WINDOW_ROWS, Rows
 from cellsense.inference.model import Model
 
 GENERATOR_FILE = "generator.onnx"
@@ -28,6 +29,11 @@ class Sampling(BaseModel, frozen=True):
     seed: Seed = 0
     temperature: Temperature = 1.0
     top_k: TopK | None = None
+
+
+def intent_index(intent: str) -> int:
+    """The generator reads a gesture off its prompt, and is told only relax, open, or any other, as close is."""
+    return USUAL_INTENTS.index(intent if intent in USUAL_INTENTS else "close")
 
 
 def draw(cumulative: Floats, chances: Floats, sampling: Sampling) -> Rows:
@@ -52,7 +58,7 @@ class Generator:
         cache_bytes = len(past) * CHANNELS * prod(size.cache_shape) * 4
         self._batch = SMALL_BATCH_BYTES // cache_bytes or LARGE_BATCH_BYTES // cache_bytes
 
-    def complete(self, prompt: Rows, intent: Intent, count: int, sampling: Sampling) -> Iterator[Rows]:
+    def complete(self, prompt: Rows, intent: str, count: int, sampling: Sampling) -> Iterator[Rows]:
         """Windows that begin with the prompt. The n-th depends on the seed and n, not on `count`."""
         primed = self.start(intent)
         opening = primed.predict(prompt[None])
@@ -68,7 +74,7 @@ class Generator:
                 windows[:, row] = draw(cumulative, chance, sampling)
             yield from windows
 
-    def start(self, intent: Intent) -> "Decoder":
+    def start(self, intent: str) -> "Decoder":
         cache = np.zeros((4 * self.size.layers, CHANNELS, *self.size.cache_shape), np.float32)
         return Decoder(self, intent, cache, 0)
 
@@ -76,10 +82,10 @@ class Generator:
 class Decoder:
     """Completions under way. Each cache is bound as both input and output, so it grows in place."""
 
-    def __init__(self, generator: Generator, intent: Intent, cache: Floats, cached_rows: int) -> None:
+    def __init__(self, generator: Generator, intent: str, cache: Floats, cached_rows: int) -> None:
         self._generator, self._intent, self._cache, self._cached_rows = generator, intent, cache, cached_rows
         self._binding = generator._session.io_binding()
-        self._intent_index = np.array([INTENTS.index(intent)])
+        self._intent_index = np.array([intent_index(intent)])
         self._binding.bind_cpu_input("intent", self._intent_index)
         self._cumulative = np.empty((cache.shape[1] // CHANNELS, CHANNELS, LEVELS), np.float32)
         self._binding.bind_ortvalue_output("cumulative", OrtValue.ortvalue_from_numpy(self._cumulative))

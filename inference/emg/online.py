@@ -5,22 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from cellsense.inference.emg.profile import Values, circulant, discriminants
-from cellsense.inference.emg.signal import CHANNELS, INTENTS, Levels
+from cellsense.inference.emg.intents import USUAL_INTENTS
+from cellsense.inference.emg.profile import circulant
+from cellsense.inference.emg.signal import CHANNELS, Levels, Values, softmax
 
 KEPT_NOTES = 150  # of each intent, so that a long rest does not push the gestures out
 REFIT_EVERY_NOTES = 4
 FEW_NOTES = 4.0  # an intent with this many has half its say
 SHARPENING = 2.0  # doubtful moments count for less
 PASSES = 4
-USUAL_PLACEMENT = 2.7  # log odds: half of all wearers put the band on as in training, the rest in 15 other ways
+USUAL_PLACEMENT = 1.5  # log odds: a quarter of all wearers put the band on as in training, the rest in 15 other ways
 STATE = ("levels", "votes", "noted", "placement", "weights", "biases")
-
-
-def softmax(logits: Values) -> Values:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    shares: Values = odds / odds.sum(axis=-1, keepdims=True)
-    return shares
 
 
 class OnlineAdaptation:
@@ -33,18 +28,24 @@ class OnlineAdaptation:
     def __init__(self, variation: Sequence[float], placements: int) -> None:
         self._precision = np.linalg.inv(circulant(variation))
         self._usual = USUAL_PLACEMENT * (np.arange(placements) == 0)
-        self._levels = np.zeros((len(INTENTS), KEPT_NOTES, CHANNELS))
-        self._votes = np.zeros((len(INTENTS), KEPT_NOTES, placements, len(INTENTS)))
+        self._levels = np.zeros((len(USUAL_INTENTS), KEPT_NOTES, CHANNELS))
+        self._votes = np.zeros((len(USUAL_INTENTS), KEPT_NOTES, placements, len(USUAL_INTENTS)))
         self.forget()
 
     def forget(self) -> None:
-        self._noted = np.zeros(len(INTENTS), np.int64)
+        self._noted = np.zeros(len(USUAL_INTENTS), np.int64)
         self._placement: Values = self._usual[:, None]
-        self._weights, self._biases = np.zeros((CHANNELS, len(INTENTS))), np.zeros(len(INTENTS))
+        self._weights, self._biases = np.zeros((CHANNELS, len(USUAL_INTENTS))), np.zeros(len(USUAL_INTENTS))
 
     def adjust(self, levels: Levels, logits: Values) -> Values:
-        """Each intent's logit, from the classifier's for each placement and intent."""
+        """Each intent's logit, from the classifier's for each placement and intent.
+
+        What was learned only chooses between the gestures. The odds of a gesture against rest stay the classifier's.
+        """
+        own = np.logaddexp.reduce(logits)
         adjusted: Values = np.logaddexp.reduce(logits + self._placement) + levels.dot(self._weights) + self._biases
+        adjusted[1:] += np.logaddexp(*own[1:]) - np.logaddexp(*adjusted[1:])
+        adjusted[0] = own[0]
         return adjusted
 
     def note(self, levels: Levels, logits: Values) -> None:
@@ -69,7 +70,8 @@ class OnlineAdaptation:
             sizes = shares.sum(axis=0)
             centres = shares.T @ levels / (sizes[:, None] + 1e-9)
             trust = sizes.min() / (sizes.min() + FEW_NOTES)
-            self._weights, self._biases = discriminants(centres, trust * self._precision)
+            self._weights = trust * self._precision @ centres.T
+            self._biases = -(self._weights.T * centres).sum(axis=1) / 2
             adjusted = logits + levels @ self._weights + self._biases
 
     def snapshot(self) -> dict[str, Any]:

@@ -1,14 +1,21 @@
 """What an emg model's card tells the pipeline."""
 
-from typing import Self
+from typing import Annotated, Self
 
+import numpy as np
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
-from cellsense.inference.emg.profile import Profile, Variation
-from cellsense.inference.emg.signal import WINDOW_ROWS
+from cellsense.inference.emg.features import KINDS
+from cellsense.inference.emg.intents import USUAL_INTENTS
+from cellsense.inference.emg.profile import Profile, circulant, require_positive_definite
+from cellsense.inference.emg.signal import CHANNELS, WINDOW_ROWS
 from cellsense.inference.model import CARD_FILE, Model
+
+ByDistance = Annotated[list[float], Field(min_length=CHANNELS, max_length=CHANNELS)]
+ByKind = Annotated[list[ByDistance], Field(min_length=KINDS, max_length=KINDS)]
+ByKinds = Annotated[list[ByKind], Field(min_length=KINDS, max_length=KINDS)]
 
 
 class Size(BaseModel, frozen=True):
@@ -34,8 +41,20 @@ class Size(BaseModel, frozen=True):
 
 class Parameters(BaseModel, allow_inf_nan=False):
     generator: Size
-    variation: Variation  # how one wearer's log levels covary from hold to hold, by the distance between channels
+    variation: ByDistance  # how one wearer's log levels covary from hold to hold, by the distance between channels
+    # The same of all features over 0.3 s, by kind, kind and distance. A matcher that takes texture comes with it.
+    feature_variation: ByKinds | None = None
     profile: Profile | None = None
+
+    @model_validator(mode="after")
+    def _are_covariances(self) -> Self:
+        for variation in filter(None, [self.variation, self.feature_variation]):
+            require_positive_definite(circulant(np.array(variation)))
+        return self
+
+    @property
+    def intents(self) -> list[str]:
+        return self.profile.intents if self.profile else list(USUAL_INTENTS)
 
     @classmethod
     def of(cls, model: Model) -> "Parameters":

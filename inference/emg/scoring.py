@@ -6,9 +6,10 @@ from pydantic import BaseModel, computed_field
 
 from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.files import REACTION_S, Hold
+from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.pipeline import EmgPipeline
+from cellsense.inference.emg.profile import Grip
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import INTENTS, Intent
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
 
@@ -16,14 +17,15 @@ PASSING_ACCURACY = 0.9
 
 
 class Confusion(BaseModel):
-    matrix: list[list[int]] = [[0] * (len(INTENTS) + 1) for _ in INTENTS]
-    """Rows cued relax, open and close, by those answered relax, open, close and not at all."""
+    intents: list[str]
+    matrix: list[list[int]]
+    """The rows cued with each intent, by those answered with each intent and, last, not at all."""
     problem: str | None = None
     """Why the last unanswered row went unanswered."""
 
-    def count(self, cued: Intent, result: Fields) -> None:
+    def count(self, cued: str, result: Fields) -> None:
         answered = result["status"] == "ok"
-        self.matrix[INTENTS.index(cued)][INTENTS.index(result["intent"]) if answered else -1] += 1
+        self.matrix[self.intents.index(cued)][self.intents.index(result["intent"]) if answered else -1] += 1
         if not answered and (result["status"] != "calibrating" or not self.problem):
             self.problem = result["detail"]
 
@@ -46,26 +48,30 @@ class Confusion(BaseModel):
         return max(sum(map(sum, self.matrix)), 1)
 
 
-def answers(pipeline: EmgPipeline, holds: Iterable[Hold]) -> Iterable[tuple[Intent, float, Fields]]:
+def answers(pipeline: EmgPipeline, holds: Iterable[Hold]) -> Iterable[tuple[str, float, Fields]]:
     """Play the holds as one unbroken stream. Gives each row's cue, the time since it, and the answer."""
     clock_s = 0.0
     for hold in holds:
         signal = hold.signal
         for since_s, channels in zip((signal.times - signal.times[0]).tolist(), signal.counts.tolist(), strict=True):
-            result = pipeline.process(EmgSample(clock_s + since_s, channels, signal.envelope))
+            result = pipeline.process(EmgSample(clock_s + since_s, channels, signal.envelope, signal.rate_hz))
             if not pipeline.repeating:
                 yield hold.intent, since_s, result
         clock_s += since_s
 
 
-def score_holds(pipeline: EmgPipeline, holds: Iterable[Hold]) -> Confusion:
-    """Leaves out the half second after each cue."""
-    confusion = Confusion()
+def score_holds(pipeline: EmgPipeline, holds: Iterable[Hold], reaction_s: float = REACTION_S) -> Confusion:
+    """Leaves out the wearer's reaction to each cue."""
+    intents = Parameters.of(pipeline.model).intents
+    confusion = Confusion(intents=intents, matrix=[[0] * (len(intents) + 1) for _ in intents])
     for cued, since_s, result in answers(pipeline, holds):
-        if since_s >= REACTION_S:
+        if since_s >= reaction_s:
             confusion.count(cued, result)
     return confusion
 
 
-def score_model(model: Model, settings: EmgSettings, holds: Iterable[Hold]) -> Confusion:
-    return score_holds(EmgPipeline(model, settings), holds)
+def score_model(model: Model, settings: EmgSettings, grip: Grip | None, holds: Iterable[Hold]) -> Confusion:
+    pipeline = EmgPipeline(model, settings)
+    if grip:
+        pipeline.use_grip(grip)
+    return score_holds(pipeline, holds)

@@ -1,19 +1,19 @@
 """From the band's counts to what both networks see: a clipped, median-filtered envelope at 100 Hz."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-Intent = Literal["relax", "open", "close"]
 Rows = NDArray[np.int64]  # time by channel, behind any batch axes
 Levels = NDArray[np.float32]
+Values = NDArray[np.float64]
 
-INTENTS: tuple[Intent, ...] = get_args(Intent)
 CHANNELS = 8
 COLUMNS = tuple(f"emg{channel}" for channel in range(CHANNELS))
+RAW_RATE_HZ, RAW_RANGE = 200, (-128, 127)
 ROWS_PER_S = 100
 LEVELS = 1000
 RECTIFIED_SAMPLES = 16  # their plain sum has the scale of the band's own envelope: about 25 at rest
@@ -41,13 +41,13 @@ def _trailing(values: Rows, length: int) -> Rows:
 class Conditioner:
     """`condition`, one sample at a time."""
 
-    def __init__(self, first: Sequence[int], envelope: bool) -> None:
+    def __init__(self, first: Sequence[float], envelope: bool) -> None:
         self.envelope = envelope
         self.samples = 0
         self._raw = np.tile(np.array(first, np.int64), (RECTIFIED_SAMPLES, 1))
         self._rows = np.tile(self._level(first), (MEDIAN_ROWS, 1))
 
-    def push(self, channels: Sequence[int]) -> Rows | None:
+    def push(self, channels: Sequence[float]) -> Rows | None:
         """The new row, if this sample completes one."""
         index = self.samples
         self.samples += 1
@@ -62,7 +62,7 @@ class Conditioner:
         row: Rows = np.minimum(ordered[MEDIAN_ROWS // 2], LEVELS - 1)
         return row
 
-    def _level(self, channels: Sequence[int]) -> Rows:
+    def _level(self, channels: Sequence[float]) -> Rows:
         return np.maximum(channels, 0) if self.envelope else np.add.reduce(np.abs(self._raw))
 
     def snapshot(self) -> dict[str, Any]:
@@ -87,3 +87,9 @@ def levels_of(rows: Rows, every: int = 1) -> Levels:
     """What the classifier sees of each whole window: every channel's mean log envelope."""
     levels: Levels = sliding_window_view(log_levels(rows), LEVEL_ROWS, axis=0)[::every].mean(axis=-1)
     return levels
+
+
+def softmax(logits: Values) -> Values:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    shares: Values = odds / odds.sum(axis=-1, keepdims=True)
+    return shares

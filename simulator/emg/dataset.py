@@ -9,7 +9,7 @@ import typer
 
 from cellsense.inference.emg.cues import csv_lines
 from cellsense.inference.emg.files import Hold, Signal
-from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.simulator.emg.signal import RATE_HZ, Wearer
 
 CHANGE_S = 0.5  # left out of the files, as in real sets
@@ -27,12 +27,12 @@ def simulate(
     for number in range(1, wearers + 1):
         wearer = Wearer(100 * seed + number)
         for round_ in range(1, rounds + 1):
-            lines = csv_lines(cued_hold(wearer, intent, hold_s) for intent in INTENTS)
+            lines = csv_lines(cued_hold(wearer, intent, hold_s) for intent in USUAL_INTENTS)
             (out / f"subject{number:02}_round{round_:02}.csv").write_text("".join(lines), encoding="utf-8")
 
 
-def cued_hold(wearer: Wearer, intent: Intent, seconds: float) -> Hold:
+def cued_hold(wearer: Wearer, intent: str, seconds: float) -> Hold:
     wearer.cue = intent
     skipped, kept = int(CHANGE_S * RATE_HZ), round(seconds * RATE_HZ)
     counts = [sample.channels for sample, _ in islice(wearer.gestures(), skipped, skipped + kept)]
-    return Hold(intent, Signal(np.arange(kept) / RATE_HZ, np.array(counts), envelope=False))
+    return Hold(intent, Signal.raw(np.array(counts)))

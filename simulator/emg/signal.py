@@ -1,6 +1,8 @@
 """A simulated wearer: a few muscles round a forearm, each heard most by the electrodes nearest to it."""
 
+import zlib
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import count
 
 import numpy as np
@@ -24,6 +26,16 @@ EFFORT = {
 }
 
 
+@lru_cache
+def effort_of(intent: str) -> NDArray[np.float64]:
+    """For a name of the user's own, the wearer makes up a gesture, and always the same one."""
+    if intent in EFFORT:
+        return EFFORT[intent]
+    shares = np.random.default_rng(zlib.crc32(intent.encode())).dirichlet([0.6] * len(MUSCLE_AT))
+    effort: NDArray[np.float64] = EFFORT["relax"] + 50 * shares
+    return effort
+
+
 class Wearer:
     """Goes round the gestures by itself, or follows `cue` while that names one."""
 
@@ -38,7 +50,7 @@ class Wearer:
         effort, tremor = EFFORT["relax"], np.zeros(len(MUSCLE_AT))
         for first in count(0, BLOCK):
             intent = self.cue or ROUND[int(first / RATE_HZ / HOLD_S) % len(ROUND)]
-            effort = effort + FOLLOW * (EFFORT[intent] - effort)
+            effort = effort + FOLLOW * (effort_of(intent) - effort)
             tremor = 0.95 * tremor + self._random.normal(0, 0.05, len(tremor))
             for index, channels in enumerate(self._counts(effort * np.exp(tremor)).tolist(), first):
                 yield EmgSample(index / RATE_HZ, channels), intent

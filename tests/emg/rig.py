@@ -4,11 +4,13 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from cellsense.inference.emg.adaptation import examples, with_profile
 from cellsense.inference.emg.cues import csv_lines
 from cellsense.inference.emg.files import Hold, Signal
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.pipeline import EmgPipeline
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import COLUMNS, INTENTS
+from cellsense.inference.emg.signal import COLUMNS
 from cellsense.inference.model import Model
 from cellsense.simulator.emg.dataset import cued_hold
 from cellsense.simulator.emg.signal import Wearer
@@ -22,9 +24,13 @@ def pipeline(model=SHIPPED, **settings):
     return EmgPipeline(model, EmgSettings(**settings))
 
 
-def rounds(count, seconds=3.0, seed=0):
+def fitted(holds, base=SHIPPED):
+    return with_profile(base, "Ada", examples(holds, "none", base))
+
+
+def rounds(count, seconds=3.0, seed=0, intents=USUAL_INTENTS):
     wearer = Wearer(seed)
-    return [cued_hold(wearer, intent, seconds) for _ in range(count) for intent in INTENTS]
+    return [cued_hold(wearer, intent, seconds) for _ in range(count) for intent in intents]
 
 
 def changed(holds, change):

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from cellsense.drivers.recording.reader import read_messages
 from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION
 from cellsense.inference.emg.files import read_holds, read_prompt
-from cellsense.inference.emg.signal import INTENTS
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.simulator.emg.cues import follow_cues
 from cellsense.simulator.emg.signal import Wearer
 from tests.browser.fixtures import visit
@@ -72,7 +72,12 @@ async def test_a_recording_of_cues_replays_alike_and_fits_a_profile(start_cell, 
         wait_for(
             lambda: (
                 cell.status()["pipelines"]["emg"]["workflow"]
-                == {"wearer": "Ada", "check_offered": True, "cues": "idle"}
+                == {
+                    "wearer": "Ada",
+                    "intents": {"relax": 1, "open": 2, "close": 3},
+                    "check_offered": True,
+                    "cues": "idle",
+                }
             )
         )
 
@@ -106,12 +111,14 @@ async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, t
         await expect(page.locator("#emg-live")).to_have_text("Live: the model for any wearer")
         await expect(page.locator(".panel")).to_have_attribute("data-state", "ok")
         await page.get_by_label("Name", exact=True).first.fill(NAME)
+        await page.get_by_label("Gestures besides relax").fill("Pinch, close,point ")
         await page.get_by_role("button", name="Start the cues").click()
-        await expect(page.locator("#emg-step")).to_have_text("Cue 1 of 9")
+        await expect(page.locator("#emg-step")).to_have_text("Cue 1 of 12")
         await page.locator("#emg-cancel").click()
 
+        own = rounds(2, intents=["relax", "close", "Pinch"])
         await page.get_by_text("Use a file instead of cues").click()
-        await page.locator("#emg-new [name=file]").set_input_files(write_cues(tmp_path / "ada.csv", rounds(2)))
+        await page.locator("#emg-new [name=file]").set_input_files(write_cues(tmp_path / "ada.csv", own))
         await expect(page.locator("#emg-new [name=extend]")).to_have_value(DEFAULT_EXTENSION)
         await page.get_by_role("button", name="Fit the file").click()
         await expect(page.locator("#emg-outcome .notice.good")).to_contain_text(f"Saved as {NAME}.")
@@ -119,15 +126,24 @@ async def test_an_operator_fits_switches_and_checks_a_wearer(page, start_cell, t
         await page.get_by_role("button", name="Put it live").click()
         await expect(page.locator("#emg-live")).to_have_text(f"Live: {NAME}'s profile")
 
+        await expect(page.locator("#emg-codes")).to_contain_text("1 relax, 3 close, 4 Pinch")
+        wearer.cue = "Pinch"
+        await expect(page.locator(".panel")).to_contain_text("Pinch")
+        wait_for(lambda: cell.http.get("/api/v1/results/emg?format=text").text.split(",")[3::2] == ["4", "0.0000"])
+        wait_for(lambda: cell.post("pipelines/emg/generate").json().get("code") == 4)
+        wearer.cue = None
+
         band.unplug()
         await expect(page.locator(".panel")).to_have_attribute("data-state", "stale")
         band.plug()
         await expect(page.locator("#emg-offer")).to_be_visible()
         await expect(page.locator(".panel")).to_have_attribute("data-state", "ok")
-        await page.get_by_role("button", name="Quick check").click()
-        await expect(page.locator("#emg-word")).to_have_text("Open")
-        await expect(page.locator("#emg-outcome")).to_contain_text("The live model fits")
+        await page.get_by_role("button", name="Refit with one grip").click()
+        await expect(page.locator("#emg-outcome")).to_contain_text("The profile has followed the band")
         await expect(page.locator("#emg-offer")).to_be_hidden()
+        await page.get_by_role("button", name="Quick check").click()
+        await expect(page.locator("#emg-word")).to_have_text("Pinch")
+        await expect(page.locator("#emg-outcome")).to_contain_text("The live model fits")
         following.cancel()
 
         await page.get_by_role("button", name="Forget").click()
@@ -155,7 +171,7 @@ async def test_generated_signal_and_cues_leave_the_page_and_go_with_their_profil
         await visit(page, f"{cell.url}/pipelines/emg#wearer")
         cell.call("pipelines/emg/adapt", wearer=NAME, upload=cell.upload(write_cues(tmp_path / "ada.csv", rounds(1))))
         cues = await downloaded(page, "Download cues")  # the page has followed a change made elsewhere
-        assert [hold.intent for hold in read_holds(cues)] == list(INTENTS)
+        assert [hold.intent for hold in read_holds(cues)] == list(USUAL_INTENTS)
 
         await page.get_by_role("tab", name="Generate").click()
         wait_for(lambda: cell.post("pipelines/emg/generate").is_success)

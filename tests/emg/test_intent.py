@@ -7,16 +7,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cellsense.inference.emg.adaptation import examples, with_profile
+from cellsense.inference.emg.classifiers import OneWearer
+from cellsense.inference.emg.features import FEATURE_PLACEMENTS, features_of
+from cellsense.inference.emg.intents import USUAL_INTENTS
+from cellsense.inference.emg.online import OnlineAdaptation
+from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.scoring import answers, score_holds
-from cellsense.inference.emg.signal import FILLING_ROWS, INTENTS, PLACEMENTS, Conditioner, condition, levels_of
-from cellsense.training.emg.running_means import running_means
-from tests.emg.rig import SHIPPED, changed, pipeline, rounds, stream
+from cellsense.inference.emg.signal import PLACEMENTS, Conditioner, condition, softmax
+from cellsense.training.emg.running_means import history, running_means
+from tests.emg.rig import SHIPPED, changed, fitted, pipeline, rounds, stream
 
 HOLDS = rounds(2)
 GRIP = HOLDS[2].signal.counts
-PROFILED = with_profile(SHIPPED, "Ada", examples(HOLDS[:3], "none", SHIPPED))
+PROFILED = fitted(HOLDS[:3])
 RANDOM = np.random.default_rng(0)
 HUM = 60 * np.sin(2 * np.pi * 50 * np.arange(len(GRIP)) / 200 + 0.4)[:, None]
 
@@ -31,19 +35,26 @@ def test_raw_and_envelope_input_are_preprocessed_the_same_live_as_in_training(da
 
 
 @pytest.mark.parametrize("envelope", [False, True])
-def test_the_classifier_sees_the_same_levels_live_as_in_training(envelope, monkeypatch):
+def test_the_networks_see_the_same_features_live_as_in_training(envelope, monkeypatch):
     counts, seen = condition(GRIP, False) if envelope else GRIP, []
 
-    def classify(levels):
-        seen.append(levels[0])
-        return np.zeros((1, 1, 3))
+    def logits(self, means, running, learn):
+        seen.append((means, running.history(means)))
+        return np.zeros(3)
 
-    monkeypatch.setattr("cellsense.inference.emg.pipeline.open_classifier", lambda _: classify)
-    emg = pipeline()
-    seen.clear()
-    for sample in stream(counts, envelope):
-        emg.process(sample)
-    np.testing.assert_allclose(seen, running_means(levels_of(condition(counts, envelope)[FILLING_ROWS:])), atol=1e-5)
+    monkeypatch.setattr(OneWearer, "logits", logits)
+    list(map(pipeline(PROFILED).process, stream(counts, envelope)))
+    means, histories = map(np.array, zip(*seen, strict=True))
+    np.testing.assert_allclose(means[::5, 0], features_of(counts, envelope), atol=1e-5)
+    np.testing.assert_allclose(means, running_means(means[:, 0], every=1), atol=1e-5)
+    np.testing.assert_allclose(histories, history(means, every=1), atol=1e-5)
+
+
+def test_features_turn_and_mirror_with_the_band():
+    for channels, features in zip(PLACEMENTS, FEATURE_PLACEMENTS, strict=True):
+        np.testing.assert_allclose(
+            features_of(GRIP[:, channels], False), features_of(GRIP, False)[:, features], atol=1e-5
+        )
 
 
 def test_the_envelope_looks_like_the_bands_own():
@@ -67,7 +78,7 @@ def test_a_profile_knows_a_grip_far_weaker_than_the_cued_one():
 
 def test_intent_changes_once_a_gesture_and_probabilities_add_up():
     results = [result for _, _, result in answers(pipeline(), HOLDS) if result["status"] == "ok"]
-    assert [intent for intent, _ in groupby(result["intent"] for result in results)] == [*INTENTS, *INTENTS]
+    assert [intent for intent, _ in groupby(result["intent"] for result in results)] == [*USUAL_INTENTS, *USUAL_INTENTS]
     assert all(sum(result["probabilities"].values()) == pytest.approx(1, abs=1e-3) for result in results)
 
 
@@ -75,6 +86,25 @@ def test_intent_changes_once_a_gesture_and_probabilities_add_up():
 def test_a_long_rest_does_not_grow_into_a_gesture(model, wearer):
     rest = np.concatenate([hold.signal.counts for hold in rounds(12, 4, seed=wearer)[::3]])
     assert {result.get("intent") for result in map(pipeline(model).process, stream(rest))} == {None, "relax"}
+
+
+def test_a_tense_resting_arm_gives_no_gesture():
+    tense = np.rint(RANDOM.normal(0, [3, 4, 7, 6, 8, 3, 2, 2], (2000, 8))).astype(int)
+    assert {result.get("intent") for result in map(pipeline().process, stream(tense))} == {None, "relax"}
+
+
+def test_online_adaptation_never_changes_the_odds_of_rest():
+    online = OnlineAdaptation(Parameters.of(SHIPPED).variation, placements=16)
+    for levels, logits in zip(RANDOM.normal(4, 1, (100, 8)), RANDOM.normal(0, 3, (100, 16, 3)), strict=True):
+        online.note(levels, logits)
+        own, adjusted = softmax(np.logaddexp.reduce(logits)), softmax(online.adjust(levels, logits))
+        assert adjusted[0] == pytest.approx(own[0])
+    assert adjusted[1] != pytest.approx(own[1])
+
+
+def test_a_grip_that_is_held_for_a_minute_stays_a_grip():
+    results = list(map(pipeline().process, stream(np.vstack([HOLDS[0].signal.counts, *[GRIP] * 20]))))
+    assert {result["intent"] for result in results[700:]} == {"close"}
 
 
 @pytest.mark.parametrize(

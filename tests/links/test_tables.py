@@ -19,7 +19,7 @@ from cellsense.app.workflows.pick.messages import PickResult, PickStatus
 from cellsense.core.commands import Caller
 from cellsense.core.errors import InputError
 from cellsense.inference.cursor.fixes import Verdict
-from cellsense.inference.emg.signal import INTENTS
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.points.coco import MAX_POINTS
 from cellsense.kinds import codes
 from cellsense.kinds.builtin import cursor, emg, force, pick
@@ -39,7 +39,7 @@ def test_every_word_has_a_code_and_none_is_zero():
     assert list(codes.MEANINGS) == list(codes.Status) and all(codes.Status)
     for table, words in [
         (pick.PICK_RESULTS, PickResult.__args__),
-        (emg.INTENTS, INTENTS),
+        (emg.INTENTS, USUAL_INTENTS),
         (cursor.VERDICTS, Verdict.__args__),
     ]:
         assert tuple(table) == words and all(table.values())

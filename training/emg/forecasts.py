@@ -1,6 +1,7 @@
 """How good completions are, beside two ways of continuing a prompt that need no training."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,50 +17,59 @@ from cellsense.inference.emg.signal import (
     PROMPT_ROWS,
     ROWS_PER_S,
     WINDOW_ROWS,
-    Intent,
     Rows,
 )
 
 COMPLETIONS = 16
 REPLAYED_ROWS, PULL_ROWS = 35, 60  # the baselines at their best on the stroke recording
-Forecast = Callable[[Rows, Intent, int], NDArray[np.number]]  # prompt, intent, seed -> completion, new row, channel
+Forecast = Callable[[Rows, str, int], NDArray[np.number]]  # prompt, intent, seed -> completion, new row, channel
 
 
 def generated(generator: Generator, completions: int = COMPLETIONS) -> Forecast:
-    def forecast(prompt: Rows, intent: Intent, seed: int) -> Rows:
+    def forecast(prompt: Rows, intent: str, seed: int) -> Rows:
         return np.stack(list(generator.complete(prompt, intent, completions, Sampling(seed=seed))))[:, PROMPT_ROWS:]
 
     return forecast
 
 
-def replayed(prompt: Rows, intent: Intent, seed: int) -> Rows:
+def replayed(prompt: Rows, intent: str, seed: int) -> Rows:
     """The end of the prompt, played back and forth from a random row."""
     loop = np.concatenate([prompt[-REPLAYED_ROWS:], prompt[-REPLAYED_ROWS:][::-1]])
     starts = np.random.default_rng(seed).integers(len(loop), size=(COMPLETIONS, 1))
     return loop[(starts + np.arange(NEW_ROWS)) % len(loop)]
 
 
-def smoothed_noise(prompt: Rows, intent: Intent, seed: int) -> NDArray[np.float64]:
+def smoothed_noise(
+    prompt: Rows, intent: str, seed: int, pull_rows: float = PULL_ROWS, size: float = 1.0
+) -> NDArray[np.float64]:
     """A walk from the prompt's last row, in smoothed steps as large as the prompt's, pulled toward its mean."""
     steps = gaussian_filter1d(np.random.default_rng(seed).normal(size=(COMPLETIONS, NEW_ROWS, CHANNELS)), 1, axis=1)
-    steps *= np.abs(np.diff(prompt, axis=0)).mean(axis=0) / np.abs(steps).mean()
-    keep, mean = np.exp(-1 / PULL_ROWS), prompt.mean(axis=0)
+    steps *= size * np.abs(np.diff(prompt, axis=0)).mean(axis=0) / np.abs(steps).mean()
+    keep, mean = np.exp(-1 / pull_rows), prompt.mean(axis=0)
     steps[:, 0] += keep * (prompt[-1] - mean)
     completions: NDArray[np.float64] = (mean + lfilter([1], [1, -keep], steps, axis=1)).clip(0, LEVELS - 1)
     return completions
 
 
-def real_windows(holds: Sequence[Hold], at_most: int) -> list[tuple[Rows, Intent]]:
+def tuned_noise(windows: Sequence[tuple[Rows, str]]) -> Forecast:
+    """Smoothed noise with the pull and the size of step that do best on these very windows."""
+    tried = [
+        partial(smoothed_noise, pull_rows=pull, size=size) for pull in (15, 25, 40, 60, 100) for size in (0.8, 1, 1.25)
+    ]
+    return min(tried, key=lambda forecast: score_forecast(forecast, windows)["crps_ratio"])
+
+
+def real_windows(holds: Sequence[Hold], at_most: int, seed: int = 0) -> list[tuple[Rows, str]]:
     """One from each hold that is long enough, a second after its cue if there is room."""
     long = [(rows, hold.intent) for hold in holds if len(rows := hold.signal.rows()) >= WINDOW_ROWS]
-    chosen = np.sort(np.random.default_rng(0).permutation(len(long))[:at_most])
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(long))[:at_most])
     return [(long[index][0][: ROWS_PER_S + WINDOW_ROWS][-WINDOW_ROWS:], long[index][1]) for index in chosen]
 
 
-def score_forecast(forecast: Forecast, windows: Sequence[tuple[Rows, Intent]]) -> dict[str, float]:
+def score_forecast(forecast: Forecast, windows: Sequence[tuple[Rows, str]], first_seed: int = 0) -> dict[str, float]:
     """CRPS as a ratio to repeating the prompt's last row, and the mean step as a ratio to the real one."""
     totals = np.zeros(4)
-    for seed, (window, intent) in enumerate(windows):
+    for seed, (window, intent) in enumerate(windows, first_seed):
         new, real = forecast(window[:PROMPT_ROWS], intent, seed).astype(float), window[PROMPT_ROWS:]
         spread = np.abs(new[:, None] - new).sum(axis=(0, 1)).mean() / (len(new) * (len(new) - 1))
         crps, held = np.abs(new - real).mean() - spread / 2, np.abs(window[PROMPT_ROWS - 1] - real).mean()

@@ -1,4 +1,4 @@
-"""The one training loop of both networks."""
+"""The one training loop of all three networks."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from cellsense.training.report import Steps
+
+WRONG_SHARE = 0.02  # of labels
 
 
 def optimise(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps, rate: float, decay: float) -> None:
@@ -20,3 +22,8 @@ def optimise(network: nn.Module, batch_loss: Callable[[], Tensor], steps: Steps,
         optimiser.step()
         steps.loss = loss.item() if steps.loss is None else 0.95 * steps.loss + 0.05 * loss.item()
     network.eval()
+
+
+def forgiving_loss(logits: Tensor, labels: Tensor) -> Tensor:
+    """Each item's cross-entropy, bounded, since some wearers did not follow some cues."""
+    return -(logits.softmax(1).gather(1, labels[:, None])[:, 0] + WRONG_SHARE).log()

@@ -1,94 +1,181 @@
-"""Made-up sessions for the matcher: a wearer's real holds, mixed into cues for a profile and then into use.
+"""Made-up sessions for the intent networks: one wearer's real holds, joined in a new order and varied.
 
-The recorded holds are steady, and as strong as each other. In use a grip may be weak or slow to build up, a resting arm
-restless, and an impaired one never slack. Muscles' powers add, so each of those is a weighted sum of real holds.
+In use a grip may be weak or slow to build up, a resting arm restless, and an impaired one never slack. Muscles' powers
+add, so each of those is a weighted sum of real holds.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import lfilter
 
-from cellsense.inference.emg.extension import prompts_of
-from cellsense.inference.emg.files import REACTION_S, Hold
-from cellsense.inference.emg.profile import Profile, Values
-from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, NOISE_FLOOR, ROWS_PER_S, Levels, Rows, levels_of
-from cellsense.training.emg.running_means import running_means
+from cellsense.inference.emg.features import EVERY_ROWS, KINDS, Features
+from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.intents import RELAX, in_order
+from cellsense.inference.emg.profile import smoothed
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, NOISE_FLOOR, ROTATIONS, ROWS_PER_S, Rows, Values
 from cellsense.training.emg.windows import drift
 
-EVERY_ROWS = 4
-STEPS_PER_S = ROWS_PER_S / EVERY_ROWS
-USED_HOLDS, MOMENTS = 6, 96
-SHORTEST_CUED_S, SHORTEST_USED_S, LONGEST_S = 2.0, 1.2, 4.7
-FILTER_LAG_S = 0.12
-IMPAIRED_SHARE, SLOW_SHARE, TENSE_SHARE = 0.3, 0.2, 0.2  # of sessions, of their grips and of their holds
-
-Powers = list[list[Levels]]  # by intent and hold: the squared envelope
+STEPS_PER_S = ROWS_PER_S // EVERY_ROWS
+SETTLING_S = 0.1
+REAL_START_SHARE = 0.3  # of stretches begin at their cue, with the wearer's own reaction to it
+SLOW_SHARE, TENSE_SHARE = 0.15, 0.15  # of grips, and of rests
 
 
-class Session(NamedTuple):
-    levels: Levels  # moment, span, channel
-    centres: Levels
-    precision: NDArray[np.float32]
-    cued: Rows
+class Take(NamedTuple):
+    """A hold's features, and how many of them are the reaction to its cue."""
+
+    features: Features
+    reaction: int
 
 
-def powers_of(holds: Sequence[Hold]) -> Powers:
-    return [[np.exp(2 * levels_of(rows, EVERY_ROWS)) for rows in prompts_of(holds, intent)] for intent in INTENTS]
+Takes = dict[str, list[Take]]  # one wearer's, by intent
 
 
-def draw_session(powers: Powers, variation: Sequence[float], random: np.random.Generator) -> Session:
-    """The profile from a first round of cues, and some moments of the holds that follow."""
-    cues = random.permutation(len(INTENTS)).tolist() if random.random() < 0.5 else [0, 1, 0, 2, 0]
-    seconds = [*random.uniform(SHORTEST_CUED_S, LONGEST_S, len(cues))]
-    seconds += [*random.uniform(SHORTEST_USED_S, LONGEST_S, USED_HOLDS)]
-    for _ in range(USED_HOLDS):
-        cues.append((cues[-1] + random.integers(1, len(INTENTS))) % len(INTENTS))
-    lengths = (STEPS_PER_S * np.array(seconds)).astype(int)
-    cued, since_s = np.repeat(cues, lengths), np.concatenate([np.arange(n) for n in lengths]) / STEPS_PER_S
-    in_use = np.arange(len(cued)) >= lengths[:-USED_HOLDS].sum()
+class Stream(NamedTuple):
+    features: Features
+    cue: Rows  # at each step, the number of the stretch
+    since_s: Values  # since that cue
+    followed: NDArray[np.bool_]  # whether the hand has surely followed it
 
-    impaired = random.random() < IMPAIRED_SHARE
-    slow = (random.random(len(cues)) < SLOW_SHARE) * random.uniform(-2, 0, len(cues))
-    effort = random.normal(0, random.uniform(0, 0.5), len(cues)).repeat(lengths)
-    effort += random.exponential(0.08) * drift(len(cued), 1, 2 * STEPS_PER_S, random)[:, 0]
-    effort += in_use * slow.repeat(lengths) * np.maximum(1 - since_s / random.uniform(0.6, 2), 0)
-    levels = _mixed(powers, np.eye(len(INTENTS))[cued, 1:] * np.exp(effort)[:, None], lengths, impaired, random)
+    @property
+    def settled(self) -> NDArray[np.bool_]:
+        return self.followed & (self.since_s >= SETTLING_S)
 
-    steady = ~in_use & (since_s >= REACTION_S)
-    profile = Profile.fit("", [levels[steady & (cued == intent)] for intent in range(len(INTENTS))], variation)
-    moments = random.choice(np.flatnonzero(since_s[in_use] >= FILTER_LAG_S), MOMENTS)
-    centres = np.array(profile.centres, np.float32)
-    return Session(
-        running_means(levels[in_use], EVERY_ROWS)[moments], centres, profile.precision(), cued[in_use][moments]
+
+def takes_of(holds: Sequence[Hold]) -> Takes:
+    takes: Takes = {intent: [] for intent in in_order(hold.intent for hold in holds)}
+    raw = not any(hold.signal.envelope for hold in holds)
+    for hold in holds:
+        features = hold.signal.features()
+        takes[hold.intent].append(Take(features if raw else features[:, :CHANNELS], hold.reaction_rows() // EVERY_ROWS))
+    return takes
+
+
+def reordered(takes: Takes, order: Rows) -> Takes:
+    """With only these features, in this order."""
+    return {name: [Take(take.features[:, order], take.reaction) for take in each] for name, each in takes.items()}
+
+
+def measure_variation(wearers: Sequence[Takes]) -> tuple[Values, Values]:
+    """How a gesture strays from its wearer's mean for it, by distance round the arm.
+
+    Gives that of the levels row by row, and that of all features over 0.3 s by kind and kind.
+    """
+    levels, features = [], []
+    for takes in wearers:
+        for runs in ([take.features[take.reaction :] for take in takes[name]] for name in takes if name != RELAX):
+            levels.append(np.cov(np.concatenate(runs)[:, :CHANNELS].T))
+            steady = np.concatenate([smoothed(run) for run in runs])
+            if steady.shape[1] > CHANNELS:
+                features.append(np.cov(steady.T))
+    if not features:  # nobody's texture is known, so each kind is taken to vary alone, and about as real ones do
+        features = [np.kron(np.diag([1] + [0.2] * (KINDS - 1)), np.mean(levels, axis=0))]
+    return _by_distance(np.mean(levels, axis=0))[0, 0], _by_distance(np.mean(features, axis=0))
+
+
+def _by_distance(covariance: Values) -> Values:
+    kinds = len(covariance) // CHANNELS
+    blocks = (covariance + 1e-4 * np.eye(len(covariance))).reshape(kinds, CHANNELS, kinds, CHANNELS).swapaxes(1, 2)
+    by_distance: Values = blocks[:, :, np.arange(CHANNELS)[:, None], ROTATIONS].mean(axis=2).round(6)
+    return by_distance
+
+
+@dataclass(frozen=True)
+class Arm:
+    """How a made-up arm differs from the recorded one."""
+
+    strength: float = 1.0
+    effort_spread: float = 0.0  # of its log, from hold to hold
+    rest_spread: float = 0.0
+    response_s: float = 0.04
+    tone: tuple[str, int, float] | None = None  # a gesture that never lets go: which, how far turned, how strong
+
+    @classmethod
+    def healthy(cls, random: np.random.Generator) -> "Arm":
+        return cls(random.uniform(0.7, 1.1), random.uniform(0, 0.4), random.uniform(0, 0.5), random.uniform(0.02, 0.08))
+
+    @classmethod
+    def impaired(cls, gesture: str, random: np.random.Generator) -> "Arm":
+        tone = gesture, int(random.integers(CHANNELS)), random.uniform(0.1, 0.45)
+        spreads = random.uniform(0, 0.5), random.uniform(0, 0.6)
+        return cls(random.uniform(0.3, 0.8), *spreads, random.uniform(0.08, 0.36), tone)
+
+
+def play(takes: Takes, cues: Sequence[str], seconds: Values, arm: Arm, random: np.random.Generator) -> Stream:
+    """What `arm` gives when it follows the cues for these times."""
+    lengths = (STEPS_PER_S * seconds).astype(int)
+    cue = np.arange(len(cues)).repeat(lengths)
+    since_s = np.concatenate([np.arange(length) for length in lengths]) / STEPS_PER_S
+    gripping = np.array(cues) != RELAX
+    varied = arm.effort_spread > 0
+
+    slow = varied * (random.random(len(cues)) < SLOW_SHARE) * random.uniform(-1.5, 0, len(cues))
+    effort = random.normal(0, arm.effort_spread, len(cues))[cue]
+    effort += slow[cue] * np.maximum(1 - since_s / random.uniform(0.6, 2), 0)
+    effort += varied * random.exponential(0.08) * drift(len(cue), 1, 2 * STEPS_PER_S, random)[:, 0]
+    effort = arm.strength * np.exp(effort) * gripping[cue]
+
+    # A gesture fades during the next stretch, so the even and the odd stretches each have a track of their own.
+    rests, own = (
+        [_stretch(takes[name], length, random) for name, length in zip(names, lengths, strict=True)]
+        for names in ([RELAX] * len(cues), cues)
     )
+    keep, sources = np.exp(-1 / STEPS_PER_S / arm.response_s), []
+    for parity in (0, 1):
+        mine = cue % 2 == parity
+        parts = [_bounced(own[n - (n % 2 != parity)].features, n % 2 != parity, size) for n, size in enumerate(lengths)]
+        sources.append((np.concatenate(parts), lfilter([1 - keep], [1, -keep], effort * mine) ** 2))
+    resting = np.maximum(1 - (sources[0][1] + sources[1][1]) / arm.strength**2, 0)
+    restless = np.exp(random.normal(0, arm.rest_spread, len(cues)))[cue]
+    sources.append((np.concatenate([take.features for take in rests]), resting * restless))
+    if varied:
+        sources.append(_tension(takes, arm, cue, random))
+
+    reaction = np.array([(own if gripping[n] else rests)[n].reaction for n in range(len(cues))]) / STEPS_PER_S
+    return Stream(_summed(sources), cue, since_s, since_s >= reaction[cue])
 
 
-def _mixed(powers: Powers, efforts: Values, lengths: Rows, impaired: bool, random: np.random.Generator) -> Levels:
-    """The levels of an arm that tries to open and to close with these efforts, where 1 is as recorded."""
-    keep = np.exp(-1 / STEPS_PER_S / (random.uniform(0.08, 0.36) if impaired else random.uniform(0.02, 0.08)))
-    strength = random.uniform(0.3, 0.8) if impaired else random.uniform(0.6, 1.1)
-    opening, closing = np.square(strength * lfilter([1 - keep], [1, -keep], efforts, axis=0)).T[..., None]
-    rest, open_, close, tone = (_joined(powers[i], lengths, random) for i in (0, 1, 2, random.integers(1, 3)))
-    restless = np.exp(random.normal(0, random.uniform(0, 0.6), (len(lengths), 1))).repeat(lengths, axis=0)
-    rest = NOISE_FLOOR**2 + (rest - NOISE_FLOOR**2) * restless
-    if impaired:
-        tone = np.roll(tone, random.integers(CHANNELS), axis=1)
-        tension = random.uniform(0.1, 0.45) * np.exp(0.25 * drift(len(tone), 1, 4 * STEPS_PER_S, random))
+def _stretch(takes: list[Take], length: int, random: np.random.Generator) -> Take:
+    """Some hold's start, or any of its steady part. Each second of signal is as likely to be drawn as any other."""
+    ends = np.cumsum([len(take.features) for take in takes])
+    features, reaction = takes[int(np.searchsorted(ends, random.random() * ends[-1]))]
+    if random.random() < REAL_START_SHARE and len(features) >= length:
+        return Take(features[:length], reaction)
+    start = reaction + random.integers(max(len(features) - reaction - length, 0) + 1)
+    return Take(_bounced(features[start:], False, length), 0)
+
+
+def _bounced(features: Features, backwards: bool, length: int) -> Features:
+    """Played back and forth for as long as is needed."""
+    steps = (np.arange(length) + backwards * len(features)) % (2 * len(features))
+    bounced: Features = features[np.minimum(steps, 2 * len(features) - 1 - steps)]
+    return bounced
+
+
+def _tension(takes: Takes, arm: Arm, cue: Rows, random: np.random.Generator) -> tuple[Features, Values]:
+    if arm.tone:
+        name, turn, strength = arm.tone
+        tension = strength * np.exp(0.25 * drift(len(cue), 1, 4 * STEPS_PER_S, random)[:, 0])
     else:
-        tense = random.random((len(lengths), 1)) < TENSE_SHARE
-        tension = (tense * random.uniform(0, 0.1, tense.shape)).repeat(lengths, axis=0)
-    power = np.maximum(1 - opening - closing, 0) * rest + opening * open_ + closing * close + tension**2 * tone
-    levels: Levels = np.log(power.clip(NOISE_FLOOR**2, (LEVELS - 1) ** 2), dtype=np.float32) / 2
-    return levels
+        name, turn = random.choice([name for name in takes if name != RELAX]), 0
+        tension = ((random.random(cue[-1] + 1) < TENSE_SHARE) * random.uniform(0, 0.1, cue[-1] + 1))[cue]
+    take = takes[name][0]
+    features = _bounced(take.features[take.reaction :], False, len(cue))
+    return np.roll(features.reshape(len(cue), -1, CHANNELS), turn, axis=2).reshape(features.shape), tension**2
 
 
-def _joined(holds: list[Levels], lengths: Rows, random: np.random.Generator) -> Levels:
-    """A stretch of some hold for each length: its start, or any part. One that is too short goes round again."""
-    stretches = []
-    for length, index in zip(lengths, random.integers(len(holds), size=len(lengths)), strict=True):
-        start = random.integers(max(len(holds[index]) - length, 0) + 1) * (random.random() < 0.5)
-        stretches.append(holds[index].take(np.arange(start, start + length), axis=0, mode="wrap"))
-    return np.concatenate(stretches)
+def _summed(sources: Sequence[tuple[Features, Values]]) -> Features:
+    """Each source has a weight for its power at each step. A channel's texture is that of its loud sources."""
+    by_kind = np.stack([features.reshape(len(features), -1, CHANNELS) for features, _ in sources])
+    weights = np.array([weight for _, weight in sources], np.float32)[..., None]
+    floor = NOISE_FLOOR**2
+    powers = weights * (np.exp(2 * by_kind[:, :, 0]) - floor + 1)
+    shares = (powers + weights * floor + 1e-6)[:, :, None]
+    summed = (shares * by_kind).sum(axis=0) / shares.sum(axis=0)
+    summed[:, 0] = np.log(np.minimum(floor + powers.sum(axis=0), (LEVELS - 1) ** 2)) / 2
+    features: Features = summed.reshape(len(summed), -1)
+    return features

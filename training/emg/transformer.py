@@ -11,8 +11,9 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from cellsense.inference.emg.generator import GENERATOR_FILE
+from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.parameters import Size
-from cellsense.inference.emg.signal import CHANNELS, INTENTS, LEVELS, ROTATIONS, WINDOW_ROWS
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, ROTATIONS, WINDOW_ROWS
 from cellsense.training.emg.coding import Smooth, Tables
 from cellsense.training.export import export_onnx
 
@@ -92,7 +93,7 @@ class Branch(nn.Module):
     def __init__(self, size: Size) -> None:
         super().__init__()
         self.position = nn.Parameter(0.02 * torch.randn(WINDOW_ROWS, size.width))
-        self.intent = nn.Parameter(0.02 * torch.randn(len(INTENTS), 1, size.width))
+        self.intent = nn.Parameter(0.02 * torch.randn(len(USUAL_INTENTS), 1, size.width))
         self.blocks = nn.ModuleList(Block(size) for _ in range(size.layers))
         self.norm = nn.LayerNorm(size.width)
 

@@ -1,17 +1,18 @@
 """Training windows for the generator, varied as wearers, placements and bands vary."""
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.signal import lfilter
 
 from cellsense.inference.emg.files import Hold
+from cellsense.inference.emg.generator import intent_index
+from cellsense.inference.emg.intents import RELAX
 from cellsense.inference.emg.signal import (
     CHANNELS,
-    INTENTS,
     PLACEMENTS,
     RECTIFIED_SAMPLES,
     WINDOW_ROWS,
     Rows,
+    Values,
     condition,
 )
 
@@ -19,18 +20,23 @@ LEAD_ROWS = 36  # for the filters to settle
 NEEDED_ROWS = LEAD_ROWS + WINDOW_ROWS
 RAW_OFFSET, RAW_FLOOR, ENVELOPE_FLOOR = -1.0, 0.8, 19.0  # what a Myo reads from a silent muscle
 TONE_SHARE = 0.5  # of windows get a second set of muscles that tense by themselves, as in a spastic arm
-Values = NDArray[np.float64]
+RECORDED_SHARE = 0.5  # of windows are left as they were recorded, but for the band's placement
 
 
 def long_enough(holds: list[Hold]) -> list[Hold]:
     return [hold for hold in holds if len(hold.signal.counts) >= NEEDED_ROWS * (1 if hold.signal.envelope else 2)]
 
 
-def draw_windows(holds: list[Hold], count: int, random: np.random.Generator) -> tuple[Rows, Rows]:
-    """Windows and their intents' indices. None spans two holds."""
-    chosen = [holds[index] for index in random.integers(len(holds), size=count)]
-    windows = [_window(hold, holds[random.integers(len(holds))], random) for hold in chosen]
-    return np.stack(windows), np.array([INTENTS.index(hold.intent) for hold in chosen])
+def draw_windows(groups: list[list[Hold]], count: int, random: np.random.Generator) -> tuple[Rows, Rows]:
+    """Windows and their intents' indices. Each group of holds is as likely as another. No window spans two holds."""
+    drawn = [groups[index] for index in random.integers(len(groups), size=2 * count)]
+    holds = [group[random.integers(len(group))] for group in drawn]
+    chosen = holds[:count]
+    windows = [
+        _as_recorded(hold, random) if random.random() < RECORDED_SHARE else _varied(hold, other, random)
+        for hold, other in zip(chosen, holds[count:], strict=True)
+    ]
+    return np.stack(windows), np.array([intent_index(hold.intent) for hold in chosen])
 
 
 def drift(steps: int, count: int, memory: float, random: np.random.Generator) -> Values:
@@ -41,8 +47,14 @@ def drift(steps: int, count: int, memory: float, random: np.random.Generator) ->
     return series
 
 
-def _window(hold: Hold, other: Hold, random: np.random.Generator) -> Rows:
-    resting, envelope = hold.intent == "relax", hold.signal.envelope
+def _as_recorded(hold: Hold, random: np.random.Generator) -> Rows:
+    envelope = hold.signal.envelope
+    counts = _stretch(hold, NEEDED_ROWS * (1 if envelope else 2), random) + (ENVELOPE_FLOOR if envelope else RAW_OFFSET)
+    return condition(counts.astype(np.int64), envelope)[LEAD_ROWS:]
+
+
+def _varied(hold: Hold, other: Hold, random: np.random.Generator) -> Rows:
+    resting, envelope = hold.intent == RELAX, hold.signal.envelope
     strength = random.uniform(-0.3, 1.3) if resting else random.uniform(-1.2, 0.4)  # restless arms, and weak grips
     sources = [(hold, strength + _onset(resting, random))]
     if other.signal.envelope == envelope and random.random() < TONE_SHARE:

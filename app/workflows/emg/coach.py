@@ -16,7 +16,6 @@ from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.cues import cued_holds
 from cellsense.inference.emg.files import Hold
 from cellsense.inference.emg.pipeline import Cueing
-from cellsense.inference.emg.signal import Intent
 
 CHANGE_S = 1.2  # to read the cue and move the hand
 
@@ -42,7 +41,7 @@ class Coach:
             await asyncio.wait([self._task])
         self._show(phase="idle", wearer=None)
 
-    async def lead(self, intents: Sequence[Intent], hold_s: float) -> list[Hold]:
+    async def lead(self, intents: Sequence[str], hold_s: float) -> list[Hold]:
         """Gives the holds. The pipeline gives no intent meanwhile, so that nothing is driven by a cued gesture."""
         samples: list[EmgSample] = []
         shown: list[dict[str, Any]] = []
@@ -57,7 +56,7 @@ class Coach:
             await self._runner.call("set_cueing", Cueing(cueing=False))
         return cued_holds(samples, shown)
 
-    async def _give_cues(self, intents: Sequence[Intent], hold_s: float) -> None:
+    async def _give_cues(self, intents: Sequence[str], hold_s: float) -> None:
         for step, (intent, following) in enumerate(zip(intents, [*intents[1:], None], strict=True), 1):
             for phase, seconds in ("change", CHANGE_S), ("hold", hold_s):
                 self._show(phase=phase, intent=intent, next=following, step=step, steps=len(intents), seconds=seconds)

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cellsense.app.names import FolderName
 from cellsense.core.commands import Message
@@ -10,11 +10,13 @@ from cellsense.inference.emg.adaptation import DEFAULT_EXTENSION, Adapted
 from cellsense.inference.emg.extension import Extension
 from cellsense.inference.emg.generated import Completed
 from cellsense.inference.emg.generator import Seed, Temperature, TopK
+from cellsense.inference.emg.intents import MAX_INTENTS, USUAL_INTENTS, Intent, profile_intents
 from cellsense.inference.emg.scoring import Confusion
-from cellsense.inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS, Intent
+from cellsense.inference.emg.signal import CHANNELS, LEVELS, PROMPT_ROWS
 
 MAX_DATA_SET_COUNT = 2000  # about 20 MB for each intent
 
+IntentNames = Annotated[list[Intent], Field(max_length=2 * MAX_INTENTS), AfterValidator(profile_intents)]
 Row = Annotated[list[Annotated[int, Field(ge=0, lt=LEVELS)]], Field(min_length=CHANNELS, max_length=CHANNELS)]
 
 
@@ -43,8 +45,10 @@ class NewWearer(Message):
 
 
 class CueWearer(NewWearer):
+    intents: IntentNames = Field(list(USUAL_INTENTS))
+    """2 to 12 names, one of them relax."""
     rounds: int = Field(3, ge=2, le=6)
-    """Of relax, open and close. The last one checks the fit."""
+    """Of all the intents. The last one checks the fit."""
     hold_s: float = Field(3.0, ge=1.7, le=10)
 
 
@@ -76,7 +80,7 @@ class NewDataSet(NamedProfile):
 class DataSetProgress(Message):
     profile: str
     done: int = 0
-    total: int
+    total: int = 0
     error: str | None = None
 
 
@@ -106,7 +110,7 @@ class Cues(Message):
     t_s: float
     phase: Literal["idle", "change", "hold", "fitting", "done", "failed"] = "idle"
     wearer: str | None = None
-    """Who is being fitted; null in a check."""
+    """Who is being fitted; null in a check, and while the band is put back on."""
     intent: Intent | None = None
     next: Intent | None = None
     step: int = 0
@@ -116,4 +120,6 @@ class Cues(Message):
     fitted: Fitted | None = None
     checked: Confusion | None = None
     """The outcome of a check of the live model."""
+    refitted: bool = False
+    """Whether a grip has shown the live profile where the band now sits."""
     error: str | None = None

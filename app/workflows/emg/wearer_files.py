@@ -12,11 +12,12 @@ from cellsense.app.state import State
 from cellsense.app.worker import Offload
 from cellsense.app.workflows.emg.messages import DataSetProgress, NewDataSet, StoredCues
 from cellsense.core.commands import NotFound, Refused
-from cellsense.inference.emg.cues import CSV_HEADER, csv_lines, window_lines
+from cellsense.inference.emg.cues import csv_header, csv_lines, window_lines
 from cellsense.inference.emg.extension import PER_PROMPT, completions
 from cellsense.inference.emg.files import Hold, read_holds
 from cellsense.inference.emg.generator import Generator, Sampling
-from cellsense.inference.emg.signal import INTENTS, Intent
+from cellsense.inference.emg.holds import as_a_ring
+from cellsense.inference.emg.intents import in_order
 from cellsense.inference.model import Model
 
 
@@ -54,7 +55,7 @@ class WearerFiles(ModelUser):
             raise Refused(f"a data set for {self.progress.profile} is being generated; wait for it, or cancel it")
         if not self.cues(request.profile).exists():
             raise NotFound(f"there are no recorded cues of {request.profile}")
-        self.progress = DataSetProgress(profile=request.profile, total=request.count * len(INTENTS))
+        self.progress = DataSetProgress(profile=request.profile)
         self._generating = asyncio.create_task(self._generate(request, model, self.progress))
 
     async def cancel_data_set(self) -> None:
@@ -70,8 +71,10 @@ class WearerFiles(ModelUser):
         try:
             draft = self._state.scratch() / target.name
             try:
-                draft.write_text(CSV_HEADER, encoding="utf-8")
-                for intent in INTENTS:
+                draft.write_text(csv_header(), encoding="utf-8")
+                intents = await self._offload(_intents_of, cues)
+                progress.total = request.count * len(intents)
+                for intent in intents:
                     for first in range(0, request.count, PER_PROMPT):
                         numbers = range(first, min(first + PER_PROMPT, request.count))
                         await self._offload(_append, draft, progress.done, model, cues, intent, numbers, sampling)
@@ -91,13 +94,17 @@ def _size(path: Path) -> int | None:
     return path.stat().st_size if path.exists() else None
 
 
+def _intents_of(cues: Path) -> list[str]:
+    return in_order(hold.intent for hold in read_holds(cues))
+
+
 def _as_csv(holds: list[Hold]) -> bytes:
     return "".join(csv_lines(holds)).encode()
 
 
 def _append(
-    draft: Path, written: int, model: Model, cues: Path, intent: Intent, numbers: range, sampling: Sampling
+    draft: Path, written: int, model: Model, cues: Path, intent: str, numbers: range, sampling: Sampling
 ) -> None:
-    windows = completions(Generator(model), read_holds(cues), intent, numbers, sampling)
+    windows = completions(Generator(model), as_a_ring(read_holds(cues), cues.stem), intent, numbers, sampling)
     with draft.open("a", encoding="utf-8") as file:
         file.writelines(window_lines(((intent, rows) for rows in windows), written))

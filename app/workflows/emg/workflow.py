@@ -5,9 +5,11 @@ import secrets
 import shutil
 import time
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import count
+from operator import attrgetter
 from pathlib import Path
 from typing import Any, cast
 
@@ -37,16 +39,18 @@ from cellsense.app.workflows.emg.messages import (
 )
 from cellsense.app.workflows.emg.wearer_files import WearerFiles
 from cellsense.core.commands import Done, Empty, NotFound, Refused, command
-from cellsense.inference.emg.adaptation import adapt
+from cellsense.inference.emg.adaptation import adapt, measure_grip
+from cellsense.inference.emg.bands import ONLY_RINGS
 from cellsense.inference.emg.cues import load_holds
 from cellsense.inference.emg.files import Hold, read_prompt
 from cellsense.inference.emg.generated import Prompt
+from cellsense.inference.emg.intents import USUAL_INTENTS, codes_of
 from cellsense.inference.emg.scoring import score_model
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import INTENTS, PROMPT_ROWS
+from cellsense.inference.emg.signal import CHANNELS, PROMPT_ROWS
 from cellsense.inference.pipeline import Fields
 
-CHECK_HOLD_S = 2.0
+CHECK_HOLD_S, GRIP_S = 2.0, 5.0
 WANTED_EVERY_S = 0.1
 
 
@@ -76,6 +80,7 @@ class Workflow(base.Workflow[EmgSettings]):
     def health(self) -> dict[str, Any]:
         return {
             "wearer": self._wearer(),
+            "intents": {name: code for name, code in codes_of(self._intents()).items() if name in self._intents()},
             "check_offered": self._band.connections > self._checked_connection,
             "cues": self._coach.now.phase,
         }
@@ -111,6 +116,8 @@ class Workflow(base.Workflow[EmgSettings]):
         rows, intent = request.prompt or list(self._recent), request.intent or live["intent"]
         if len(rows) < PROMPT_ROWS or not intent:
             raise Refused(f"there is no live signal to complete: {live.get('detail') or 'it is under 1.5 s long'}")
+        if not request.prompt and (self._profile().get("band") or {}).get("channels", CHANNELS) != CHANNELS:
+            raise Refused(f"the generator {ONLY_RINGS}")
         seed = secrets.randbits(32) if request.seed is None else request.seed
         prompt = Prompt(live["t_s"], rows, intent, seed, request.count, request.temperature, request.top_k)
         return Generated.model_validate(await self._generator.process(prompt))
@@ -168,6 +175,15 @@ class Workflow(base.Workflow[EmgSettings]):
         return self._coach.now
 
     @command()
+    async def refit(self, request: Empty) -> Cues:
+        """Cue one 5 s grip, which shows the live profile where the band sits after it was put back on."""
+        self._require_signal()
+        if not self._wearer():
+            raise Refused("the model for any wearer needs no grip; it is for a wearer's profile")
+        self._coach.begin(None, self._cue_and_refit)
+        return self._coach.now
+
+    @command()
     async def cancel(self, request: Empty) -> Cues:
         """Stop the cues, or put away their outcome."""
         await self._coach.cancel()
@@ -199,9 +215,16 @@ class Workflow(base.Workflow[EmgSettings]):
         else:
             self._recent.clear()
 
-    def _wearer(self) -> str | None:
+    def _profile(self) -> dict[str, Any]:
+        """As the card has it, since a faulty model needs a status too."""
         profile = self.runner.model.card.parameters.get("profile")
-        return profile.get("wearer") if isinstance(profile, dict) else None
+        return profile if isinstance(profile, dict) else {}
+
+    def _wearer(self) -> str | None:
+        return self._profile().get("wearer")
+
+    def _intents(self) -> Sequence[str]:
+        return USUAL_INTENTS if self.runner.fault else self._profile().get("intents", USUAL_INTENTS)
 
     def _require_signal(self) -> None:
         if (live := self.runner.topic.latest)["status"] not in ("ok", "calibrating"):
@@ -209,18 +232,29 @@ class Workflow(base.Workflow[EmgSettings]):
 
     async def _cue_and_fit(self, request: CueWearer) -> dict[str, Any]:
         connection = self._band.connections
-        holds = await self._coach.lead(INTENTS * request.rounds, request.hold_s)
+        holds = await self._coach.lead(request.intents * request.rounds, request.hold_s)
         fitted = await self._fit(request, holds)
         self._checked_connection = connection
         return {"fitted": fitted}
 
     async def _cue_and_check(self) -> dict[str, Any]:
-        connection = self._band.connections
-        holds = await self._coach.lead(INTENTS, CHECK_HOLD_S)
-        confusion = await self._offload(score_model, self.runner.model, self.settings, holds)
+        connection, model, intents = self._band.connections, self.runner.model, self._intents()
+        grip = await self.runner.run(attrgetter("grip"))
+        holds = await self._coach.lead(intents, CHECK_HOLD_S)
+        confusion = await self._offload(score_model, model, self.settings, grip, holds)
         if confusion.passed:
             self._checked_connection = connection
         return {"checked": confusion}
+
+    async def _cue_and_refit(self) -> dict[str, Any]:
+        connection, model, intents = self._band.connections, self.runner.model, self._intents()
+        holds = await self._coach.lead(["close" if "close" in intents else intents[1]], GRIP_S)
+        grip = await self._offload(measure_grip, holds, model)
+        if self.runner.model is not model:
+            raise Refused("another model went live during the grip; make it again")
+        await self.runner.call("use_grip", grip)
+        self._checked_connection = connection
+        return {"refitted": True}
 
     async def _model_names(self) -> set[str]:
         return {model.name for model in (await self._models.listing(self.name)).models}
@@ -235,7 +269,7 @@ class Workflow(base.Workflow[EmgSettings]):
             await self._models.add(self.runner.cls.kind, name, scratch)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
-        await self._files.save_cues(name, holds)
+        await self._files.save_cues(name, [hold for hold in holds if hold.holds_a_prompt])
         self._hub.announce(f"pipelines/{self.name}")
         return Fitted(profile=name, **dict(adapted))
 

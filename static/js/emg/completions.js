@@ -61,7 +61,8 @@ export function mountCompletions(page, part) {
   action(part("save-prompt"), () => saveTable("prompt.csv", NAMES, prompt()));
   action(part("save"), () => {
     const time = (number, row) => ((number * (WINDOW_ROWS + BETWEEN_ROWS) + row) * ROW_S).toFixed(2);
-    const rows = windows.flatMap((rows, number) => rows.map((levels, row) => [time(number, row), ...levels, intent]));
+    const cell = `"${intent.replaceAll('"', '""')}"`;
+    const rows = windows.flatMap((rows, number) => rows.map((levels, row) => [time(number, row), ...levels, cell]));
     saveTable(`${intent} seed ${seed}.csv`, ["t_s", ...NAMES, "intent"], rows);
   });
 }

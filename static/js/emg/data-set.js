@@ -29,7 +29,7 @@ export function mountDataSet(page, part) {
     if (!generating) return;
     const { profile, done, total, error } = generating;
     Object.assign(part("progress"), { value: done, max: total, hidden: Boolean(error) });
-    setText(part("count"), error ? capitalised(error) : `${profile}: ${done} of ${total} completions`);
+    setText(part("count"), error ? capitalised(error) : total ? `${profile}: ${done} of ${total} completions` : "Starting…");
     part("count").className = error ? "notice bad" : "";
     setText(part("stop"), error ? "Dismiss" : "Cancel");
   }

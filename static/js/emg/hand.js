@@ -9,6 +9,7 @@ const TIPS = {
 };
 
 export function drawHand(context, width, height, intent, colour) {
+  if (!Object.hasOwn(TIPS, intent)) return; // only the wearer knows how a gesture of their own looks
   const side = Math.min(width, height);
   context.translate((width - side) / 2, (height - side) / 2);
   context.scale(side / 100, side / 100);

@@ -3,7 +3,7 @@ import { canvas, colours, label, rem } from "../canvas.js";
 import { h, setText } from "../dom.js";
 import { percent } from "../format.js";
 import { subscribe } from "../stream.js";
-import { CHANNELS, INTENTS, PROMPT_ROWS, ROW_S } from "./terms.js";
+import { CHANNELS, describeIntent, PROMPT_ROWS, ROW_S } from "./terms.js";
 
 const [PAST_S, FUTURE_S] = [4, 1];
 const [QUIETEST, LOUDEST] = [12, 999];
@@ -21,7 +21,7 @@ export function mount(panel) {
     if (result.seq % EVERY_ROWS) return;
     rows.push(result);
     while (rows[0].t_s < result.t_s - PAST_S) rows.shift();
-    const { word, tone } = INTENTS[result.intent];
+    const { word, tone } = describeIntent(result.intent);
     panel.readout(word, `${percent(result.probabilities[result.intent])} · ${note}`, tone);
     view.redraw();
   });
@@ -73,7 +73,7 @@ function draw(context, width, height, rows, completions) {
   let since = rows[0];
   for (const row of rows) {
     if (row.intent === since.intent && row !== rows.at(-1)) continue;
-    context.fillStyle = colours[INTENTS[since.intent].colour];
+    context.fillStyle = colours[describeIntent(since.intent).colour];
     context.fillRect(x(since.t_s), height - 1.5 * strip, x(row.t_s) - x(since.t_s), strip);
     since = row;
   }
