@@ -35,7 +35,8 @@ def require_positive_definite(matrix: Values) -> None:
 
 def smoothed(features: Features) -> Values:
     sums = np.cumsum(np.pad(features, ((1, 0), (0, 0))), axis=0, dtype=float)
-    return (sums[SMOOTHED_STEPS:] - sums[:-SMOOTHED_STEPS]) / SMOOTHED_STEPS
+    means: Values = (sums[SMOOTHED_STEPS:] - sums[:-SMOOTHED_STEPS]) / SMOOTHED_STEPS
+    return means
 
 
 def _levels_or_all(features: list[float]) -> list[float]:
