@@ -111,7 +111,7 @@ def test_an_archive_that_unpacks_past_the_limit_is_refused_unread(tmp_path, monk
 def test_shipped_models_fit_their_budget_and_say_where_they_came_from():
     assert sum(path.stat().st_size for path in MODELS.rglob("*") if path.is_file()) < 25_000_000
     cards = [json.loads(path.read_text()) for path in MODELS.glob("*/*/card.json")]
-    assert len(cards) == 7
+    assert len(cards) == 8
     for card in cards:
         assert card["command"].startswith(f"cellsense train {card['pipeline']}")
         assert all(card[key] for key in ("inputs", "preprocessing", "data", "scores"))

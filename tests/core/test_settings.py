@@ -29,7 +29,10 @@ def load(tmp_path, monkeypatch):
         ("nmae = 'x'", "nmae: unknown key; expected one of name"),
         ("_env_file = 'x'", "_env_file: unknown key"),
         ("name = ", "line 1"),
-        ("[devices.finger]\ndriver = 'biotak'", "devices.finger.driver: found 'biotak'; expected one of biotac"),
+        (
+            "[devices.finger]\ndriver = 'biotak'",
+            "devices.finger.driver: found 'biotak'; expected one of basler, biotac",
+        ),
         ("[devices.finger]\ndriver = 'biotac'", "devices.finger.port: this is required"),
         (
             FINGER + "[pipelines.force]\ndevice = 'thumb'",

@@ -42,6 +42,8 @@ def test_the_state_folder_opens_with_all_that_was_in_it(state):
         assert cell.result("pick")["status"] == "stopped"
 
         assert cell.call("pipelines/pick/calibration")["live"]
+        for other in ("force", "cursor", "emg", "points"):  # `next` has a deadline, and the machine may be busy
+            cell.call(f"pipelines/{other}/stop")
         cell.call("pipelines/pick/start")
         cell.call("pipelines/pick/save_part", name="default", length_mm=40, new=False)
         wait_for(lambda: cell.post("pipelines/pick/next", request_id=1).json().get("status") == "ok")
