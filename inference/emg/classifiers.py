@@ -16,8 +16,10 @@ from cellsense.inference.model import Model
 
 CLASSIFIER_FILE, MATCHER_FILE = "classifier.onnx", "matcher.onnx"
 HISTORIES = 4
-# On levels alone the plain linear discriminant is added to the matcher's logits, which keeps a spastic rest a rest.
-LINEAR_SHARE, LINEAR_SHARE_WITHOUT_DOUBT = 3.0, 0.2
+# On levels alone, a share of the plain linear discriminant is added to the matcher's logits, and a lead for rest,
+# which keeps an arm that is slow to let go at rest. A matcher with no `doubt` input needs less of both.
+LINEAR_SHARE, REST_LEAD = 1.0, 1.5
+LINEAR_SHARE_WITHOUT_DOUBT = 0.2
 
 
 class AnyWearer:
@@ -94,9 +96,10 @@ class OneWearer:
         inputs = {"levels": means.take(tracker.order, axis=2), **wearer}
         logits: Values = self._session.run(["logits"], {name: inputs[name] for name in self._inputs})[0][:, 0]
         if len(tracker.precision) == CHANNELS:
-            share = LINEAR_SHARE if "doubt" in self._inputs else LINEAR_SHARE_WITHOUT_DOUBT
+            share, lead = (LINEAR_SHARE, REST_LEAD) if "doubt" in self._inputs else (LINEAR_SHARE_WITHOUT_DOUBT, 0.0)
             weights = share * tracker.centres @ tracker.precision
             logits = logits + inputs["levels"][:, NOW] @ weights.T - (weights * tracker.centres).sum(axis=1) / 2
+            logits[:, 0] += lead
         return logits
 
     def snapshot(self) -> dict[str, Any]:
