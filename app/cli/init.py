@@ -87,7 +87,7 @@ def _tables_of_one_sort(usual_name: str, devices: list[Values], present: bool) -
         for place, kind in enumerate(kinds):  # one camera is taken to look at the bin, a second at the arm
             used = present and place == index % len(kinds)
             name = kind + (number if index >= len(kinds) else "")
-            if used or len(devices) <= place:
+            if used or not present or len(devices) <= place:
                 settings, values = pipeline_class(kind).Settings, {"kind": kind, "device": usual_name + number}
                 yield _table(f"pipelines.{name}", settings, values, used)
                 yield from _subtables(f"pipelines.{name}", settings)

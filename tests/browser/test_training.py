@@ -62,7 +62,6 @@ async def test_an_operator_records_trains_activates_with_no_gap_and_rolls_back(p
     await expect(page.locator("#recording-badge")).to_be_visible()
     await page.get_by_role("tab", name="Collect").click()
     await expect(page.locator("#force-fitted")).to_have_text("Model fitted to this finger")
-    await click(page, "Reset the counts")
     await expect(page.locator("#force-paired")).to_have_text(re.compile(r"([5-9]\d|100)%"))
     await until(lambda: cell.call("pipelines/force/collection")["presses"] > PRESSES)
     await click(page, "Stop recording (")
