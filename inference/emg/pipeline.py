@@ -16,11 +16,11 @@ from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.bands import ONLY_RINGS, Band, Converter, as_counts
 from cellsense.inference.emg.classifiers import AnyWearer, OneWearer
 from cellsense.inference.emg.contact import Contact
-from cellsense.inference.emg.decision import Decision
+from cellsense.inference.emg.decision import RELAX_BELOW, Decision
 from cellsense.inference.emg.features import FEATURES, TEXTURE_SAMPLES, texture_of
 from cellsense.inference.emg.files import GAP_S, read_signal
 from cellsense.inference.emg.generated import GeneratedPipeline
-from cellsense.inference.emg.intents import codes_of
+from cellsense.inference.emg.intents import RELAX, codes_of
 from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.profile import Grip
 from cellsense.inference.emg.running_means import RunningMeans, from_format_1
@@ -33,8 +33,10 @@ from cellsense.inference.table_text import arriving_text
 
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
 LETTING_GO_ROWS = 150  # after the cues, for the hand to leave the last cued gesture
+UNDECIDED_ROWS = 50  # longer than an ordinary change of intent takes
 CHECK_EVERY_ROWS = 5
 CALIBRATING = {"status": "calibrating", "detail": "the signal is settling"}
+UNDECIDED = {"status": "calibrating", "detail": "the hand makes a gesture, but it is not yet clear which"}
 CUEING = {"status": "calibrating", "detail": "the wearer is following cues"}
 
 
@@ -91,7 +93,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
 
     def _settle(self, rows: int) -> None:
         self._means, self._decision = RunningMeans(), Decision(self._classifier.intents, self._classifier.switch_above)
-        self._unsettled_rows = rows
+        self._unsettled_rows, self._undecided_rows = rows, 0
 
     def process(self, sample: EmgSample) -> Fields:
         if refusal := self._refusal(sample):
@@ -160,6 +162,11 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if self._unsettled_rows:
             return CALIBRATING
         intent = self._decision.intent
+        # Until it knows how the band is turned, the model for any wearer may be sure only that this is no rest.
+        undecided = isinstance(self._classifier, AnyWearer) and intent == RELAX and probabilities[RELAX] < RELAX_BELOW
+        self._undecided_rows = self._undecided_rows + 1 if undecided else 0
+        if self._undecided_rows > UNDECIDED_ROWS:
+            return UNDECIDED
         answer = {"intent": intent, "code": self._codes[intent], "probabilities": probabilities}
         return {"status": "ok", **answer, "envelope": row.tolist()}
 
@@ -197,6 +204,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             "means": self._means.snapshot(),
             "rows": self._rows,
             "unsettled_rows": self._unsettled_rows,
+            "undecided_rows": self._undecided_rows,
             "cueing": self._cueing,
             "problem": self._problem,
             "fields": self._fields,
@@ -210,6 +218,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._last_s, self._rows_behind, self._rows = snapshot["last_s"], snapshot["rows_behind"], snapshot["rows"]
         self._unsettled_rows, self._cueing = snapshot["unsettled_rows"], snapshot["cueing"]
         self._problem, self._fields = snapshot["problem"], snapshot["fields"]
+        self._undecided_rows = snapshot["undecided_rows"]
         if snapshot["intents"] == self._classifier.intents:
             decision = snapshot["decision"]
             self._decision.intent, self._decision.logits = decision["intent"], decision["logits"]

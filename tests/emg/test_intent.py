@@ -1,5 +1,5 @@
 import json
-from itertools import groupby
+from itertools import groupby, islice
 
 import numpy as np
 import pytest
@@ -15,6 +15,7 @@ from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.scoring import answers, score_holds
 from cellsense.inference.emg.signal import PLACEMENTS, Conditioner, condition, softmax
+from cellsense.simulator.emg.signal import Wearer
 from cellsense.training.emg.running_means import history, running_means
 from tests.emg.rig import SHIPPED, changed, fitted, pipeline, rounds, stream
 
@@ -165,3 +166,11 @@ def test_a_restored_pipeline_carries_on_exactly(model):
         first.process(sample)
     second.restore(json.loads(json.dumps(first.snapshot())))
     assert list(map(second.process, samples[2001:])) == list(map(first.process, samples[2001:]))
+
+
+def test_a_first_grip_that_is_not_yet_clear_is_not_called_rest():
+    grip_s, emg = 9, pipeline()
+    samples = [sample for sample, _ in islice(Wearer(4).gestures(), 1280, 2200)]
+    answers = [(sample.t_s, emg.process(sample)) for sample in samples]
+    assert all(result.get("intent") != "relax" for t_s, result in answers if t_s > grip_s + 0.7)
+    assert answers[-1][1]["intent"] == "close"
