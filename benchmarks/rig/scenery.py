@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import uvloop
@@ -16,12 +17,12 @@ from cellsense.simulator.points.scene import ArmScene
 
 class Film(CameraEmulator):
     def __init__(self, scene, fps, seconds):
-        super().__init__(scene.picture, fps)
-        self._parts = [CameraEmulator._part(self, index / fps) for index in range(fps * seconds)]
+        super().__init__(lambda t_s: None, fps)
+        jpegs = [CameraEmulator._encode(self, scene.picture(index / fps)) for index in range(fps * seconds)]
+        self._there_and_back = cycle(jpegs + jpegs[-2:0:-1])
 
-    def _part(self, t_s):
-        there_and_back = round(t_s * self._fps) % (2 * len(self._parts)) - len(self._parts)
-        return self._parts[there_and_back if there_and_back >= 0 else ~there_and_back]
+    def _encode(self, scene):
+        return next(self._there_and_back)
 
 
 async def main(folder):
