@@ -11,7 +11,7 @@ from cellsense.inference.stage import Stage
 
 
 class DefaultOptions(Model):
-    def open(self, file, inputs, outputs):
+    def open(self, file, inputs, outputs, optional=()):
         return onnxruntime.InferenceSession(self.folder / file, providers=["CPUExecutionProvider"])
 
 
