@@ -85,7 +85,7 @@ async def measure(name, seconds):
         emulator, bench.devices["sensor"] = make(bench, samples, iter(list(islice(signal(), SAMPLES))), rate_hz)
         written = bench.written[kind or "sensor"]
         if kind:
-            bench.pipelines[kind] = {"device": "sensor"}
+            bench.pipelines[kind] = {"device": "sensor"} | ({"counts_per_unit": 1} if make is brainflow else {})
         if emulator:
             emulator.on_sample = lambda sample, written_s: written.append(written_s)
             await stack.enter_async_context(emulator)
