@@ -70,6 +70,7 @@ class Tapper:
             if await self.page.evaluate(CHOOSE_IN_DIALOG):
                 await self._double_tap(f"{key}, in its dialog")
                 await self.page.keyboard.press("Escape")
+            await asyncio.sleep(0.1)  # two batches of the stream, which may bring other buttons
 
     async def _double_tap(self, key):
         """The second tap comes at the worst moment: when the first has been answered, and the page has changed."""

@@ -175,7 +175,10 @@ def check_fields(store, type_name, message):
             if node == Nodetype.NAME:
                 check_fields(store, details, each)
             else:
-                assert type(each) is {"string": str, "bool": bool, "float64": float, "uint32": int}[details[0]]
+                assert (
+                    type(each)
+                    is {"string": str, "bool": bool, "float64": float, "int32": int, "uint32": int}[details[0]]
+                )
 
 
 def test_ros_gets_standard_messages_once_the_bridge_is_up_and_again_after_its_restart(cell):

@@ -24,8 +24,8 @@ export async function mount(page) {
   const reload = async () => show(await page.command("cues"));
   subscribe(`${page.name}.cues`, show);
   onConnection((connected) => connected && reload());
-  action(part("check"), () => page.command("check").then(() => {}));
-  action(part("refit"), () => page.command("refit").then(() => {}));
+  action(part("check"), () => page.command("check").then(reload));
+  action(part("refit"), () => page.command("refit").then(reload));
   action(part("skip"), () => page.command("skip_check").then(() => void (part("offer").hidden = true)));
   action(part("cancel"), () => page.command("cancel").then(show));
   const showIntents = whenChanged((intents) => {
