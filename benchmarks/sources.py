@@ -94,6 +94,7 @@ async def measure(name, seconds):
         bench.arrived.clear()
         await asyncio.sleep(seconds)
         good = [(result["t_s"], at_s) for result, at_s in bench.results() if result.get("status", "ok") == "ok"]
+    assert good, f"{name} gave no result in {seconds:g} s"
     # A result's time is its sample's, which lies within half a period of the write.
     times_s, arrivals_s = np.array(good).T
     if written:
