@@ -28,8 +28,9 @@ async def take_off(cell, random, device):
 
 
 async def lag(cell, random, device):
-    with _setting(cell.emulators[device], "lag_s", random.choice([0.5, 1, 2])):
+    with _setting(cell.emulators[device], "lag_s", lag_s := random.choice([0.5, 1, 2])):
         await asyncio.sleep(random.uniform(5, 8))
+    await asyncio.sleep(lag_s)  # the fault lasts until the last late picture has arrived
 
 
 async def light_on_empty_bin(cell, random):
