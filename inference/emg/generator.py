@@ -90,9 +90,8 @@ class Decoder:
         self._cumulative = np.empty((cache.shape[1] // CHANNELS, CHANNELS, LEVELS), np.float32)
         self._binding.bind_ortvalue_output("cumulative", OrtValue.ortvalue_from_numpy(self._cumulative))
         names = generator.size.cache_names
-        for past, present, array in zip(names("past"), names("present"), cache, strict=True):
-            value = OrtValue.ortvalue_from_numpy(array)
-            self._binding.bind_ortvalue_input(past, value)
+        self._past = dict(zip(names("past"), map(OrtValue.ortvalue_from_numpy, cache), strict=True))
+        for present, value in zip(names("present"), self._past.values(), strict=True):
             self._binding.bind_ortvalue_output(present, value)
 
     def predict(self, rows: Rows) -> Floats:
@@ -100,6 +99,8 @@ class Decoder:
         rows, positions = np.ascontiguousarray(rows), np.arange(self._cached_rows, rows.shape[1])
         self._binding.bind_cpu_input("rows", rows)
         self._binding.bind_cpu_input("positions", positions)
+        for name, value in self._past.items():  # each time, because a GPU copies an input when it is bound
+            self._binding.bind_ortvalue_input(name, value)
         self._generator._session.run_with_iobinding(self._binding)
         self._cached_rows = rows.shape[1]
         return self._cumulative

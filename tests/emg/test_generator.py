@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from onnxruntime import IOBinding, OrtValue
 
 from cellsense.inference.emg.generator import Generator, Sampling, draw
 from cellsense.inference.emg.parameters import Size
@@ -45,6 +46,19 @@ def test_a_completion_depends_on_its_seed_and_number_but_not_on_the_batch():
     np.testing.assert_array_equal(three[0], one[0])
     assert len({window.tobytes() for window in [*three, *other]}) == 4
     assert all((window[:150] == PROMPT).all() for window in three)
+
+
+def test_a_provider_that_copies_inputs_when_they_are_bound_gives_the_same_completion(monkeypatch):
+    expected = next(Generator(SHIPPED).complete(PROMPT, "open", 1, Sampling()))
+    bind, copies = IOBinding.bind_ortvalue_input, {}
+
+    def bind_a_copy(binding, name, value):  # as on a GPU
+        copies[name] = OrtValue.ortvalue_from_numpy(value.numpy().copy())
+        bind(binding, name, copies[name])
+
+    monkeypatch.setattr(IOBinding, "bind_ortvalue_input", bind_a_copy)
+    np.testing.assert_array_equal(next(Generator(SHIPPED).complete(PROMPT, "open", 1, Sampling())), expected)
+    assert copies
 
 
 @pytest.mark.parametrize(
