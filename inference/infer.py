@@ -1,11 +1,13 @@
 """Runs a file, a folder or a recording through a pipeline, as fast as it goes."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator
+from itertools import count, islice
 from pathlib import Path
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_recording
+from cellsense.drivers.samples import Sample
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, PipelineSettings
 from cellsense.inference.registry import pipeline_class
@@ -32,12 +34,11 @@ def infer_file(
         results = _results(
             cls, source, Model.find(model or cls.default_model, kind), settings or cls.Settings(), finger
         )
-    counts = Counter[int | None]()
+    seqs = defaultdict[int | None, Iterator[int]](lambda: count(1))
     for result in results:
-        counts[result.get("finger")] += 1
-        result["seq"] = counts[result.get("finger")]
+        result["seq"] = next(seqs[result.get("finger")])
         yield result
-    if not counts:
+    if not seqs:
         raise InputError(f"{source} holds no samples for {kind}" + (f" from finger {finger}" if finger else ""))
 
 
@@ -45,12 +46,24 @@ def _results(
     cls: PipelineClass, source: Path, model: Model, settings: PipelineSettings, only_finger: int | None
 ) -> Iterator[Fields]:
     """Each finger of a hand has a zero of its own, and so a pipeline of its own."""
+    samples = iter(cls.read(source))
+    if only_finger:
+        samples = (sample for sample in samples if (getattr(sample, "finger", None) or 1) == only_finger)
     stages = dict[int | None, Stage]()
-    for sample in cls.read(source):
-        finger = getattr(sample, "finger", None)
-        if only_finger in (None, finger or 1):
+    for block in _blocks(samples, 1 if source.is_fifo() else cls.block_samples):  # a pipe's rows must not wait
+        fingers = [getattr(sample, "finger", None) for sample in block]
+        results = {}
+        for finger in set(fingers):
             if finger not in stages:
                 stages[finger] = Stage(cls.kind, cls, settings)
                 stages[finger].load(model)
-            result = stages[finger].process(sample)
+            own = [sample for sample, its_finger in zip(block, fingers, strict=True) if its_finger == finger]
+            results[finger] = iter(stages[finger].process_block(own))
+        for finger in fingers:
+            result = next(results[finger])
             yield result | {"finger": finger} if finger else result
+
+
+def _blocks(samples: Iterator[Sample], size: int) -> Iterator[list[Sample]]:
+    while block := list(islice(samples, size)):
+        yield block

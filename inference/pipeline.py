@@ -1,7 +1,7 @@
 """A pipeline turns samples into results. Live streams, `infer`, replay and evaluation all run the same one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar, cast
 
@@ -44,6 +44,7 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     Settings: ClassVar[type[PipelineSettings]] = PipelineSettings
     Result: ClassVar[type[BaseModel]]  # the fields of an `ok` result: the schema, and what is null otherwise
     heavy: ClassVar[bool] = False  # runs in a worker process, on the newest sample only
+    block_samples: ClassVar[int] = 1  # how many of a file's samples `process_block` is given at once
     persistent: ClassVar[tuple[str, ...]] = ()  # the snapshot's keys that outlive a restart of the daemon
     companions: ClassVar[Mapping[str, type["Pipeline[Any, Any]"]]] = {}  # share the model; fed by the workflow
 
@@ -56,6 +57,10 @@ class Pipeline(ABC, Generic[SampleT, SettingsT]):
     @abstractmethod
     def process(self, sample: SampleT) -> Fields:
         """Give `status` "ok" and every field of `Result`, or another `status` and a `detail` that explains it."""
+
+    def process_block(self, samples: Sequence[SampleT]) -> list[Fields]:
+        """What `process` gives for each of some samples in a row. Override it if they are faster to handle together."""
+        return list(map(self.process, samples))
 
     def snapshot(self) -> Fields:
         """Everything that past samples and commands have left behind, as plain JSON values."""

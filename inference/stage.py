@@ -1,5 +1,7 @@
 """Runs a pipeline: checks its input's signal, swaps its model, passes on commands and adds the common result fields."""
 
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
@@ -52,29 +54,45 @@ class Stage:
 
     def process(self, sample: Sample) -> Fields:
         """`seq` is left for whoever publishes the result."""
-        pipeline = self.pipeline
-        fields = self._check_signal(sample) or pipeline.process(sample)
+        pipeline, earlier = self.pipeline, self._liveness.problem
+        problem = self._check_signal(sample)
+        fields = self._fault(problem, begins=not earlier) if problem else pipeline.process(sample)
+        return self._result(pipeline.model.name, sample, fields)
+
+    def process_block(self, samples: Sequence[Sample]) -> list[Fields]:
+        """The same for several samples. The pipeline gets each unbroken run of sound ones at once."""
+        pipeline, earlier, answers = self.pipeline, self._liveness.problem, list[Fields]()
+        for problem, run in groupby(samples, self._check_signal):
+            if problem:
+                fault = self._fault(problem, begins=not earlier)
+                answers += [fault for _ in run]
+            else:
+                answers += pipeline.process_block(list(run))
+            earlier = problem
+        model = pipeline.model.name
+        return [self._result(model, sample, fields) for sample, fields in zip(samples, answers, strict=True)]
+
+    def _check_signal(self, sample: Sample) -> str | None:
+        """Takes a sample, and says what is wrong while the signal is frozen or saturated."""
+        if not self.cls.heavy:  # such a pipeline gets only some of its device's samples
+            self._liveness.add(sample)
+        return self._liveness.problem
+
+    def _fault(self, problem: str, begins: bool) -> Fields:
+        """What stands in place of the pipeline's answer."""
+        if begins:
+            self.pipeline.discard_since(self._liveness.sound_until_s)
+        self.pipeline.repeating = False
+        return {"status": "fault", "detail": problem}
+
+    def _result(self, model: str, sample: Sample, fields: Fields) -> Fields:
         if fields["status"] == "ok":
-            result = {"topic": self.topic, "seq": 0, "t_s": sample.t_s, "model": pipeline.model.name, **fields}
+            result = {"topic": self.topic, "seq": 0, "t_s": sample.t_s, "model": model, **fields}
         else:
-            result = no_answer(self.cls, self.topic, pipeline.model.name, sample.t_s, "", None) | fields
+            result = no_answer(self.cls, self.topic, model, sample.t_s, "", None) | fields
         if type(sample) is Frame:
             result |= {"file": sample.file} if sample.file else {"frame": sample.index}
         return result
-
-    def _check_signal(self, sample: Sample) -> Fields | None:
-        """A fault in place of the pipeline's answer, while the signal is frozen or saturated."""
-        if self.cls.heavy:  # it gets only some of its device's samples
-            return None
-        liveness = self._liveness
-        was_sound = not liveness.problem
-        liveness.add(sample)
-        if not liveness.problem:
-            return None
-        if was_sound:
-            self.pipeline.discard_since(liveness.sound_until_s)
-        self.pipeline.repeating = False
-        return {"status": "fault", "detail": liveness.problem}
 
     def call(self, command: str, request: BaseModel) -> Any:
         return getattr(self.pipeline, command)(request)
