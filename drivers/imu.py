@@ -5,10 +5,10 @@ from math import hypot
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 from vqf import VQF
 
 from cellsense.core.errors import InputError
+from cellsense.core.quaternions import rotate
 from cellsense.drivers.samples import GRAVITY_M_S2, ImuSample
 
 Floats = NDArray[np.float64]
@@ -128,7 +128,7 @@ def _oriented(rows: Floats) -> NDArray[np.bool_]:
 def _gravity_by_orientation(rows: Floats) -> float | None:
     if not len(rows := rows[_oriented(rows)]):
         return None
-    world = Rotation.from_quat(rows[:, QUATERNION], scalar_first=True).apply(rows[:, ACCELERATION])
+    world = rotate(rows[:, QUATERNION], rows[:, ACCELERATION])
     mean, span_s = world.mean(axis=0), np.ptp(rows[:, TIME])
     if np.linalg.norm(mean) < NEAR_ZERO_M_S2:
         return 0.0
@@ -143,5 +143,5 @@ def _gravity_by_orientation(rows: Floats) -> float | None:
 def _motion_m_s2(measured: Floats, gyro: Floats, period_s: float) -> float:
     """The typical acceleration that is left once gravity is taken out along the fused orientation."""
     fused = VQF(period_s).updateBatch(np.ascontiguousarray(gyro), np.ascontiguousarray(measured))["quat6D"]
-    world = Rotation.from_quat(fused, scalar_first=True).apply(measured) - (0, 0, GRAVITY_M_S2)
+    world = rotate(fused, measured) - (0, 0, GRAVITY_M_S2)
     return float(np.sqrt(np.mean(np.sum(world**2, axis=1))))

@@ -11,9 +11,9 @@ from dataclasses import dataclass, field
 from math import atan2, cos, degrees, dist, hypot, pi, radians, remainder, tan, tau
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cellsense.core.commands import Refused
+from cellsense.core.quaternions import inverse, rotate, turn_between
 from cellsense.drivers.samples import ImuSample
 
 # A hand trembles at 8 to 12 Hz. A notch takes that out, and delays all slower motion by width / (2π frequency): 14 ms.
@@ -98,11 +98,11 @@ class Aim:
         advice = f"first point straight ahead, then tilt up by {degrees(SHORTEST_SWING_RAD):g}° or more and stay there"
         if not self.swing:
             raise Refused(advice)
-        start, end = Rotation.from_quat(self.swing, scalar_first=True)
-        x, y, z = (end * start.inv()).as_rotvec()
+        start, end = self.swing
+        x, y, z = rotate(start, turn_between(start, end))  # about the world's axes
         if abs(z) > hypot(x, y):
             raise Refused(f"the last turn was sideways; {advice}")
-        x, y, z = np.round(start.inv().apply([-y, x, 0]) / hypot(x, y), 3).tolist()
+        x, y, z = np.round(rotate(inverse(start), [-y, x, 0]) / hypot(x, y), 3).tolist()
         return x, y, z
 
     def _note_swing(self, quaternion: list[float], felt_rad_s: float) -> None:

@@ -11,8 +11,8 @@ from math import dist, hypot
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.transform import Rotation
 
+from cellsense.core.quaternions import inverse, rotate, turn_between
 from cellsense.drivers.samples import ImuSample
 
 SCREEN_EVERY_S = 0.5
@@ -103,7 +103,7 @@ class Consistency:
             self._check_rotation(rows)
 
     def _check_acceleration(self, rows: Floats) -> None:
-        world = Rotation.from_quat(rows[:, QUATERNION], scalar_first=True).apply(rows[:, LINEAR])
+        world = rotate(rows[:, QUATERNION], rows[:, LINEAR])
         mean, duration_s = world.mean(axis=0), np.ptp(rows[:, TIME])
         size = np.linalg.norm(mean)
         steady = np.linalg.norm(world.std(axis=0)) < STEADY_SHARE * size
@@ -155,9 +155,8 @@ def _spans(rows: Floats) -> tuple[Floats, Floats, Floats, Floats]:
 
 def _rates(starts: Floats, ends: Floats, spans_s: Floats, inverted: bool = False) -> Floats:
     """What a gyro should read between two quaternions."""
-    start, end = (Rotation.from_quat(quaternions, scalar_first=True) for quaternions in (starts, ends))
-    turn = start * end.inv() if inverted else start.inv() * end
-    return np.asarray(turn.as_rotvec() / spans_s[:, None])
+    turn_rad = turn_between(inverse(starts), inverse(ends)) if inverted else turn_between(starts, ends)
+    return turn_rad / spans_s[:, None]
 
 
 def _explanations(gyro: Floats, starts: Floats, ends: Floats, spans_s: Floats) -> Iterator[list[str]]:
