@@ -5,7 +5,7 @@ const FRAME_MS = 50; // the edge PC has two cores, and the robot needs them more
 const MAX_PIXEL_RATIO = 2;
 
 const theme = getComputedStyle(document.documentElement);
-const COLOURS = ["text", "muted", "line", "well", "card", "accent", "good", "warn", "bad", "violet"];
+const COLOURS = ["text", "muted", "line", "well", "card", "accent", "good", "warn", "bad"];
 
 export const colours = Object.fromEntries(COLOURS.map((name) => [name, theme.getPropertyValue(`--${name}`)]));
 export const palette = ["#45c4f5", "#ffb547", "#4ade9b", "#f978b6", "#b197fc", "#f4e560", "#ff8a65", "#8fe3de"];

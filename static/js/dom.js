@@ -19,6 +19,11 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Gives `find(name)`, for the element whose id is `prefix` and that name. */
+export function finder(root, prefix = "") {
+  return (name) => root.querySelector(`#${prefix}${name}`);
+}
+
 /** Cheap when nothing has changed, so it may be called for every result. */
 export function setText(element, text) {
   if (element.textContent !== String(text)) element.textContent = text;

@@ -10,7 +10,7 @@ const PAGES = {
   watch: "./pages/watch.js",
   changes: "./pages/changes.js",
   docs: "./pages/docs.js",
-  plant: "./links/page.js",
+  plant: "./plant/page.js",
 };
 
 addEventListener("unhandledrejection", (event) => showError(event.reason));

@@ -1,6 +1,7 @@
 // A camera's picture with an overlay. The two change together, so marks are always on the frame that they belong to.
 import { request } from "./api.js";
 import { canvas, nextFrame } from "./canvas.js";
+import { isOperator } from "./ui.js";
 
 /**
  * `overlay(context, data, view)` draws in CSS pixels. `view.at(x, y)` is where a pixel of the picture lies, and
@@ -10,62 +11,79 @@ export function picture(parent, overlay = () => {}) {
   let shown = null;
   let waiting = null;
   let decoding = false;
-  let loads = 0;
+  let turn = 0; // pictures are decoded side by side, and only the one that was asked for last is shown
   let [left, top, scale] = [0, 0, 1];
+  let [columns, rows] = [0, 0];
 
   const { element, redraw } = canvas(parent, (context, width, height) => {
     if (!shown) return;
     const { image, data } = shown;
-    const [columns, rows] = [data?.width ?? image.width, data?.height ?? image.height];
+    [columns, rows] = [data?.width ?? image.width, data?.height ?? image.height];
     scale = Math.min(width / columns, height / rows);
     [left, top] = [(width - columns * scale) / 2, (height - rows * scale) / 2];
     context.drawImage(image, left, top, columns * scale, rows * scale);
     const at = (x, y) => [left + (x + 0.5) * scale, top + (y + 0.5) * scale];
-    overlay(context, data, { at, scale, left, top, width: columns, height: rows });
+    overlay(context, data, { at, scale, left, top });
   });
 
-  function replace(image, data) {
+  async function replace(coming, data) {
+    const mine = ++turn;
+    const image = await coming;
+    if (mine !== turn) return image.close();
     shown?.image.close();
     shown = { image, data };
     redraw();
   }
 
   async function decodeNewest() {
-    if (decoding || !element.checkVisibility()) return;
-    decoding = true;
+    if (decoding || !waiting || !element.checkVisibility()) return;
+    const message = waiting;
+    [waiting, decoding] = [null, true];
     try {
-      const message = waiting;
-      replace(await createImageBitmap(new Blob([fromBase64(message.jpeg)])), message);
+      await replace(decodeImage(message.jpeg), message);
     } finally {
       decoding = false;
+      if (waiting) nextFrame(decodeNewest);
     }
   }
 
+  function pixelUnder(event) {
+    const box = element.getBoundingClientRect();
+    const place = [event.clientX - box.left - left, event.clientY - box.top - top];
+    return place.map((value) => Math.round(10 * (value / scale - 0.5)) / 10);
+  }
+
   return {
-    element,
     redraw,
     /** Show a message of a `NAME.view` topic. Those that come faster than they can be drawn are skipped. */
     show(message) {
       waiting = message;
       nextFrame(decodeNewest);
     },
-    /** Show the picture at an address, with `data` for the overlay. Of overlapping calls, the last one counts. */
-    async load(address, data = null) {
-      const mine = ++loads;
-      const image = await createImageBitmap(await (await request(address)).blob());
-      if (mine === loads) replace(image, data);
+    /** Show the picture at an address, with `data` for the overlay. */
+    load(address, data = null) {
+      waiting = null;
+      return replace(fetchImage(address), data);
     },
-    /** The pixel of the picture under a pointer event. */
-    pixel(event) {
-      const box = element.getBoundingClientRect();
-      return [(event.clientX - box.left - left) / scale - 0.5, (event.clientY - box.top - top) / scale - 0.5];
+    /** Call `listener([x, y])` when an operator clicks a pixel of the picture. A double click counts once. */
+    onClick(listener) {
+      element.addEventListener("click", (event) => {
+        const [x, y] = pixelUnder(event);
+        if (!isOperator || event.detail > 1 || x < 0 || y < 0 || x >= columns || y >= rows) return;
+        listener([x, y]);
+        redraw();
+      });
     },
   };
 }
 
-function fromBase64(text) {
-  const characters = atob(text);
+export async function fetchImage(address) {
+  return createImageBitmap(await (await request(address)).blob());
+}
+
+export function decodeImage(base64) {
+  const characters = atob(base64);
   const bytes = new Uint8Array(characters.length);
   for (let index = 0; index < bytes.length; index++) bytes[index] = characters.charCodeAt(index);
-  return bytes;
+  return createImageBitmap(new Blob([bytes]));
 }

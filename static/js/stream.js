@@ -42,8 +42,8 @@ export function onStatus(listener) {
 
 /**
  * Call the async `load` now, after each change to a subject that begins with one of `subjects`, and whenever the
- * socket reopens, since a change may have been missed. Calls never overlap, and a failure is shown. Gives the function that asks
- * for one more call, and waits for it.
+ * socket reopens, since a change may have been missed. Calls never overlap, and a failure is shown. Gives the function
+ * that asks for one more call, and waits for it.
  */
 export function follow(subjects, load) {
   let newest = Promise.resolve();
@@ -172,6 +172,7 @@ function setConnected(now) {
   if (connected === now) return;
   connected = now;
   connectionListeners.forEach((listener) => listener(now));
+  if (now) reopenIfTopicsChanged(); // a tab may have been opened while the socket was connecting
 }
 
 subscribe("status", (newest) => {

@@ -7,6 +7,9 @@ const CATCH_UP_MS = 1500; // by then the status, which comes every second, shows
 
 export const isOperator = document.body.dataset.role === "operator";
 
+/** The options of an action that a viewer may use too, and that a double tap does once, such as a download. */
+export const READS_ONCE = { viewer: true, repeats: false };
+
 /** Warnings and errors go into the open dialog, if there is one, since it covers the page. */
 export function toast(text, tone = "good") {
   const inDialog = tone !== "good" && [...document.querySelectorAll("dialog[open] > .toasts")].at(-1);
@@ -133,7 +136,7 @@ const STATES = {
 
 /** The words and the tone for the state of a device or a pipeline. */
 export function describeState(state) {
-  return STATES[state] ?? [state, "warn"];
+  return Object.hasOwn(STATES, state) ? STATES[state] : [state, "warn"];
 }
 
 export function badge(text, tone = "") {

@@ -1,11 +1,14 @@
 """What all pages share: deadlines, double taps, errors, and following the daemon."""
 
 import asyncio
+import base64
 import json
 import signal
 import sqlite3
 from contextlib import closing
 
+import cv2
+import numpy as np
 import psutil
 import pytest
 from playwright.async_api import expect
@@ -31,6 +34,30 @@ LIVE_FIELD = """async () => {
         show((window.stored = value));
     });
     show(0);
+}"""
+# The second picture comes while the first is still being decoded. Gives the one that is drawn in the end.
+OVERTAKEN_PICTURE = """async ([jpeg, way]) => {
+    const { picture } = await import("/static/js/picture.js");
+    const pause = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+    const box = Object.assign(document.createElement("div"), { className: "figure" });
+    document.querySelector("main").replaceChildren(box);
+    let drawn, begin, finish;
+    const view = picture(box, (_, data) => (drawn = data.name));
+    const [begun, finished] = [new Promise((go) => (begin = go)), new Promise((go) => (finish = go))];
+    const decode = createImageBitmap;
+    window.createImageBitmap = (blob) => {
+        window.createImageBitmap = decode;
+        begin();
+        return finished.then(() => decode(blob));
+    };
+    view.show({ jpeg, name: "first" });
+    await begun;
+    await (way === "show" ? view.show({ jpeg, name: "second" }) : view.load("/still.jpg", { name: "second" }));
+    await pause(150);
+    finish();
+    await pause(150);
+    for (let tries = 0; tries < 100 && drawn !== "second"; tries++) await pause(100);
+    return drawn;
 }"""
 COMPARISON = """async (job) => {
     const { comparison } = await import("/static/js/shell/comparison.js");
@@ -130,6 +157,14 @@ async def test_a_field_loses_no_step_and_an_error_shows_in_the_open_dialog(page,
     await expect(page.locator("dialog .toast.bad")).to_have_text("no good")
 
 
+async def test_the_picture_that_was_asked_for_last_stays(page, cell):
+    jpeg = cv2.imencode(".jpg", np.zeros((8, 8), np.uint8))[1].tobytes()
+    await page.route("**/still.jpg", lambda route: route.fulfill(body=jpeg))
+    await visit(page, f"{cell.url}/changes")
+    for way in ("show", "load"):
+        assert await page.evaluate(OVERTAKEN_PICTURE, [base64.b64encode(jpeg).decode(), way]) == "second"
+
+
 async def test_the_comparison_says_what_it_rests_on_and_which_way_is_better(page, cell):
     await visit(page, f"{cell.url}/changes")
     new = {"mean_px": 3.0, "auc": 0.9, "roughness_ratio": 1.3, "held_out_frames": 1}
@@ -161,6 +196,13 @@ async def test_changes_are_in_plain_words_and_can_be_filtered(page, cell):
     }.items():
         await page.get_by_label("Filter").fill(words)
         await expect(what).to_have_text([sentence])
+
+    asked = []
+    page.on("request", lambda request: "audit/list" in request.url and asked.append(request.post_data_json))
+    for _ in range(2):  # the same words again, with nothing new in the log
+        async with page.expect_response("**/audit/list"):
+            await page.get_by_label("Filter").dispatch_event("input")
+    assert asked == [{"limit": 1}] * 2
 
 
 async def test_every_link_is_in_view_on_any_screen_while_recording(page, cell):

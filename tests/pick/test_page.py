@@ -141,7 +141,7 @@ async def manage_parts(page, cell):
     await expect(rows).to_have_text([re.compile("default"), re.compile(r"<img src=x> pin42 mm12\.5 mm")])
     assert not cell.call("parts")["parts"][1]["new"]
     await click(rows.last, "Use")
-    await expect(page.locator(".pick-chooser")).to_have_value("<img src=x> pin")
+    await expect(page.get_by_label("Part in the bin")).to_have_value("<img src=x> pin")
 
 
 async def watch_the_picks(page, cell):

@@ -54,8 +54,9 @@ export function mountCamera(page, find) {
   action(find("undo"), () => show(spots.slice(0, -1)), { repeats: true });
   action(find("forget"), async () => {
     const seen = { revision };
-    const question = `Forget the calibration of ${topic}'s camera? ${page.name} gets no fixes from it until you lay out all five places again.`;
-    if (!(await confirmed(question, "Forget"))) return;
+    const question = `Forget the calibration of ${topic}'s camera?`;
+    const consequence = `${page.name} gets no fixes from it until you lay out all five places again.`;
+    if (!(await confirmed(`${question} ${consequence}`, "Forget"))) return;
     await page.command("forget_camera", seen);
     return "The camera gives no more fixes";
   });

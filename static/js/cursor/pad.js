@@ -97,19 +97,25 @@ export function mountPad(page, find) {
 
   const showGain = liveField(find("gain"), (gain) => page.command("tune", { gain }));
   const showHeading = liveField(find("heading"), (heading_deg) => page.command("tune", { heading_deg }));
-  const showMode = liveField(find("mode"), (mode) => (find("mode").blur(), page.command("tune", { mode })));
+  const showMode = liveField(find("mode"), (mode) => {
+    find("mode").blur(); // or the space bar would open it again
+    return page.command("tune", { mode });
+  });
   let shownMode = null;
   page.follow(async () => {
     const { mode, gain, heading_deg } = await page.command("tuning");
     if (mode !== shownMode) reset(); // a score belongs to one mode
     showMode((shownMode = mode));
-    for (const part of page.root.querySelectorAll("[data-cursor-mode]")) part.hidden = part.dataset.cursorMode !== mode;
+    for (const each of page.root.querySelectorAll("[data-cursor-mode]")) each.hidden = each.dataset.cursorMode !== mode;
     showGain(gain);
     showHeading(heading_deg);
   });
 
   // A button gives up the focus, or the space bar would press it again.
-  const pressed = (button, work, options) => action(button, async () => (button.blur(), work()), options);
+  function pressed(button, work, options) {
+    button.addEventListener("click", () => button.blur());
+    action(button, work, options);
+  }
   pressed(find("recenter"), () => page.command("recenter"));
   pressed(clutch, toggleClutch);
   pressed(find("reset"), reset, { viewer: true });

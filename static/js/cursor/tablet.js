@@ -32,7 +32,7 @@ export function mountTablet(page, find) {
     const merged = event.getCoalescedEvents?.() ?? []; // only on localhost and https
     for (const { clientX, clientY, timeStamp } of merged.length ? merged : [event]) {
       pen = { id: event.pointerId, mm: [(clientX - box.left) * mmPerPx, (box.bottom - clientY) * mmPerPx] };
-      if (recording) waiting.push([unixS(timeStamp), ...pen.mm]);
+      if (recording && isOperator) waiting.push([unixS(timeStamp), ...pen.mm]);
       ink.push([clientX - box.left, clientY - box.top]);
     }
     ink = ink.slice(-INK_POINTS);

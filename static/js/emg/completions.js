@@ -9,10 +9,10 @@ const NARROW_REM = 30;
 const NAMES = Array.from({ length: CHANNELS }, (_, channel) => `emg${channel}`);
 const BETWEEN_ROWS = 99; // a gap in time, so that the windows are read apart again
 
-export function mountCompletions(page, part) {
-  const form = part("generate");
+export function mountCompletions(page, find) {
+  const form = find("generate");
   let [windows, intent, seed] = [[], null, null];
-  const view = canvas(part("completions"), (context, width, height) => {
+  const view = canvas(find("completions"), (context, width, height) => {
     if (!windows.length) {
       const style = { colour: colours.muted, align: "center" };
       return label(context, "The completions appear here.", width / 2, height / 2, style);
@@ -38,28 +38,28 @@ export function mountCompletions(page, part) {
 
   function show(shown, text) {
     windows = shown;
-    setText(part("made"), text);
-    part("kept").hidden = false;
-    part("save").hidden = windows[0].length === PROMPT_ROWS;
+    setText(find("made"), text);
+    find("kept").hidden = false;
+    find("save").hidden = windows[0].length === PROMPT_ROWS;
     view.redraw();
   }
 
   action(form, async (values) => {
-    const kept = part("keep").checked;
+    const kept = find("keep").checked;
     const request = { ...values, prompt: kept ? prompt() : null, intent: values.intent || (kept ? intent : null) };
     const made = await page.command("generate", request);
     ({ intent, seed } = made);
     show([made.samples, ...made.alternatives], `Completed as ${intent}, with seed ${seed}.`);
   });
-  action(part("prompt-file"), async ([file]) => {
+  action(find("prompt-file"), async ([file]) => {
     if (!file) return;
-    part("prompt-file").value = "";
+    find("prompt-file").value = "";
     const read = await page.command("read_prompt", { upload: await upload(file) });
-    [intent, part("keep").checked] = [null, true];
+    [intent, find("keep").checked] = [null, true];
     show([read.prompt], `The prompt is ${file.name}. Choose its intent, and generate.`);
   });
-  action(part("save-prompt"), () => saveTable("prompt.csv", NAMES, prompt()));
-  action(part("save"), () => {
+  action(find("save-prompt"), () => saveTable("prompt.csv", NAMES, prompt()));
+  action(find("save"), () => {
     const time = (number, row) => ((number * (WINDOW_ROWS + BETWEEN_ROWS) + row) * ROW_S).toFixed(2);
     const cell = `"${intent.replaceAll('"', '""')}"`;
     const rows = windows.flatMap((rows, number) => rows.map((levels, row) => [time(number, row), ...levels, cell]));

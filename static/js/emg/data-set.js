@@ -1,37 +1,37 @@
 // Generating a whole data set from a wearer's cues.
-import { download } from "../api.js";
 import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { bytes, capitalised } from "../format.js";
-import { action, button, confirmed } from "../ui.js";
+import { action, button, confirmed, READS_ONCE } from "../ui.js";
 
-export function mountDataSet(page, part) {
-  const form = part("data-set");
+export function mountDataSet(page, find) {
+  const form = find("data-set");
   let made = [];
 
   const showFiles = whenChanged((cues) => {
     const chosen = form.profile.value;
     const options = cues.map(({ profile }) => h("option", { value: profile, selected: profile === chosen }, profile));
     fill(form.profile, options);
-    part("no-cues").hidden = cues.length > 0;
+    find("no-cues").hidden = cues.length > 0;
     made = cues.filter((each) => each.data_set_bytes);
     const rows = made.map(({ profile, data_set_bytes }) => {
-      const save = () => download(`pipelines/${page.name}/download_data_set`, { profile });
-      const control = button("Download", save, { look: "small", viewer: true, repeats: false });
+      const save = () => page.download("download_data_set", { profile });
+      const control = button("Download", save, { look: "small", ...READS_ONCE });
       return [profile, bytes(data_set_bytes), h(".row.end", control)];
     });
-    fill(part("data-sets"), rows.length > 0 && table(["Data set of", ">Size", ""], rows));
+    fill(find("data-sets"), rows.length > 0 && table(["Data set of", ">Size", ""], rows));
   });
 
   function show({ cues, generating }) {
     showFiles(cues);
-    part("set-fields").hidden = !cues.length || Boolean(generating && !generating.error);
-    part("generating").hidden = !generating;
+    find("set-fields").hidden = !cues.length || Boolean(generating && !generating.error);
+    find("generating").hidden = !generating;
     if (!generating) return;
     const { profile, done, total, error } = generating;
-    Object.assign(part("progress"), { value: done, max: total, hidden: Boolean(error) });
-    setText(part("count"), error ? capitalised(error) : total ? `${profile}: ${done} of ${total} completions` : "Starting…");
-    part("count").className = error ? "notice bad" : "";
-    setText(part("stop"), error ? "Dismiss" : "Cancel");
+    Object.assign(find("progress"), { value: done, max: total, hidden: Boolean(error) });
+    const progress = total ? `${profile}: ${done} of ${total} completions` : "Starting…";
+    setText(find("count"), error ? capitalised(error) : progress);
+    find("count").className = error ? "notice bad" : "";
+    setText(find("stop"), error ? "Dismiss" : "Cancel");
   }
 
   const reload = page.follow(async () => show(await page.command("files")), "models");
@@ -41,5 +41,5 @@ export function mountDataSet(page, part) {
     await page.command("generate_data_set", values);
     await reload();
   });
-  action(part("stop"), () => page.command("cancel_data_set").then(reload));
+  action(find("stop"), () => page.command("cancel_data_set").then(reload));
 }

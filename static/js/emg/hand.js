@@ -1,11 +1,11 @@
 // A hand in each cued pose, for a wearer who glances at the screen from the cell.
 
 // The thumb and four fingers as [x, y] at the palm and at the tip, in a square of 100 with the wrist at the bottom.
-const ROOTS = [[36, 72], [37, 52], [47, 50], [57, 51], [66, 55]]; // prettier-ignore
+const ROOTS = [[36, 72], [37, 52], [47, 50], [57, 51], [66, 55]];
 const TIPS = {
-  relax: [[22, 56], [36, 27], [47, 23], [58, 26], [68, 35]], // prettier-ignore
-  open: [[8, 55], [23, 14], [46, 6], [68, 11], [89, 29]], // prettier-ignore
-  close: [[24, 60], [36.5, 42], [47, 40], [57.5, 41], [67, 45]], // prettier-ignore
+  relax: [[22, 56], [36, 27], [47, 23], [58, 26], [68, 35]],
+  open: [[8, 55], [23, 14], [46, 6], [68, 11], [89, 29]],
+  close: [[24, 60], [36.5, 42], [47, 40], [57.5, 41], [67, 45]],
 };
 
 export function drawHand(context, width, height, intent, colour) {

@@ -1,8 +1,8 @@
 // Fitting a wearer, switching profiles, and generating on request.
 import { upload } from "../api.js";
 import { canvas, colours } from "../canvas.js";
-import { fill, h, setText, whenChanged } from "../dom.js";
-import { onConnection, subscribe } from "../stream.js";
+import { fill, finder, h, setText, whenChanged } from "../dom.js";
+import { follow, subscribe } from "../stream.js";
 import { action, button } from "../ui.js";
 import { mountCompletions } from "./completions.js";
 import { mountDataSet } from "./data-set.js";
@@ -12,52 +12,55 @@ import { mountProfiles } from "./profiles.js";
 import { describeIntent } from "./terms.js";
 
 const TICK_MS = 100;
-const THANKS = { word: "Thank you", tone: "", advice: "Fitting the profile…" };
+const THANKS = { word: "Thank you", tone: "", advice: "One moment…" };
 
 export async function mount(page) {
-  const part = (name) => page.root.querySelector(`#emg-${name}`);
-  const show = mountCues(page, part, mountProfiles(page, part("profiles")));
-  mountForm(page, part("new"), show);
-  mountCompletions(page, part);
-  mountDataSet(page, part);
+  const find = finder(page.root, "emg-");
+  const show = mountCues(page, find, mountProfiles(page, find("profiles")));
+  mountForm(page, find("new"), show);
+  mountCompletions(page, find);
+  mountDataSet(page, find);
 
-  const reload = async () => show(await page.command("cues"));
+  // The stream brings each change, so the cues are read only when one may have been missed.
+  const reload = follow([], async () => show(await page.command("cues")));
   subscribe(`${page.name}.cues`, show);
-  onConnection((connected) => connected && reload());
-  action(part("check"), () => page.command("check").then(reload));
-  action(part("refit"), () => page.command("refit").then(reload));
-  action(part("skip"), () => page.command("skip_check").then(() => void (part("offer").hidden = true)));
-  action(part("cancel"), () => page.command("cancel").then(show));
+  action(find("check"), () => page.command("check").then(reload));
+  action(find("refit"), () => page.command("refit").then(reload));
+  action(find("skip"), () => page.command("skip_check").then(() => void (find("offer").hidden = true)));
+  action(find("cancel"), () => page.command("cancel").then(show));
   const showIntents = whenChanged((intents) => {
-    setText(part("codes"), `Its intents and their codes: ${intents.map(([name, code]) => `${code} ${name}`).join(", ")}.`);
+    setText(
+      find("codes"),
+      `Its intents and their codes: ${intents.map(([name, code]) => `${code} ${name}`).join(", ")}.`,
+    );
     const choices = intents.map(([name]) => h("option", { value: name }, name));
-    fill(part("generate").intent, h("option", { value: "" }, "as now"), choices);
+    fill(find("generate").intent, h("option", { value: "" }, "as now"), choices);
   });
   page.onHealth(({ workflow }) => {
-    setText(part("live"), workflow.wearer ? `Live: ${workflow.wearer}'s profile` : "Live: the model for any wearer");
-    part("offer").hidden = !workflow.check_offered || !part("cue").hidden;
-    part("refit").hidden = !workflow.wearer;
-    part("refit").classList.toggle("primary", workflow.check_offered);
-    part("check").classList.toggle("primary", workflow.check_offered && !workflow.wearer);
+    setText(find("live"), workflow.wearer ? `Live: ${workflow.wearer}'s profile` : "Live: the model for any wearer");
+    find("offer").hidden = !workflow.check_offered || !find("cue").hidden;
+    find("refit").hidden = !workflow.wearer;
+    find("refit").classList.toggle("primary", workflow.check_offered);
+    find("check").classList.toggle("primary", workflow.check_offered && !workflow.wearer);
     showIntents(Object.entries(workflow.intents).sort(([, one], [, other]) => one - other));
   });
   await reload();
 }
 
-function mountCues(page, part, activate) {
+function mountCues(page, find, activate) {
   let [cues, shownMs, ticking] = [{}, 0, null];
-  const hand = canvas(part("hand"), (context, width, height) => {
+  const hand = canvas(find("hand"), (context, width, height) => {
     if (cues.intent) drawHand(context, width, height, cues.intent, colours[describeIntent(cues.intent).colour]);
   });
 
   function showCue({ phase, intent, next, step, steps, seconds }) {
     const { word, tone, advice } = intent ? describeIntent(intent) : THANKS;
-    setText(part("step"), intent ? `Cue ${step} of ${steps}` : "");
-    setText(part("word"), word);
-    part("word").className = tone === "muted" ? "" : tone;
-    setText(part("advice"), phase === "hold" ? "Hold it" : advice);
-    setText(part("next"), next ? `Next: ${next}` : "");
-    const tick = () => (part("time").value = phase === "hold" ? (performance.now() - shownMs) / 1000 / seconds : 0);
+    setText(find("step"), intent ? `Cue ${step} of ${steps}` : "");
+    setText(find("word"), word);
+    find("word").className = tone === "muted" ? "" : tone;
+    setText(find("advice"), phase === "hold" ? "Hold it" : advice);
+    setText(find("next"), next ? `Next: ${next}` : "");
+    const tick = () => (find("time").value = phase === "hold" ? (performance.now() - shownMs) / 1000 / seconds : 0);
     tick();
     ticking = setInterval(tick, TICK_MS);
     hand.redraw();
@@ -66,7 +69,7 @@ function mountCues(page, part, activate) {
   function showOutcome({ fitted }) {
     const dismiss = () => page.command("cancel").then(show);
     const goLive = () => activate(fitted.profile).then((message) => dismiss().then(() => message));
-    const tryAgain = () => dismiss().then(() => part("new").wearer.focus());
+    const tryAgain = () => dismiss().then(() => find("new").wearer.focus());
     const buttons = [button("Dismiss", dismiss)];
     if (fitted && (fitted.checked ?? fitted.fitted).passed) {
       buttons.unshift(button("Put it live", goLive, { look: "primary" }));
@@ -74,17 +77,19 @@ function mountCues(page, part, activate) {
       buttons[0] = button("Try again", tryAgain, { look: "primary" });
       buttons.push(button("Put it live anyway", goLive, { look: "quiet" }));
     }
-    fill(part("outcome"), describeOutcome(cues), h(".row", buttons));
+    fill(find("outcome"), describeOutcome(cues), h(".row", buttons));
   }
 
   function show(now) {
     [cues, shownMs] = [now, performance.now()];
     clearInterval(ticking);
-    const [cueing, ended] = [["change", "hold", "fitting"], ["done", "failed"]].map((all) => all.includes(cues.phase));
-    [part("cue").hidden, part("new").hidden, part("checks").hidden] = [!cueing, cueing, cueing];
-    part("outcome").hidden = !ended;
+    const cueing = ["change", "hold", "fitting"].includes(cues.phase);
+    const ended = ["done", "failed"].includes(cues.phase);
+    find("cue").hidden = !cueing;
+    find("new").hidden = find("checks").hidden = cueing;
+    find("outcome").hidden = !ended;
     if (cueing) showCue(cues);
-    if (cues.step === 1 && cues.phase === "change") part("cue").scrollIntoView({ block: "nearest" });
+    if (cues.step === 1 && cues.phase === "change") find("cue").scrollIntoView({ block: "nearest" });
     if (ended) showOutcome(cues);
   }
   return show;

@@ -36,7 +36,7 @@ export function mount(panel) {
   panel.onHealth(({ workflow }) => {
     note = workflow.wearer ? `${workflow.wearer}'s profile` : "any wearer";
     setText(link, workflow.check_offered ? "Check the fit" : "Wearer");
-    link.classList.toggle("primary", workflow.check_offered);
+    link.classList.toggle("primary", Boolean(workflow.check_offered));
   });
 }
 

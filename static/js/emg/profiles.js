@@ -1,8 +1,8 @@
 // The models that the pipeline can run, and what is kept of each wearer.
-import { command, download } from "../api.js";
+import { command } from "../api.js";
 import { fill, h, table, whenChanged } from "../dom.js";
 import { percent } from "../format.js";
-import { badge, button, confirmed } from "../ui.js";
+import { badge, button, confirmed, READS_ONCE } from "../ui.js";
 
 const wearerOf = (model) => model.card?.parameters.profile?.wearer;
 
@@ -10,8 +10,9 @@ const wearerOf = (model) => model.card?.parameters.profile?.wearer;
 export function mountProfiles(page, list) {
   const pipeline = page.name;
 
-  async function activate(name) {
-    await command("models/activate", { pipeline, name }, { slow: true });
+  /** `seen` may give the model's `revision`, and the model that the user saw `active`. */
+  async function activate(name, seen = {}) {
+    await command("models/activate", { pipeline, name, ...seen }, { slow: true });
     await reload();
     return `${name} is live`;
   }
@@ -21,7 +22,7 @@ export function mountProfiles(page, list) {
     const question = `Forget the profile ${profile}${stored ? `, with ${files}` : ""}?`;
     const consequence = successor ? ` It is live, so ${successor}, the model for any wearer, takes its place.` : "";
     if (!(await confirmed(question + consequence, "Forget"))) return;
-    if (successor) await activate(successor);
+    if (successor) await activate(successor, { active: profile });
     await page.command("forget", { profile });
     await reload();
   }
@@ -30,13 +31,13 @@ export function mountProfiles(page, list) {
     const forAnyone = models.find((model) => model.card && !wearerOf(model))?.name;
     const leftOver = cues.filter(({ profile }) => !models.some(({ name }) => name === profile));
     const rows = [...models, ...leftOver.map(({ profile }) => ({ name: profile, removed: true }))].map((model) => {
-      const { name, origin, card, removed } = model;
+      const { name, origin, card, revision, removed } = model;
       const [live, stored] = [name === active, cues.find(({ profile }) => profile === name)];
-      const saveCues = () => download(`pipelines/${pipeline}/download_cues`, { profile: name });
+      const saveCues = () => page.download("download_cues", { profile: name });
       const controls = [
         live && badge("Live", "good"),
-        !live && !removed && button("Switch to it", () => activate(name), { look: "small" }),
-        stored && button("Download cues", saveCues, { look: "quiet.small", viewer: true, repeats: false }),
+        !live && !removed && button("Switch to it", () => activate(name, { revision, active }), { look: "small" }),
+        stored && button("Download cues", saveCues, { look: "quiet.small", ...READS_ONCE }),
         (stored || (wearerOf(model) && origin === "added")) &&
           button("Forget", () => forget(name, stored, live && forAnyone), { look: "quiet.small.danger" }),
       ];

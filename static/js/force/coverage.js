@@ -26,7 +26,8 @@ export function drawCoverage(context, width, height, coverage, direction) {
       context.stroke();
     }),
   );
-  const text = (words, x, y, align = "center") => label(context, words, x, y, { colour: colours.muted, size: 0.8, align });
+  const text = (words, x, y, align = "center") =>
+    label(context, words, x, y, { colour: colours.muted, size: 0.8, align });
   text("Tip", radius + 0.5 * rem, 0, "left");
   text("Wrist", -radius - 0.5 * rem, 0, "right");
   text("E1 side", 0, -radius - 0.8 * rem);

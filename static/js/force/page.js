@@ -1,6 +1,6 @@
 // Collecting a finger's training data, and checking its mount.
 import { canvas } from "../canvas.js";
-import { fill, h, setText, whenChanged } from "../dom.js";
+import { fill, finder, h, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
 import { recordButton } from "../shell/record.js";
 import { onConnection, subscribe } from "../stream.js";
@@ -16,8 +16,8 @@ const FITTED = new Map([
 ]);
 
 export function mount(page) {
-  const part = (name) => page.root.querySelector(`#force-${name}`);
-  const views = [collectView(part), mountCheckView(page, part)];
+  const find = finder(page.root, "force-");
+  const views = [collectView(find), mountCheckView(page, find)];
   let latest = null;
   const show = (collection) => views.forEach((view) => view((latest = collection)));
 
@@ -41,44 +41,44 @@ export function mount(page) {
     return { amount: enough ? amount : `${amount}, and ${min_presses} are needed`, enough };
   }
   const hint = "Keep the finger free for a second.";
-  recordButton(part("record"), page.name, { label: "Record presses", hint, measure });
+  recordButton(find("record"), page.name, { label: "Record presses", hint, measure });
 }
 
-function collectView(part) {
+function collectView(find) {
   let collection = null;
-  const map = canvas(part("coverage"), (context, width, height) => {
+  const map = canvas(find("coverage"), (context, width, height) => {
     if (collection) drawCoverage(context, width, height, collection.recorded.coverage, collection.direction);
   });
-  const showFitted = whenChanged((fitted) => fill(part("fitted"), badge(...FITTED.get(fitted))));
+  const showFitted = whenChanged((fitted) => fill(find("fitted"), badge(...FITTED.get(fitted))));
 
   return (newest) => {
     collection = newest;
     const { recording, frames, paired, presses, coverage } = collection.recorded;
     const cells = coverage.flat();
-    setText(part("problem"), capitalised(collection.problem ?? ""));
-    setText(part("counted"), recording ? `Counted in ${recording}` : "Nothing is counted until you record");
-    setText(part("paired"), percent(collection.paired_now));
-    setText(part("paired-all"), percent(frames ? paired / frames : null));
-    setText(part("presses"), presses);
-    setText(part("covered"), `${cells.filter((count) => count >= COVERED_FRAMES).length} of ${cells.length}`);
+    setText(find("problem"), capitalised(collection.problem ?? ""));
+    setText(find("counted"), recording ? `Counted in ${recording}` : "Nothing is counted until you record");
+    setText(find("paired"), percent(collection.paired_now));
+    setText(find("paired-all"), percent(frames ? paired / frames : null));
+    setText(find("presses"), presses);
+    setText(find("covered"), `${cells.filter((count) => count >= COVERED_FRAMES).length} of ${cells.length}`);
     showFitted(collection.finger.fitted);
     map.redraw();
   };
 }
 
-function mountCheckView(page, part) {
-  for (const press of ["pad", "tip"]) action(part(`check-${press}`), () => page.command("check_mount", { press }));
+function mountCheckView(page, find) {
+  for (const press of ["pad", "tip"]) action(find(`check-${press}`), () => page.command("check_mount", { press }));
 
   const showChecks = whenChanged(([pad, tip]) => {
     for (const [press, check] of Object.entries({ pad, tip })) {
-      fill(part(press), check && badge(`${fixed(check.off_deg)}° off`, check.good ? "good" : "bad"));
+      fill(find(press), check && badge(`${fixed(check.off_deg)}° off`, check.good ? "good" : "bad"));
     }
-    part("verdict").className = `notice ${tip?.good ? "good" : "bad"}`;
-    fill(part("verdict"), tip && verdict(page.name, tip));
+    find("verdict").className = `notice ${tip?.good ? "good" : "bad"}`;
+    fill(find("verdict"), tip && verdict(page.name, tip));
   });
   return ({ problem, direction, mount_checks }) => {
-    setText(part("mount-problem"), capitalised(problem ?? ""));
-    setText(part("plate"), direction ? capitalised(describe(direction)) : "–");
+    setText(find("mount-problem"), capitalised(problem ?? ""));
+    setText(find("plate"), direction ? capitalised(describe(direction)) : "–");
     showChecks(mount_checks);
   };
 }

@@ -1,7 +1,16 @@
 // A direction in the finger's frame, as an operator would say it.
 import { fixed } from "../format.js";
 
-const SIDES = ["wrist", "wrist, E11 side", "E11 side", "tip, E11 side", "tip", "tip, E1 side", "E1 side", "wrist, E1 side"];
+const SIDES = [
+  "wrist",
+  "wrist, E11 side",
+  "E11 side",
+  "tip, E11 side",
+  "tip",
+  "tip, E1 side",
+  "E1 side",
+  "wrist, E1 side",
+];
 const HEAD_ON_DEG = 10;
 
 export function tiltDeg([x, y, z]) {

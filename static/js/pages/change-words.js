@@ -63,6 +63,7 @@ const SENTENCES = {
 
   "pipelines/cue": "Started the cues[ for {wearer}] on {it}",
   "pipelines/check": "Started a check of the wearer on {it}",
+  "pipelines/refit": "Started a refit with one grip on {it}",
   "pipelines/skip_check": "Skipped the check of the wearer on {it}",
   "pipelines/cancel": "Ended the cues on {it}",
   "pipelines/adapt": "Fitted a profile[ for {wearer}] on {it}",

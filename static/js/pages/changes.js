@@ -15,6 +15,7 @@ export async function mount(main) {
   const [filter, newer, older] = ["#filter", "#newer", "#older"].map((id) => main.querySelector(id));
   let pageStarts = [];
   let nextStart = null;
+  let shownSearch = null;
 
   const show = whenChanged((changes, whenEmpty) => {
     const rows = changes.map(({ when, who, what, details, command }) => [
@@ -27,8 +28,13 @@ export async function mount(main) {
 
   const reload = follow(EVERY_SUBJECT, async () => {
     const words = filter.value.toLowerCase().split(/\s+/).filter(Boolean);
-    const { found, next } = await search(words, pageStarts.at(-1));
-    nextStart = next;
+    const before = pageStarts.at(-1);
+    // Picks and other cells are announced all the time and log nothing, so a search is not repeated for those.
+    const { changes: newest } = await command("audit/list", { before, limit: 1 });
+    const wantedSearch = JSON.stringify([words, before, newest]);
+    if (wantedSearch === shownSearch) return;
+    const { found, next } = await search(words, before);
+    [nextStart, shownSearch] = [next, wantedSearch];
     const noMatch = next ? "None of these changes matches. Older looks further back." : "No change matches.";
     show(found, words.length ? noMatch : "Nothing has been changed yet.");
     newer.disabled = !pageStarts.length;

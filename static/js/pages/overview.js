@@ -9,9 +9,14 @@ import { button, describeState, openDialog } from "../ui.js";
 export async function mount(main) {
   main.querySelector("#devices").append(...Object.keys(status.devices).map(deviceCard));
   const names = Object.keys(status.pipelines).filter((name) => !name.includes(".")); // companions share a panel
-  const kinds = new Set(names.map((name) => status.pipelines[name].kind));
-  main.dataset.layout = kinds.size === 1 ? "alike" : names.length === 5 ? "tiles" : "mixed";
+  main.dataset.layout = layoutFor(names.map((name) => status.pipelines[name].kind));
   await Promise.all(names.map((name) => mountPanel(main.querySelector("#panels"), name)));
+}
+
+/** One of the layouts of overview.css, for panels of these kinds. */
+function layoutFor(kinds) {
+  if (new Set(kinds).size === 1) return "alike";
+  return kinds.length === 5 ? "tiles" : "mixed";
 }
 
 function deviceCard(name) {

@@ -24,7 +24,7 @@ export async function mount(main) {
   await (await workflow)?.mount(page);
 }
 
-/** The address names the open tab. Gives `onTab(label, listener)`: `listener(open)` is called now, and at each change. */
+/** The address names the open tab. Gives `onTab(label, listener)`, which calls `listener(open)` now and on changes. */
 function mountTabs(frame) {
   const sections = [...frame.querySelectorAll("[data-tab]")];
   const anchor = (section) => `#${section.dataset.tab.toLowerCase().replace(/\W+/g, "-")}`;
@@ -46,6 +46,10 @@ function mountTabs(frame) {
     const section = sections.find((each) => each.dataset.tab === label);
     let open = !section.hidden;
     listener(open);
-    addEventListener("hashchange", () => open === section.hidden && listener((open = !open)));
+    addEventListener("hashchange", () => {
+      if (open === !section.hidden) return;
+      open = !section.hidden;
+      listener(open);
+    });
   };
 }

@@ -1,13 +1,13 @@
 // Every recording: making one, the quota, downloads and exports.
 import { command, download, url } from "../api.js";
-import { fill, h, setText, table, whenChanged } from "../dom.js";
+import { fill, finder, h, setText, table, whenChanged } from "../dom.js";
 import { bytes, dateTime, duration } from "../format.js";
 import { mountRecorder } from "../shell/record.js";
 import { follow, onStatus, status } from "../stream.js";
-import { action, badge, button, confirmed } from "../ui.js";
+import { action, badge, button, confirmed, READS_ONCE } from "../ui.js";
 
 export function mount(main) {
-  const part = (id) => main.querySelector(`#${id}`);
+  const find = finder(main);
   const exporters = new Map(); // kept, so that a chosen topic outlasts a change to the list
   let listing = null;
 
@@ -24,15 +24,15 @@ export function mount(main) {
     const users = recordings.filter((each) => each.black_box === null);
     const size = (each) => (each.active && each.name === status.recording.name ? status.recording : each).bytes;
     const used = users.reduce((sum, each) => sum + size(each), 0);
-    setText(part("used"), bytes(used));
-    setText(part("free"), bytes(Math.max(quota_bytes - used, 0)));
-    setText(part("count"), users.length);
-    part("quota").value = used / quota_bytes;
+    setText(find("used"), bytes(used));
+    setText(find("free"), bytes(Math.max(quota_bytes - used, 0)));
+    setText(find("count"), users.length);
+    find("quota").value = used / quota_bytes;
   }
 
   const showTable = whenChanged((recordings) => {
     const headings = ["Name", "Date", "Pipelines", ">Size", "MCAP", "CSV", ">"];
-    fill(part("recordings"), table(headings, recordings.map(row), "There are no recordings yet."));
+    fill(find("recordings"), table(headings, recordings.map(row), "There are no recordings yet."));
   });
 
   function row({ name, active, modified_s, pipelines, parts, tables, cut_short, black_box, ...recording }) {
@@ -72,18 +72,20 @@ export function mount(main) {
   }
 
   mountRecorder(main, chosenTopics);
-  mountBlackBox(part);
+  mountBlackBox(find);
   follow("recordings", load);
   onStatus(showQuota);
 }
 
-function mountBlackBox(part) {
-  if (!part("save-black-box")) return;
-  action(part("save-black-box"), async () => {
+function mountBlackBox(find) {
+  if (!find("save-black-box")) return;
+  action(find("save-black-box"), async () => {
     const { name } = await command("recordings/save_black_box", {}, { slow: true });
     return `${name} is saved.`;
   });
-  onStatus(({ black_box }) => setText(part("at-hand"), `${duration(black_box.seconds)} at hand, in ${bytes(black_box.bytes)}`));
+  onStatus(({ black_box }) =>
+    setText(find("at-hand"), `It holds ${duration(black_box.seconds)} now, in ${bytes(black_box.bytes)}`),
+  );
 }
 
 function chosenTopics({ topics }) {
@@ -103,5 +105,5 @@ function exporter(name, topics) {
     topics.map((topic) => h("option", topic)),
   );
   const save = () => download("recordings/export", { name, topic: choice.value });
-  return h(".export", choice, button("Export", save, { look: "quiet.small", viewer: true, repeats: false }));
+  return h(".export", choice, button("Export", save, { look: "quiet.small", ...READS_ONCE }));
 }

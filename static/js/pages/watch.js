@@ -1,6 +1,6 @@
 // A recording, played through the same panels that show the cell live.
 import { command } from "../api.js";
-import { h, setText } from "../dom.js";
+import { finder, h, setText } from "../dom.js";
 import { dateTime, fixed } from "../format.js";
 import { picture } from "../picture.js";
 import { recordedHandle } from "../shell/handle.js";
@@ -14,27 +14,28 @@ const TRAIL_S = 4; // as far back as any panel draws
 const TICK_MS = 40;
 
 export async function mount(main) {
-  const part = (id) => main.querySelector(`#${id}`);
+  const find = finder(main);
   const name = new URLSearchParams(location.search).get("name") ?? "";
-  setText(part("name"), name);
-  const overview = await command("recordings/overview", { name }).catch((error) => setText(part("problem"), error.message));
+  setText(find("name"), name);
+  const showProblem = (error) => setText(find("problem"), error.message);
+  const overview = await command("recordings/overview", { name }).catch(showProblem);
   if (!overview) return;
 
   const player = createPlayer(name, overview.seconds, playInstead(), (seconds, playing) => {
-    part("slider").value = seconds;
-    setText(part("play"), playing ? "Pause" : "Play");
+    find("slider").value = seconds;
+    setText(find("play"), playing ? "Pause" : "Play");
     const timeOfDay = dateTime(Date.parse(overview.started_utc) / 1000 + seconds);
-    setText(part("time"), `${fixed(seconds, 1)} of ${fixed(overview.seconds, 1, "s")} · ${timeOfDay}`);
+    setText(find("time"), `${fixed(seconds, 1)} of ${fixed(overview.seconds, 1, "s")} · ${timeOfDay}`);
   });
   const pipelines = Object.entries(overview.pipelines).filter(([, facts]) => !facts.companion);
   main.dataset.layout = "mixed";
-  await Promise.all(pipelines.map(([each, facts]) => mountPanel(part("panels"), each, recordedHandle(each, facts))));
-  for (const camera of overview.cameras) mountCamera(part("panels"), camera);
+  await Promise.all(pipelines.map(([each, facts]) => mountPanel(find("panels"), each, recordedHandle(each, facts))));
+  for (const camera of overview.cameras) mountCamera(find("panels"), camera);
 
-  part("slider").max = overview.seconds;
-  part("slider").addEventListener("input", ({ target }) => player.seek(target.valueAsNumber));
-  action(part("play"), player.toggle, { viewer: true });
-  part("player").hidden = false;
+  find("slider").max = overview.seconds;
+  find("slider").addEventListener("input", ({ target }) => player.seek(target.valueAsNumber));
+  action(find("play"), player.toggle, { viewer: true });
+  find("player").hidden = false;
   player.toggle();
 }
 

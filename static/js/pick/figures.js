@@ -5,7 +5,7 @@ import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { capitalised, duration, fixed, inWords, percent } from "../format.js";
 import { plot, stackedBars } from "../plot.js";
 import { follow, status } from "../stream.js";
-import { action, button } from "../ui.js";
+import { action, button, READS_ONCE } from "../ui.js";
 
 const ALL_BINS = ""; // no pipeline has this name
 
@@ -23,7 +23,11 @@ export function mountFigures(page, find) {
   const fields = find("selection").elements;
   const bins = Object.keys(status.pipelines).filter((name) => status.pipelines[name].kind === page.kind);
   const option = (value, label = value) => h("option", { value }, label);
-  fill(fields.bin, bins.map((name) => option(name)), bins.length > 1 && option(ALL_BINS, "All bins"));
+  fill(
+    fields.bin,
+    bins.map((name) => option(name)),
+    bins.length > 1 && option(ALL_BINS, "All bins"),
+  );
   fields.bin.value = page.name;
   const showCharts = mountCharts(find);
   let open = false;
@@ -38,7 +42,11 @@ export function mountFigures(page, find) {
 
   const showParts = whenChanged((names) => {
     const chosen = fields.part.value;
-    fill(fields.part, option("", "All parts"), names.map((name) => option(name)));
+    fill(
+      fields.part,
+      option("", "All parts"),
+      names.map((name) => option(name)),
+    );
     fields.part.value = chosen;
   });
 
@@ -65,13 +73,16 @@ export function mountFigures(page, find) {
   }
 
   const small = { look: "small.quiet", viewer: true };
-  fill(find("ranges"), Object.keys(RANGES).map((range) => button(range, () => choose(range), small)));
+  fill(
+    find("ranges"),
+    Object.keys(RANGES).map((range) => button(range, () => choose(range), small)),
+  );
   find("selection").addEventListener("change", ({ target }) => {
     if (target === fields.bin) fields.part.value = ""; // another bin has other parts
     reload();
   });
   action(find("selection"), reload, { viewer: true });
-  action(find("csv"), () => download(path("figures_csv"), selection()), { viewer: true });
+  action(find("csv"), () => download(path("figures_csv"), selection()), READS_ONCE);
   choose("Last 8 hours");
   page.onTab("Figures", (isOpen) => {
     open = isOpen;
@@ -94,11 +105,15 @@ function showNumbers(find, { total, parts, step_s }) {
 
   const longestFirst = Object.entries(total.stopped_s).sort(([, a], [, b]) => b - a);
   const stops = longestFirst.map(([cause, seconds]) => [inWords(cause), String(total.stops[cause]), duration(seconds)]);
-  fill(find("by-cause"), table(["Cause", ">Stops", ">Time stopped"], stops, "No alarm stopped the picks in this range."));
+  fill(
+    find("by-cause"),
+    table(["Cause", ">Stops", ">Time stopped"], stops, "No alarm stopped the picks in this range."),
+  );
 }
 
 function mountCharts(find) {
-  const line = (id, y, range) => plot(find(id), { series: [{ points: { show: true, size: 5 } }], y, range, time: true });
+  const line = (id, y, range) =>
+    plot(find(id), { series: [{ points: { show: true, size: 5 } }], y, range, time: true });
   const results = [
     { label: "Picked", stroke: colours.good },
     { label: "Failed", stroke: colours.bad },
@@ -122,7 +137,10 @@ function mountCharts(find) {
     showCycles([middles, [null, ...column((each) => each.cycle_s), null]]);
     const causes = Object.keys(total.stopped_s).sort();
     chartFor(causes);
-    showStops(edges, causes.map((cause) => column((each) => (each.stopped_s[cause] ?? 0) / 60)));
+    showStops(
+      edges,
+      causes.map((cause) => column((each) => (each.stopped_s[cause] ?? 0) / 60)),
+    );
   };
 }
 

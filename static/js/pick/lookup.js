@@ -21,7 +21,11 @@ export const localTime = (timeUtc) => dateTime(Date.parse(timeUtc) / 1000);
 export const describeResult = ({ result }) => RESULTS[result] ?? ["Unreported", "muted"];
 
 export function tileImage(page, attempt) {
-  const image = h("img", { src: page.url("tile", { pick_id: attempt.id }), alt: `Pick ${attempt.id}`, loading: "lazy" });
+  const image = h("img", {
+    src: page.url("tile", { pick_id: attempt.id }),
+    alt: `Pick ${attempt.id}`,
+    loading: "lazy",
+  });
   return h(`.pick-tile.${describeResult(attempt)[1]}`, image);
 }
 
@@ -32,7 +36,11 @@ export async function showPick(page, pickId) {
   const aim = { pixel: [pick.x_px, pick.y_px], text: percent(pick.score) };
   const pictures = call?.picture
     ? [
-        shot(call.picture, aim, "Chosen from this picture. The large ring is the aim, and the small ones the candidates."),
+        shot(
+          call.picture,
+          aim,
+          "Chosen from this picture. The large ring is the aim, and the small ones the candidates.",
+        ),
         call.next_picture ? shot(call.next_picture, { pixel: aim.pixel }, afterwards(call.next_picture)) : noShot(pick),
       ]
     : [pick.way !== "hover" && tileImage(page, pick), h("p.muted", "The whole pictures of this pick are not kept.")];
@@ -105,7 +113,9 @@ function setUp({ part, model, calibration, picture: taken, link, address }, name
   return {
     Part: list(nameNow, nameNow !== part.name && `then named ${part.name}`, length, part.has_template && "taught"),
     Model: list(model, part.has_head && "with what the part had learned"),
-    Calibration: calibration ? list(calibration.id, `floor at z = ${fixed(calibration.floor_z_mm, 1, "mm")}`, shifted) : "None",
+    Calibration: calibration
+      ? list(calibration.id, `floor at z = ${fixed(calibration.floor_z_mm, 1, "mm")}`, shifted)
+      : "None",
     Camera: calibration?.camera,
     "Bin moved by": shift && `${offset(shift.x_mm, shift.y_mm)} and ${fixed(shift.turn_deg, 1)}°`,
     "Asked by": list(address, link),

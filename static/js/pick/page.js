@@ -1,3 +1,5 @@
+// The tabs of a pick pipeline.
+import { finder } from "../dom.js";
 import { mountFigures } from "./figures.js";
 import { mountParts } from "./parts.js";
 import { mountPicking } from "./picking.js";
@@ -6,7 +8,7 @@ import { mountTeach } from "./teach.js";
 import { mountWizard } from "./wizard.js";
 
 export async function mount(page) {
-  const find = (id) => page.root.querySelector(`#pick-${id}`);
-  const parts = [mountPicking, mountFigures, mountParts, mountTeach, mountWizard, mountStanding];
-  await Promise.all(parts.map((mountPart) => mountPart(page, find)));
+  const find = finder(page.root, "pick-");
+  const mounts = [mountPicking, mountFigures, mountParts, mountTeach, mountWizard, mountStanding];
+  await Promise.all(mounts.map((mountOne) => mountOne(page, find)));
 }

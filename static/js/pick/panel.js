@@ -2,7 +2,7 @@
 import { colours } from "../canvas.js";
 import { fill, h, whenChanged } from "../dom.js";
 import { fixed, percent } from "../format.js";
-import { picture } from "../picture.js";
+import { decodeImage, picture } from "../picture.js";
 import { subscribe } from "../stream.js";
 import { liveField } from "../ui.js";
 import { axis, outline, ring } from "./marks.js";
@@ -14,10 +14,9 @@ const VIEWS = { blocked: "Arm in view", moved: "Bin or camera moved", resized: "
 
 export function mount(panel) {
   const view = picture(panel.stage, draw);
-  document.head.append(h("link", { rel: "stylesheet", href: "/static/css/pick.css" }));
   let workflow = {};
 
-  const chooser = panel.commands.appendChild(h("select.pick-chooser", { "aria-label": "Part in the bin" }));
+  const chooser = panel.commands.appendChild(h("select", { "aria-label": "Part in the bin" }));
   const showChosen = liveField(chooser, async (name) => {
     await panel.command("use_part", { name }, { slow: true });
     return `Picking ${name}`;
@@ -47,11 +46,14 @@ export function mount(panel) {
 
 /** The grey heat map as a glow: the likelier, the more opaque. */
 async function tinted(png) {
-  const grey = await createImageBitmap(new Blob([Uint8Array.from(atob(png), (letter) => letter.charCodeAt(0))]));
+  const grey = await decodeImage(png);
   const context = new OffscreenCanvas(grey.width, grey.height).getContext("2d", { willReadFrequently: true });
   context.drawImage(grey, 0, 0);
   const cells = context.getImageData(0, 0, grey.width, grey.height);
-  for (let at = 0; at < cells.data.length; at += 4) cells.data.set([...HEAT_RGB, cells.data[at] * HEAT_OPACITY], at);
+  for (let at = 0; at < cells.data.length; at += 4) {
+    cells.data[at + 3] = cells.data[at] * HEAT_OPACITY;
+    cells.data.set(HEAT_RGB, at);
+  }
   context.putImageData(cells, 0, 0);
   grey.close();
   return context.canvas;

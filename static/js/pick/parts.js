@@ -1,7 +1,7 @@
 // The parts that the cell knows, each with its own model.
-import { command, download, upload } from "../api.js";
+import { command, upload } from "../api.js";
 import { fill, h, setText, table, whenChanged } from "../dom.js";
-import { action, badge, button, confirmed } from "../ui.js";
+import { action, badge, button, confirmed, READS_ONCE } from "../ui.js";
 
 const millimetres = (value) => `${Number(value.toFixed(2))} mm`;
 
@@ -29,10 +29,9 @@ export async function mountParts(page, find) {
   }, "models");
   const send = (verb, values) => page.command(verb, values, { slow: true }).finally(reload);
 
-  const exportPart = ({ name }) => download(`pipelines/${page.name}/export_part`, { name });
-
   function row(part, inBin) {
     const use = () => send("use_part", { name: part.name });
+    const save = () => page.download("export_part", { name: part.name });
     return [
       `No. ${part.number}: ${part.name}`,
       part.length_mm ? millimetres(part.length_mm) : h("span.warn", "Not given"),
@@ -42,7 +41,7 @@ export async function mountParts(page, find) {
         ".row.end",
         inBin ? badge("In the bin", "good") : button("Use", use, { look: "small" }),
         button("Edit", () => edit(part), { look: "quiet.small" }),
-        button("Export", () => exportPart(part), { look: "quiet.small", viewer: true, repeats: false }),
+        button("Export", save, { look: "quiet.small", ...READS_ONCE }),
         !inBin && button("Remove", () => remove(part), { look: "quiet.small.danger" }),
       ),
     ];

@@ -3,39 +3,25 @@ import { fill, h, setText, table, whenChanged } from "../dom.js";
 import { fixed, percent } from "../format.js";
 import { plot } from "../plot.js";
 import { follow } from "../stream.js";
-import { action, button } from "../ui.js";
+import { action, button, READS_ONCE } from "../ui.js";
 import { describeResult, localTime, showPick, showRefusal, tileImage } from "./lookup.js";
 
-const LOOKS_UP = { viewer: true, repeats: false };
+const GALLERY_SIZE = 40;
 const REFUSALS = 8;
-const PAGE_SIZE = 40;
 const HISTORY_EVERY = 5; // attempts
 
 export function mountPicking(page, find) {
   const series = [{ label: "Success", points: { show: true, size: 5 } }];
   const showRates = plot(find("rates"), { series, x: "Attempts", y: "Success, %", range: [0, 105] });
-  let [open, workflow, before, oldest] = [false, {}, null, null];
+  let [open, workflow] = [false, {}];
 
-  const loadHistory = whenChanged(async () => {
+  const reloadRates = follow([], async () => {
+    if (!open) return;
     const { rates } = await page.command("history");
     showRates([rates.map((point) => point.attempts), rates.map((point) => 100 * point.rate)]);
   });
-
-  const showGallery = whenChanged((attempts) => {
-    const shown = new Map([...find("gallery").children].map((figure) => [figure.dataset.key, figure]));
-    const figures = attempts.map((attempt) => shown.get(keyOf(attempt)) ?? tile(page, attempt));
-    fill(find("gallery"), figures.length ? figures : h("p.empty", "No attempts here. They appear as the robot picks."));
-  });
-
-  const reloadGallery = follow([`attempts/${page.name}`, `pipelines/${page.name}`], async () => {
-    if (!open) return;
-    const wanted = { result: find("filter").value || null, limit: PAGE_SIZE + 1, ...(before && { before_id: before }) };
-    const { attempts } = await page.command("attempts", wanted);
-    showGallery(attempts.slice(0, PAGE_SIZE));
-    oldest = attempts[PAGE_SIZE - 1]?.id;
-    find("older").disabled = attempts.length <= PAGE_SIZE;
-    find("newest").disabled = !before;
-  });
+  const reloadRatesOnChange = whenChanged(reloadRates);
+  const showNewestAttempts = mountGallery(page, find);
 
   const showDrift = whenChanged((drift, correction) => {
     const offset = (x, y) => `${fixed(x, 1)} mm in x and ${fixed(y, 1)} mm in y`;
@@ -60,28 +46,41 @@ export function mountPicking(page, find) {
     setText(find("lag"), fixed(workflow.camera_lag_s, 1, "s"));
     setText(find("attempts"), workflow.attempts.toLocaleString());
     showDrift(workflow.drift, workflow.correction_mm);
-    loadHistory(workflow.part, Math.ceil(workflow.attempts / HISTORY_EVERY));
+    reloadRatesOnChange(workflow.part, Math.ceil(workflow.attempts / HISTORY_EVERY));
   }
 
-  const turnTo = (id) => {
-    before = id;
-    return reloadGallery();
-  };
-  action(find("filter"), () => turnTo(null), { viewer: true });
-  action(find("newest"), () => turnTo(null), { viewer: true });
-  action(find("older"), () => turnTo(oldest), { viewer: true });
-  action(find("lookup"), ({ pick_id }) => showPick(page, pick_id), LOOKS_UP);
+  action(find("lookup"), ({ pick_id }) => showPick(page, pick_id), READS_ONCE);
   mountRefusals(page, find);
   page.onHealth((health) => {
-    if (before && health.workflow.part !== workflow.part) turnTo(null);
+    if (health.workflow.part !== workflow.part) showNewestAttempts();
     workflow = health.workflow;
     refresh();
   });
   page.onTab("Picking", (isOpen) => {
     open = isOpen;
-    reloadGallery();
+    reloadRates();
     refresh();
   });
+}
+
+/** Gives the function that turns to the newest attempts. */
+function mountGallery(page, find) {
+  const show = whenChanged((attempts) => {
+    const shown = new Map([...find("gallery").children].map((figure) => [figure.dataset.key, figure]));
+    const figures = attempts.map((attempt) => shown.get(keyOf(attempt)) ?? tile(page, attempt));
+    fill(find("gallery"), figures.length ? figures : h("p.empty", "No attempts here. They appear as the robot picks."));
+  });
+  const showNewest = pagedList(page, {
+    subjects: [`attempts/${page.name}`, `pipelines/${page.name}`],
+    size: GALLERY_SIZE,
+    read: async (range) =>
+      (await page.command("attempts", { ...range, result: find("filter").value || null })).attempts,
+    show,
+    newest: find("newest"),
+    older: find("older"),
+  });
+  find("filter").addEventListener("change", showNewest);
+  return showNewest;
 }
 
 const keyOf = ({ id, result, set_aside }) => [id, result, set_aside].join();
@@ -91,38 +90,57 @@ function tile(page, attempt) {
   return h(
     `figure.${attempt.set_aside ? "warn" : tone}`,
     { "data-key": keyOf(attempt) },
-    action(h("button", tileImage(page, attempt)), () => showPick(page, attempt.id), LOOKS_UP),
+    action(h("button", tileImage(page, attempt)), () => showPick(page, attempt.id), READS_ONCE),
     h("figcaption", attempt.set_aside ? "Set aside" : word, h("span.muted", percent(attempt.score))),
   );
 }
 
 function mountRefusals(page, find) {
-  let [open, before, oldest] = [false, null, null];
-  const showRows = whenChanged((refusals) => {
+  const show = whenChanged((refusals) => {
     const rows = refusals.map(({ id, time_utc, status, detail, count }) => [
       localTime(time_utc),
       [h("strong", status), ` ${detail ?? ""}`],
       count.toLocaleString(),
-      button("Show", () => showRefusal(page, id), { look: "small.quiet", ...LOOKS_UP }),
+      button("Show", () => showRefusal(page, id), { look: "small.quiet", ...READS_ONCE }),
     ]);
     fill(find("refusals"), table(["When", "Answer", ">Calls", ">"], rows, "No call has been refused."));
   });
-  const reload = follow(`refusals/${page.name}`, async () => {
-    if (!open) return;
-    const { refusals } = await page.command("refusals", { limit: REFUSALS + 1, ...(before && { before_id: before }) });
-    showRows(refusals.slice(0, REFUSALS));
-    oldest = refusals[REFUSALS - 1]?.id;
-    find("refusals-older").disabled = refusals.length <= REFUSALS;
-    find("refusals-newest").disabled = !before;
+  pagedList(page, {
+    subjects: `refusals/${page.name}`,
+    size: REFUSALS,
+    read: async (range) => (await page.command("refusals", range)).refusals,
+    show,
+    newest: find("refusals-newest"),
+    older: find("refusals-older"),
   });
-  const turnTo = (id) => {
-    before = id;
+}
+
+/**
+ * Keeps `size` rows up to date while the tab is open, with the buttons `newest` and `older` to turn the pages.
+ * Gives the function that turns to the newest.
+ */
+function pagedList(page, { subjects, size, read, show, newest, older }) {
+  let [open, beforeId, oldestId] = [false, undefined, undefined];
+  const reload = follow(subjects, async () => {
+    if (!open) return;
+    const rows = await read({ limit: size + 1, before_id: beforeId }); // one more tells whether older ones exist
+    show(rows.slice(0, size));
+    oldestId = rows[size - 1]?.id;
+    older.disabled = rows.length <= size;
+    newest.disabled = !beforeId;
+  });
+
+  function turnTo(id) {
+    beforeId = id;
     return reload();
-  };
-  action(find("refusals-newest"), () => turnTo(null), { viewer: true });
-  action(find("refusals-older"), () => turnTo(oldest), { viewer: true });
+  }
+
+  const showNewest = () => turnTo(undefined);
+  action(newest, showNewest, { viewer: true });
+  action(older, () => turnTo(oldestId), { viewer: true });
   page.onTab("Picking", (isOpen) => {
     open = isOpen;
     reload();
   });
+  return showNewest;
 }

@@ -1,9 +1,9 @@
 // The wizard's first step with a robot: the target, the poses that it has been shown from, and how well they fit.
-import { download, upload } from "../api.js";
+import { upload } from "../api.js";
 import { colours } from "../canvas.js";
 import { facts, fill, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
-import { action, badge, confirmed } from "../ui.js";
+import { action, badge, confirmed, READS_ONCE } from "../ui.js";
 import { ring } from "./marks.js";
 
 const NOTABLE_SCALE_ERROR = 0.01;
@@ -47,18 +47,20 @@ export function poseList(page, find, { send, mayChangeLens }) {
 
   async function change(verb, values, question) {
     const { revision, visits } = state;
-    const lost = `The ${visits.length} poses of this camera are forgotten, for all its bins. Live calibrations stay in use.`;
-    if (!visits.length || (await confirmed(`${question} ${lost}`, "Forget"))) await send(verb, values, revision);
+    const lost = `The ${visits.length} poses of this camera are forgotten, for all its bins.`;
+    const warning = `${question} ${lost} Live calibrations stay in use.`;
+    if (!visits.length || (await confirmed(warning, "Forget"))) await send(verb, values, revision);
   }
 
   async function importLens(files) {
-    if (await mayChangeLens("Import this lens?", "Import")) await send("import_lens", { upload: await upload(files[0]) });
+    if (await mayChangeLens("Import this lens?", "Import"))
+      await send("import_lens", { upload: await upload(files[0]) });
   }
 
   form.elements.kind.addEventListener("change", showFieldsOfKind);
   action(form, (target) => change("set_target", { target }, "Use this target?"));
   action(find("forget-poses"), () => change("begin_calibration", {}, "Forget the poses?"));
-  action(find("print"), () => download(`pipelines/${page.name}/printable_target`), { viewer: true, repeats: false });
+  action(find("print"), () => page.download("printable_target"), READS_ONCE);
   action(find("lens-file"), (files) => importLens(files).finally(() => (find("lens-file").value = "")));
   action(find("drop-lens"), async () => {
     if (await mayChangeLens("Drop the imported lens?", "Drop")) await send("import_lens", { upload: null });
@@ -87,6 +89,9 @@ function cameraFacts({ on_tool, camera_mm, scale }) {
   const place = camera_mm.map((mm) => fixed(mm, 1)).join(", ");
   return {
     Camera: on_tool ? `On the tool, at ${place} mm` : `Fixed, at ${place} mm from the base`,
-    Target: Math.abs(scale - 1) > NOTABLE_SCALE_ERROR ? `${percent(scale, 1)} of its stated size, which is allowed for` : null,
+    Target:
+      Math.abs(scale - 1) > NOTABLE_SCALE_ERROR
+        ? `${percent(scale, 1)} of its stated size, which is allowed for`
+        : null,
   };
 }

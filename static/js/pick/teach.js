@@ -3,7 +3,7 @@ import { colours, edgedStroke, label } from "../canvas.js";
 import { fill, h, setText, whenChanged } from "../dom.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
-import { action, badge, confirmed, isOperator } from "../ui.js";
+import { action, badge, confirmed } from "../ui.js";
 import { outline, ring } from "./marks.js";
 
 const DOUBTS = {
@@ -22,7 +22,7 @@ const HINTS = {
 };
 
 export function mountTeach(page, find) {
-  let [open, step, still, size] = [false, "live", null, [0, 0]];
+  let [open, step, still] = [false, "live", null];
   let [corners, grip, matches] = [[], null, []];
   let [parts, revision] = [[], null]; // the revision that the part had when the outline was begun
   const view = picture(find("teach-picture"), draw);
@@ -39,7 +39,6 @@ export function mountTeach(page, find) {
   }
 
   function draw(context, _, frame) {
-    size = [frame.width, frame.height];
     if (step === "matches") matches.forEach((match) => drawMatch(context, frame, match));
     if (step !== "outline" && step !== "grip") return;
     outline(context, frame, corners, colours.warn, { closed: step === "grip" });
@@ -49,7 +48,10 @@ export function mountTeach(page, find) {
 
   const showNames = whenChanged((names, current) => {
     const kept = step === "live" ? current : (chosen()?.name ?? current);
-    fill(find("teach-part"), names.map((name) => h("option", { value: name, selected: name === kept }, name)));
+    fill(
+      find("teach-part"),
+      names.map((name) => h("option", { value: name, selected: name === kept }, name)),
+    );
   });
 
   function showPart() {
@@ -61,7 +63,10 @@ export function mountTeach(page, find) {
   const reload = page.follow(async () => {
     const listing = await page.command("parts");
     parts = listing.parts;
-    showNames(parts.map(({ name }) => name), listing.current);
+    showNames(
+      parts.map(({ name }) => name),
+      listing.current,
+    );
     showPart();
   });
   const send = (verb, values) => page.command(verb, values, { slow: true }).finally(reload);
@@ -76,18 +81,20 @@ export function mountTeach(page, find) {
   async function showMatches() {
     setText(find("teach-found"), "Looking…");
     goTo("matches");
-    ({ matches } = await page.command("matches", { name: chosen().name, still }, { slow: true }));
+    try {
+      ({ matches } = await page.command("matches", { name: chosen().name, still }, { slow: true }));
+    } catch (error) {
+      goTo("live");
+      throw error;
+    }
     const good = matches.filter(({ doubt }) => !doubt).length;
     setText(find("teach-found"), `${good} ${good === 1 ? "part matches" : "parts match"} in this picture.`);
     view.redraw();
   }
 
-  view.element.addEventListener("click", (event) => {
-    const pixel = view.pixel(event).map((value) => Math.round(10 * value) / 10);
-    if (!isOperator || !pixel.every((value, axis) => value >= 0 && value < size[axis])) return;
-    if (step === "outline" && event.detail < 2) corners.push(pixel); // a double click marks one corner
+  view.onClick((pixel) => {
+    if (step === "outline") corners.push(pixel);
     if (step === "grip") grip = pixel;
-    view.redraw();
   });
 
   function changePart() {
@@ -120,7 +127,14 @@ export function mountTeach(page, find) {
     const question = `Replace what was taught of ${name}? Its angle and grip may change, so check the robot's program.`;
     if (has_template && !(await confirmed(question, "Replace"))) return;
     try {
-      await send("teach_part", { name, revision, still, outline_px: corners, grip_px: grip, symmetry: Number(symmetry) });
+      await send("teach_part", {
+        name,
+        revision,
+        still,
+        outline_px: corners,
+        grip_px: grip,
+        symmetry: Number(symmetry),
+      });
     } finally {
       revision = chosen()?.revision; // after a conflict, sending again is on purpose
     }
@@ -129,8 +143,8 @@ export function mountTeach(page, find) {
   });
   action(find("teach-forget"), async () => {
     const part = chosen();
-    const question = `Forget the outline and grip of ${part.name}? Any part is then picked, whichever side is up, and without its full angle.`;
-    if (!(await confirmed(question, "Forget"))) return;
+    const consequence = "Any part is then picked, whichever side is up, and without its full angle.";
+    if (!(await confirmed(`Forget the outline and grip of ${part.name}? ${consequence}`, "Forget"))) return;
     await send("forget_template", { name: part.name, revision: part.revision });
     goTo("live");
   });

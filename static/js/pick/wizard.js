@@ -5,7 +5,7 @@ import { facts, fill, setText, table, whenChanged } from "../dom.js";
 import { capitalised, fixed, percent } from "../format.js";
 import { picture } from "../picture.js";
 import { subscribe } from "../stream.js";
-import { action, button, confirmed, isOperator, showError, toast } from "../ui.js";
+import { action, button, confirmed, isOperator, READS_ONCE, showError, toast } from "../ui.js";
 import { outline, ring } from "./marks.js";
 import { poseList } from "./poses.js";
 import { showReadiness } from "./readiness.js";
@@ -18,7 +18,11 @@ const FIRST_LABELS = { robot: ["1 Poses", "2 Touches"], hand: ["1 Lens", "2 Poin
 const POOR_VIEW_PX = 1;
 
 export async function mountWizard(page, find) {
-  let [state, camera, way, step, open, sending] = [null, null, "robot", 0, false, 0];
+  let state = null; // the reply to `calibration`
+  let camera = null; // the reply to `poses`
+  let [way, step] = ["robot", 0];
+  let open = false;
+  let sending = 0; // this page's commands that are on their way
   let clicked = []; // corners of an outline that is not saved yet
   const view = picture(find("picture"), draw);
   const points = touchList(find("touches"), `${location.pathname} touches`, view.redraw);
@@ -69,9 +73,10 @@ export async function mountWizard(page, find) {
   }
 
   /** The page goes to where the work is, if that was done elsewhere: by the robot, or in another browser. */
-  function follow(calibration, cameraNow) {
+  function showNewest(calibration, cameraNow) {
     const changedElsewhere = !sending && calibration.revision !== state?.revision;
-    const posesCame = !sending && camera && cameraNow.revision !== camera.revision && cameraNow.calibrated !== "by_hand";
+    const posesCame =
+      !sending && camera && cameraNow.revision !== camera.revision && cameraNow.calibrated !== "by_hand";
     [state, camera] = [calibration, cameraNow];
     const byHand = !state.placement.levels && (state.placement.mapping || state.optics.views.length);
     if (changedElsewhere) way = byHand ? "hand" : "robot";
@@ -97,7 +102,11 @@ export async function mountWizard(page, find) {
     setText(find("length-part"), state.needs_length ?? "");
     find("confirm").disabled = !isOperator || Boolean(state.needs_length);
     const { hover } = state;
-    const place = hover && { x: fixed(hover.x_mm, 1, "mm"), y: fixed(hover.y_mm, 1, "mm"), z: fixed(hover.z_mm, 1, "mm") };
+    const place = hover && {
+      x: fixed(hover.x_mm, 1, "mm"),
+      y: fixed(hover.y_mm, 1, "mm"),
+      z: fixed(hover.z_mm, 1, "mm"),
+    };
     fill(find("hover-place"), hover && facts(place));
     find("verdict").hidden = !hover;
     const firstOpen = [...finished(), false].findIndex((done) => !done);
@@ -167,14 +176,7 @@ export async function mountWizard(page, find) {
     bin: (pixel) => clicked.push(pixel),
     hover: (pixel) => send("hover", { pixel }).catch(showError),
   };
-  view.element.addEventListener("click", (event) => {
-    if (!state || event.detail > 1) return; // a double click marks one spot
-    const pixel = view.pixel(event).map((value) => Math.round(10 * value) / 10);
-    const lens = state.placement.mapping?.lens ?? state.optics.lens;
-    const inside = lens && pixel.every((value, axis) => value >= 0 && value < [lens.width, lens.height][axis]);
-    if (isOperator && inside) onClick[stepName()]?.(pixel);
-    view.redraw();
-  });
+  view.onClick((pixel) => onClick[stepName()]?.(pixel));
 
   const goOn = () => goTo(step + 1);
   const board = () => find("board").value;
@@ -186,7 +188,7 @@ export async function mountWizard(page, find) {
     };
     action(choice, choose, { viewer: true });
   }
-  for (const name of ["after-poses", "after-lens", "after-touch"]) action(find(name), goOn, { viewer: true, repeats: false });
+  for (const name of ["after-poses", "after-lens", "after-touch"]) action(find(name), goOn, READS_ONCE);
   action(find("capture"), async () => {
     if (await mayChange("lens", "Add a view?", "Add")) await send("capture_board", { board: board() });
   });
@@ -242,7 +244,7 @@ export async function mountWizard(page, find) {
   subscribe(`${page.name}.view`, (message) => open && view.show(message));
   showReadiness(page, find);
   const load = () => Promise.all([page.command("calibration"), page.command("poses")]);
-  const reload = page.follow(async () => follow(...(await load())), "calibration");
+  const reload = page.follow(async () => showNewest(...(await load())), "calibration");
   await reload();
   page.onTab("Calibrate", (isOpen) => (open = isOpen));
 }

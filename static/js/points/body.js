@@ -16,7 +16,10 @@ export function mountBody(tab) {
     ]);
     const error = numberField(null, body?.point_error_px ?? 1, { required: true });
     const fields = [
-      h("span.hint", "Where four or more points lie on the body, in right-handed axes of its own. Leave the others empty."),
+      h(
+        "span.hint",
+        "Where four or more points lie on the body, in right-handed axes of its own. Leave the others empty.",
+      ),
       h(".points-names.points-numbers", table(["Point", "x, mm", "y, mm", "z, mm"], rows)),
       h("label", "A point's usual error (px), as the Train tab gives it", error),
     ];
@@ -30,18 +33,22 @@ export function mountBody(tab) {
   }
 
   function forgets(name, question) {
-    action(tab.part(`forget-${name}`), async () => {
+    action(tab.find(`forget-${name}`), async () => {
       const { revision } = tab.geometry;
       if (await confirmed(question, "Forget")) await tab.change(`set_${name}`, { [name]: null }, revision);
     });
   }
 
-  action(tab.part("edit-body"), edit);
-  action(tab.part("pick-lens"), () => tab.part("lens-file").click());
-  action(tab.part("lens-file"), async ([file]) => {
-    tab.part("lens-file").value = "";
-    const lens = await file?.text().then(JSON.parse).catch(() => null);
-    if (file && !lens) throw new Error(`${file.name} is not a lens; expected the file that cellsense calibrate writes.`);
+  action(tab.find("edit-body"), edit);
+  action(tab.find("pick-lens"), () => tab.find("lens-file").click());
+  action(tab.find("lens-file"), async ([file]) => {
+    tab.find("lens-file").value = "";
+    const lens = await file
+      ?.text()
+      .then(JSON.parse)
+      .catch(() => null);
+    if (file && !lens)
+      throw new Error(`${file.name} is not a lens; expected the file that cellsense calibrate writes.`);
     if (lens) await tab.change("set_lens", { lens });
   });
   forgets("lens", "Forget the lens? There is no pose without it, and its distortion stays in angles and millimetres.");
@@ -54,16 +61,16 @@ export function mountBody(tab) {
       "Rotation vector": `${triple(pose.rotation_rad, 3)} rad ± ${fixed(pose.uncertainty_deg, 1)}°`,
       "Reprojection error": fixed(pose.error_px, 2, "px"),
     };
-    fill(tab.part("pose"), shown && facts(shown));
+    fill(tab.find("pose"), shown && facts(shown));
   });
 
   return {
     show() {
       const { lens, body } = tab.geometry;
-      setText(tab.part("lens"), lens ? `fx ${fixed(lens.fx)} at ${lens.width} × ${lens.height}` : "No lens");
-      setText(tab.part("body"), body ? `A body of ${Object.keys(body.points_mm).length} points` : "No body");
-      tab.part("forget-lens").hidden = !lens;
-      tab.part("forget-body").hidden = !body;
+      setText(tab.find("lens"), lens ? `fx ${fixed(lens.fx)} at ${lens.width} × ${lens.height}` : "No lens");
+      setText(tab.find("body"), body ? `A body of ${Object.keys(body.points_mm).length} points` : "No body");
+      tab.find("forget-lens").hidden = !lens;
+      tab.find("forget-body").hidden = !body;
     },
     showResult: (result) => showPose(result.pose),
   };

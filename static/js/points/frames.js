@@ -15,7 +15,7 @@ export const stateBadge = (state) => badge(...STATES[state]);
 
 /** Gives `show(frames, openId)`. A click on a thumbnail calls `open(id)`. */
 export function thumbnails(parent, page, open) {
-  const rows = new Map();
+  let rows = new Map();
 
   function makeRow({ id, source }) {
     const picture = h("img", { loading: "lazy", alt: "", src: page.url("picture", { id }) });
@@ -24,7 +24,10 @@ export function thumbnails(parent, page, open) {
     return { element, show: whenChanged((name) => fill(state, stateBadge(name))) };
   }
 
-  const arrange = whenChanged((ids) => fill(parent, ids.map((id) => rows.get(id).element)));
+  const arrange = whenChanged((ids) => {
+    rows = new Map(ids.map((id) => [id, rows.get(id)])); // without those of removed frames
+    fill(parent, ids.map((id) => rows.get(id).element));
+  });
   const bringIntoView = whenChanged((id) => {
     const element = rows.get(id)?.element;
     // Not `scrollIntoView`, which on a narrow screen would scroll the picture out of sight.

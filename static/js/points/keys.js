@@ -5,11 +5,11 @@ const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], Arrow
 const BUTTONS = { n: "skip", c: "capture", "+": "in", "=": "in", "-": "out", 0: "fit" };
 const MAY_BE_HELD = /^(Arrow.*|[-+=zZy[\]])$/;
 
-/** `part(name)` finds the tab's elements, and `isInFront()` says whether it is the open tab. */
-export function listenToKeys(sheet, part, isInFront) {
+/** `find(name)` finds the tab's elements, and `isInFront()` says whether it is the open tab. */
+export function listenToKeys(sheet, find, isInFront) {
   /** What a key does, if anything. Most press the button that says the same. */
   function shortcut({ key, ctrlKey, metaKey, shiftKey, target }) {
-    const press = (name) => name && (() => part(name).click());
+    const press = (name) => name && (() => find(name).click());
     const letter = key.toLowerCase();
     if (ctrlKey || metaKey) return press({ z: shiftKey ? "redo" : "undo", y: "redo" }[letter]);
     if (key === "Enter") return !target.matches("button, a, summary") && press("confirm");
@@ -18,7 +18,7 @@ export function listenToKeys(sheet, part, isInFront) {
     if (key === "Escape") return () => sheet.select(null);
     if (isOperator && letter === "h") return () => sheet.toggleHidden();
     if (isOperator && ["Delete", "Backspace"].includes(key)) return () => sheet.erase();
-    if (isOperator && key in ARROWS && target === part("picture")) {
+    if (isOperator && key in ARROWS && target === find("picture")) {
       return () => sheet.nudge(...ARROWS[key].map((step) => step * (shiftKey ? 5 : 0.5)));
     }
     return press(BUTTONS[letter]);

@@ -1,7 +1,7 @@
 // Labelling: collect frames, correct the model's guesses, and go on to the frame that will teach it most.
-import { download, request } from "../api.js";
-import { fill, h, setText, whenChanged } from "../dom.js";
-import { action, confirmed, isOperator, showError, toast } from "../ui.js";
+import { fill, finder, h, setText, whenChanged } from "../dom.js";
+import { fetchImage } from "../picture.js";
+import { action, confirmed, isOperator, READS_ONCE, showError, toast } from "../ui.js";
 import { editor } from "./editor.js";
 import { addFiles, stateBadge, thumbnails } from "./frames.js";
 import { listenToKeys } from "./keys.js";
@@ -13,7 +13,7 @@ const LOOK_MS = 800; // nobody checks a frame's points in less
 const NEVER_READ = /(^|\/)\.[^/]*$|\/(\.|dlc-models)/; // hidden files, and DeepLabCut's large weights
 
 export async function mountLabelling(page) {
-  const part = (name) => page.root.querySelector(`#points-${name}`);
+  const find = finder(page.root, "points-");
   const openFrameKey = `points/${page.name}/frame`;
   const labeller = Math.random().toString(36).slice(2);
   const skipped = [];
@@ -25,11 +25,11 @@ export async function mountLabelling(page) {
   const sheet = new Sheet(page.command, render, () => {
     toast("Someone else changed this frame first, and their labels are shown. Redo puts yours in their place.", "warn");
   });
-  const view = editor(part("picture"), sheet);
-  const showThumbnails = thumbnails(part("frames"), page, (id) => open(id).catch(showError));
+  const view = editor(find("picture"), sheet);
+  const showThumbnails = thumbnails(find("frames"), page, (id) => open(id).catch(showError));
   const listed = (id) => collection.frames.find((frame) => frame.id === id);
 
-  const renderState = whenChanged((state) => fill(part("state"), state && stateBadge(state)));
+  const renderState = whenChanged((state) => fill(find("state"), state && stateBadge(state)));
   const renderPoints = whenChanged((points, chosen) => {
     const row = ([name, state], index) => {
       const swatch = h("i", index + 1);
@@ -38,49 +38,54 @@ export async function mountLabelling(page) {
       const note = state ? h("small.muted", state) : h("small.warn", "to place");
       return h("button.quiet.small", properties, swatch, h("span", name), note);
     };
-    fill(part("list"), points.map(row));
+    fill(find("list"), points.map(row));
   });
 
   function choose(name) {
     sheet.choose(name);
-    part("picture").focus({ preventScroll: true });
+    find("picture").focus({ preventScroll: true });
   }
 
   function render() {
     const { frame, marks, names, problem } = sheet;
-    const stateOf = (mark) => mark && (!mark.visible ? "hidden" : mark.guessed ? "guessed" : "placed");
-    renderPoints(names.map((name) => [name, stateOf(marks.get(name))]), sheet.chosen);
+    renderPoints(
+      names.map((name) => [name, describeMark(marks.get(name))]),
+      sheet.chosen,
+    );
     renderState(frame?.state);
-    setText(part("source"), frame?.source ?? "");
-    setText(part("saved"), problem ? `Not saved: ${problem.message}` : sheet.saved ? "All saved" : "Saving…");
-    part("saved").className = problem ? "bad" : "muted";
-    part("empty").hidden = Boolean(frame);
-    part("picture").classList.toggle("placing", isOperator && sheet.isPlacing);
-    for (const name of ["clear", "confirm", "remove"]) part(name).disabled = !frame || !isOperator;
-    part("hide").disabled = !frame || !isOperator || sheet.chosen == null;
-    part("undo").disabled = !sheet.canUndo;
-    part("redo").disabled = !sheet.canRedo;
+    setText(find("source"), frame?.source ?? "");
+    setText(find("saved"), problem ? `Not saved: ${problem.message}` : sheet.saved ? "All saved" : "Saving…");
+    find("saved").className = problem ? "bad" : "muted";
+    find("empty").hidden = Boolean(frame);
+    find("picture").classList.toggle("placing", isOperator && sheet.isPlacing);
+    for (const name of ["clear", "confirm", "remove"]) find(name).disabled = !frame || !isOperator;
+    find("hide").disabled = !frame || !isOperator || sheet.chosen == null;
+    find("undo").disabled = !sheet.canUndo;
+    find("redo").disabled = !sheet.canRedo;
     view.redraw();
   }
 
   function renderFrames() {
     const { frames } = collection;
     showThumbnails(frames, sheet.frame?.id);
-    setText(part("count"), `${frames.filter((frame) => frame.state === "done").length} of ${frames.length} frames done`);
+    setText(
+      find("count"),
+      `${frames.filter((frame) => frame.state === "done").length} of ${frames.length} frames done`,
+    );
   }
 
   async function open(id) {
     const mine = ++openings;
     await sheet.flush();
-    const bitmap = async () => createImageBitmap(await (await request(page.url("picture", { id }))).blob());
-    const [frame, image] = id == null ? [] : await Promise.all([page.command("frame", { id, labeller }), bitmap()]);
+    const read = () => Promise.all([page.command("frame", { id, labeller }), fetchImage(page.url("picture", { id }))]);
+    const [frame, image] = id == null ? [] : await read();
     await sheet.flush(); // the user may have gone on editing
-    if (mine !== openings) return;
+    if (mine !== openings) return image?.close();
     sheet.open(frame, collection.names);
     view.show(image);
     unseenUntilMs = 0;
     renderFrames();
-    part("picture").focus({ preventScroll: true });
+    find("picture").focus({ preventScroll: true });
     sessionStorage.setItem(openFrameKey, id);
   }
 
@@ -116,7 +121,7 @@ export async function mountLabelling(page) {
   const reload = page.follow(load, "models");
 
   for (const name of ["files", "folder"]) {
-    const [field, opener] = [part(name), part(`pick-${name}`)];
+    const [field, opener] = [find(name), find(`pick-${name}`)];
     action(opener, () => field.click());
     action(field, async (files) => {
       field.value = "";
@@ -128,12 +133,12 @@ export async function mountLabelling(page) {
       return outcome;
     });
   }
-  action(part("capture"), async () => {
+  action(find("capture"), async () => {
     const { ids } = await page.command("capture");
     await reload();
     await open(ids[0]);
   });
-  action(part("confirm"), async () => {
+  action(find("confirm"), async () => {
     if (performance.now() < unseenUntilMs && !sheet.canUndo) {
       unseenUntilMs = performance.now() + LOOK_MS; // so that hammering on Enter never gets through
       return toast("This is the next frame. Check its points before you confirm it.", "warn");
@@ -142,38 +147,38 @@ export async function mountLabelling(page) {
     if (!(await openOffered())) return "Every frame is done. Train a model, or add more frames.";
     unseenUntilMs = performance.now() + LOOK_MS;
   });
-  action(part("remove"), async () => {
+  action(find("remove"), async () => {
     await sheet.flush();
     const { id, revision, source, state } = sheet.frame;
-    const loss = state !== "waiting" ? "Its labels go with it." : source.startsWith("camera ") && "It has no other copy.";
+    const loss = lossOnRemoval(state, source);
     if (loss && !(await confirmed(`Remove the frame ${source}? ${loss}`))) return;
     await page.command("remove_frame", { id, revision });
     await reload();
   });
-  action(part("names"), () =>
+  action(find("names"), () =>
     editNames(collection.names, async (values) => {
       await sheet.flush();
       await page.command("name_points", values);
       await reload();
     }),
   );
-  action(part("hide"), () => sheet.toggleHidden());
-  action(part("clear"), () => sheet.eraseAll());
-  action(part("undo"), () => sheet.undo(), { repeats: true });
-  action(part("redo"), () => sheet.redo(), { repeats: true });
+  action(find("hide"), () => sheet.toggleHidden());
+  action(find("clear"), () => sheet.eraseAll());
+  action(find("undo"), () => sheet.undo(), { repeats: true });
+  action(find("redo"), () => sheet.redo(), { repeats: true });
   const views = {
     in: () => view.zoom(2),
     out: () => view.zoom(0.5),
     fit: view.fit,
-    export: () => download(`pipelines/${page.name}/export`),
     async skip() {
       if (sheet.frame) skipped.push(sheet.frame.id);
       if (!(await openOffered())) return "No frame is waiting.";
     },
   };
-  for (const [name, work] of Object.entries(views)) action(part(name), work, { viewer: true });
+  for (const [name, work] of Object.entries(views)) action(find(name), work, { viewer: true });
+  action(find("export"), () => page.download("export"), READS_ONCE);
 
-  listenToKeys(sheet, part, () => inFront);
+  listenToKeys(sheet, find, () => inFront);
   addEventListener("beforeunload", (event) => sheet.saved || event.preventDefault());
 
   let loaded;
@@ -182,4 +187,16 @@ export async function mountLabelling(page) {
     loaded = reload();
   });
   await loaded;
+}
+
+function describeMark(mark) {
+  if (!mark) return null;
+  if (!mark.visible) return "hidden";
+  return mark.guessed ? "guessed" : "placed";
+}
+
+/** What cannot be had again once a frame is removed, if anything. */
+function lossOnRemoval(state, source) {
+  if (state !== "waiting") return "Its labels go with it.";
+  return source.startsWith("camera ") ? "It has no other copy." : null;
 }

@@ -1,11 +1,11 @@
 // The Measure tab: the live picture, with the angles, the distances, the plane and the rigid body that the user names.
 import { save } from "../api.js";
 import { colours, edgedStroke, label, nextFrame, rem } from "../canvas.js";
-import { setText } from "../dom.js";
+import { finder, setText } from "../dom.js";
 import { capitalised } from "../format.js";
 import { picture } from "../picture.js";
 import { onConnection, subscribe } from "../stream.js";
-import { action } from "../ui.js";
+import { action, READS_ONCE } from "../ui.js";
 import { mountBody } from "./body.js";
 import { colourOf, ring } from "./marks.js";
 import { mountMeasures } from "./measures.js";
@@ -18,18 +18,21 @@ export async function mountMeasuring(page) {
   /** What the tab's cards share. A change names the revision that the user saw, which is by default the one shown. */
   const tab = {
     geometry: null,
-    part: (name) => page.root.querySelector(`#points-${name}`),
+    find: finder(page.root, "points-"),
     async change(command, values, revision = tab.geometry.revision) {
       await page.command(command, { ...values, revision }).finally(reload);
     },
   };
-  const view = picture(tab.part("view"), draw);
+  const view = picture(tab.find("view"), draw);
   const plane = mountPlane(tab, view);
   const cards = [mountMeasures(tab), plane, mountBody(tab)];
 
   function draw(context, { points, plausible }, { at }) {
     const seen = new Map((points ?? []).filter((point) => point.visible).map(({ name, x, y }) => [name, at(x, y)]));
-    for (const [measures, colour] of [[tab.geometry?.distances, colours.warn], [tab.geometry?.angles, colours.accent]]) {
+    for (const [measures, colour] of [
+      [tab.geometry?.distances, colours.warn],
+      [tab.geometry?.angles, colours.accent],
+    ]) {
       for (const measure of Object.values(measures ?? {})) {
         const places = measure.points.map((name) => seen.get(name));
         if (!places.every(Boolean)) continue;
@@ -51,7 +54,7 @@ export async function mountMeasuring(page) {
   }
 
   function showResult() {
-    setText(tab.part("detail"), capitalised(result.detail ?? result.geometry_detail ?? ""));
+    setText(tab.find("detail"), capitalised(result.detail ?? result.geometry_detail ?? ""));
     if (tab.geometry) for (const card of cards) card.showResult(result);
   }
 
@@ -59,7 +62,7 @@ export async function mountMeasuring(page) {
     if (!stopWatching) return;
     tab.geometry = await page.command("geometry");
     for (const card of cards) card.show();
-    tab.part("measuring").disabled = false;
+    tab.find("measuring").disabled = false;
     showResult();
   }, "models");
 
@@ -70,7 +73,7 @@ export async function mountMeasuring(page) {
   page.onResult(take);
   onConnection((connected) => connected || take({ detail: "no connection to the cell: this picture is old" }));
   const download = () => save(new Blob([JSON.stringify(tab.geometry, null, 2)]), `${page.name}-geometry.json`);
-  action(tab.part("download"), download, { viewer: true });
+  action(tab.find("download"), download, READS_ONCE);
 
   let loaded;
   page.onTab("Measure", (isOpen) => {

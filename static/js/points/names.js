@@ -32,7 +32,11 @@ export function editNames(names, save) {
       h("button", { type: "button", "data-repeats": "", onclick: add }, "Add a point"),
       h("button.quiet", { type: "button", onclick: startOver }, "Remove all"),
     ),
-    h(".row.end", h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"), h("button.primary", "Save")),
+    h(
+      ".row.end",
+      h("button", { type: "button", onclick: () => dialog.close() }, "Cancel"),
+      h("button.primary", "Save"),
+    ),
   );
   action(form, async () => {
     const fields = [...rows.querySelectorAll("input")].filter((field) => field.value.trim());
@@ -43,7 +47,9 @@ export function editNames(names, save) {
     } catch (error) {
       if (!error.current) throw error;
       replaces = error.current.names;
-      throw new Error(`Someone has changed the names to ${replaces.join(", ")}. Save again to replace them with yours.`);
+      throw new Error(
+        `Someone has changed the names to ${replaces.join(", ")}. Save again to replace them with yours.`,
+      );
     }
     dialog.close();
   });

@@ -16,7 +16,11 @@ export function mountPlane(tab, view) {
 
   function render() {
     const field = (name, holder, key) =>
-      numberField(name, holder[key], { required: true, disabled: !isOperator, oninput: (event) => (holder[key] = event.target.valueAsNumber) });
+      numberField(name, holder[key], {
+        required: true,
+        disabled: !isOperator,
+        oninput: (event) => (holder[key] = event.target.valueAsNumber),
+      });
     const rows = spots.map((spot, index) => [
       index + 1,
       field(`Pixel x of spot ${index + 1}`, spot.pixel, 0),
@@ -25,7 +29,7 @@ export function mountPlane(tab, view) {
       field(`y of spot ${index + 1} in mm`, spot, "y_mm"),
       button("×", () => setSpots(spots.toSpliced(index, 1)), { look: "small.quiet", title: "Drop this spot" }),
     ]);
-    fill(tab.part("spots"), table(["", "x, px", "y, px", "x, mm", "y, mm", ""], rows, "No spots yet."));
+    fill(tab.find("spots"), table(["", "x, px", "y, px", "x, mm", "y, mm", ""], rows, "No spots yet."));
     view.redraw();
   }
 
@@ -39,23 +43,21 @@ export function mountPlane(tab, view) {
     setSpots(structuredClone(plane?.spots ?? []));
   });
 
-  view.element.addEventListener("click", (event) => {
-    if (!isOperator || !result.size_px) return;
-    const clicked = view.pixel(event);
+  view.onClick((clicked) => {
+    if (!result.size_px) return;
     const isNear = (x, y) => Math.hypot(x - clicked[0], y - clicked[1]) < NEAR_PX;
-    const isInside = clicked.every((value, axis) => value >= 0 && value < result.size_px[axis]);
     const kept = String(sizePx) === String(result.size_px) ? spots : [];
-    if (!isInside || kept.some(({ pixel }) => isNear(...pixel))) return;
+    if (kept.some(({ pixel }) => isNear(...pixel))) return;
     const point = result.points.find(({ x, y, visible }) => visible && isNear(x, y));
     sizePx = result.size_px;
-    setSpots([...kept, { pixel: point ? [point.x, point.y] : clicked.map((value) => Math.round(value * 10) / 10) }]);
+    setSpots([...kept, { pixel: point ? [point.x, point.y] : clicked }]);
   });
-  action(tab.part("plane"), async () => {
+  action(tab.find("plane"), async () => {
     if (spots.length < MIN_SPOTS) throw new Error(`Click at least ${MIN_SPOTS} spots in the picture first.`);
     await tab.change("set_plane", { plane: { spots, size_px: sizePx } });
     return "The plane is calibrated";
   });
-  action(tab.part("forget-plane"), async () => {
+  action(tab.find("forget-plane"), async () => {
     const { revision } = tab.geometry;
     const question = "Forget the plane? Distances lose their millimetres, and angles are measured in the picture.";
     if (await confirmed(question, "Forget")) await tab.change("set_plane", { plane: null }, revision);
@@ -66,9 +68,9 @@ export function mountPlane(tab, view) {
       const { plane, plane_error_mm } = tab.geometry;
       showStored(plane);
       const checked = plane?.spots.length > MIN_SPOTS ? `, within ${fixed(plane_error_mm, 1, "mm")}` : "";
-      setText(tab.part("plane-state"), plane ? `Calibrated${checked}` : "Not calibrated");
-      tab.part("plane-state").className = plane ? "badge good" : "badge";
-      tab.part("forget-plane").hidden = !plane;
+      setText(tab.find("plane-state"), plane ? `Calibrated${checked}` : "Not calibrated");
+      tab.find("plane-state").className = plane ? "badge good" : "badge";
+      tab.find("forget-plane").hidden = !plane;
     },
     showResult: (newest) => (result = newest),
     draw(context, at) {

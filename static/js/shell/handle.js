@@ -1,5 +1,5 @@
 // What a pipeline's panel and page are given: its name, commands, results and health.
-import { command, url } from "../api.js";
+import { command, download, url } from "../api.js";
 import { follow, onStatus, status, subscribe } from "../stream.js";
 
 const KINDS = JSON.parse(document.getElementById("kinds").textContent);
@@ -10,6 +10,7 @@ export function pipelineHandle(name) {
   return {
     ...described(name, status.pipelines[name]),
     command: (verb, values, options) => command(`pipelines/${name}/${verb}`, values, options),
+    download: (verb, query) => download(`pipelines/${name}/${verb}`, query),
     follow: (load, ...otherSubjects) => follow([`pipelines/${name}`, ...otherSubjects], load),
     onHealth: (listener) => onStatus((cell) => listener(cell.pipelines[name], cell.devices[device])),
   };

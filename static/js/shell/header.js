@@ -1,41 +1,41 @@
 // The bar on every page: the connection, what is being recorded or trained, and what has gone wrong.
 import { request, url } from "../api.js";
-import { fill, h, setText } from "../dom.js";
+import { fill, finder, h, setText } from "../dom.js";
 import { duration, percent } from "../format.js";
 import { onConnection, onStatus } from "../stream.js";
-import { action, toast } from "../ui.js";
+import { action, READS_ONCE, toast } from "../ui.js";
 import { alarmBanner } from "./alarms.js";
 
-const byId = (id) => document.getElementById(id);
+const find = finder(document);
 
 export function mountHeader() {
   const offline = h(".alert", { hidden: true }, "No connection to the cell. What you see is old. Reconnecting…");
-  fill(byId("alerts"), offline, alarmBanner());
-  const noteHeight = () => document.body.style.setProperty("--alerts-height", `${byId("alerts").offsetHeight}px`);
-  new ResizeObserver(noteHeight).observe(byId("alerts"));
+  fill(find("alerts"), offline, alarmBanner());
+  const noteHeight = () => document.body.style.setProperty("--alerts-height", `${find("alerts").offsetHeight}px`);
+  new ResizeObserver(noteHeight).observe(find("alerts"));
 
   onConnection((connected) => {
     offline.hidden = connected;
     document.body.dataset.connection = connected ? "live" : "lost";
     for (const controls of document.querySelectorAll(".needs-cell")) controls.disabled = !connected;
-    byId("connection").className = `badge ${connected ? "good" : "bad"}`;
-    setText(byId("connection"), connected ? "Connected" : "Offline");
+    find("connection").className = `badge ${connected ? "good" : "bad"}`;
+    setText(find("connection"), connected ? "Connected" : "Offline");
   });
 
   onStatus(showActivity);
 
-  if (byId("sign-out")) action(byId("sign-out"), signOut, { viewer: true, repeats: false });
+  if (find("sign-out")) action(find("sign-out"), signOut, READS_ONCE);
 }
 
 function showActivity({ recording, job }) {
-  byId("recording-badge").hidden = !recording.name;
-  setText(byId("recording-badge"), `Recording ${duration(recording.seconds)}`);
-  if (job?.state === "done" && !byId("job-badge").hidden)
+  find("recording-badge").hidden = !recording.name;
+  setText(find("recording-badge"), `Recording ${duration(recording.seconds)}`);
+  if (job?.state === "done" && !find("job-badge").hidden)
     toast(`Training is done. The Train tab of ${job.pipeline} compares the models.`);
-  byId("job-badge").hidden = job?.state !== "running";
+  find("job-badge").hidden = job?.state !== "running";
   if (!job) return;
-  byId("job-badge").href = `/pipelines/${job.pipeline}#train`;
-  setText(byId("job-badge"), `Training ${percent(job.step / (job.steps || 1))}`);
+  find("job-badge").href = `/pipelines/${job.pipeline}#train`;
+  setText(find("job-badge"), `Training ${percent(job.step / (job.steps || 1))}`);
 }
 
 async function signOut() {

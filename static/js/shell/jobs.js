@@ -1,6 +1,6 @@
 // A pipeline's training jobs: progress and losses, then the new model beside the current one.
 import { command } from "../api.js";
-import { fill, h, setText, table, whenChanged } from "../dom.js";
+import { fill, finder, h, setText, table, whenChanged } from "../dom.js";
 import { capitalised, dateTime } from "../format.js";
 import { plot } from "../plot.js";
 import { follow, onStatus } from "../stream.js";
@@ -11,8 +11,8 @@ const TONES = { running: "info", done: "good", failed: "bad", cancelled: "" };
 
 /** Gives the function that reloads the jobs. `showAdvice` gets the reason why no job can start, or null. */
 export function mountJobs(page, showAdvice) {
-  const part = (name) => page.root.querySelector(`#train-${name}`);
-  const showLosses = plot(part("losses"), { series: [{ label: "Loss" }], x: false, y: "Loss" });
+  const find = finder(page.root, "train-");
+  const showLosses = plot(find("losses"), { series: [{ label: "Loss" }], x: false, y: "Loss" });
   let jobs = [];
   let models = null;
   let chosen = null;
@@ -29,13 +29,13 @@ export function mountJobs(page, showAdvice) {
 
   function show() {
     const job = jobs.find((each) => each.id === chosen) ?? jobs[0];
-    part("job").hidden = !job;
+    find("job").hidden = !job;
     if (!job) return;
-    setText(part("title"), titleOf(job));
-    part("running").hidden = job.state !== "running";
-    part("progress").value = job.step / (job.steps || 1);
-    setText(part("stage"), capitalised(job.stage) + (job.steps ? `: step ${job.step} of ${job.steps}` : "…"));
-    part("losses").hidden = !job.losses.length;
+    setText(find("title"), titleOf(job));
+    find("running").hidden = job.state !== "running";
+    find("progress").value = job.step / (job.steps || 1);
+    setText(find("stage"), capitalised(job.stage) + (job.steps ? `: step ${job.step} of ${job.steps}` : "…"));
+    find("losses").hidden = !job.losses.length;
     showLosses([job.losses.map((_, index) => index + 1), job.losses]);
     showOutcome(summary(job), models);
     showEarlier(jobs.filter((other) => other !== job).map(summary));
@@ -44,13 +44,13 @@ export function mountJobs(page, showAdvice) {
   const showOutcome = whenChanged((job, models) => {
     const cancel = () => command("jobs/cancel", { id: job.id }).then(reload);
     fill(
-      part("state"),
+      find("state"),
       stateBadge(job),
       job.state === "running" && button("Cancel training", cancel, { look: "danger" }),
     );
     const result = job.state === "done" && [comparison(job), decision(job, models)];
-    fill(part("outcome"), job.error && h("p.notice.bad", job.error), result);
-    part("outcome").hidden = !part("outcome").hasChildNodes();
+    fill(find("outcome"), job.error && h("p.notice.bad", job.error), result);
+    find("outcome").hidden = !find("outcome").hasChildNodes();
   });
 
   function decision({ id, name, part }, { active, kept }) {
@@ -61,7 +61,7 @@ export function mountJobs(page, showAdvice) {
       return h("p.notice.good", "This model is live. ", h("a", { href: "#models" }, "Models"), " can roll it back.");
     }
     const activate = async () => {
-      await command("models/activate", { pipeline: page.name, ...model, active, part });
+      await command("models/activate", { pipeline: page.name, ...model, active, part }, { slow: true });
       return `${name} is live.`;
     };
     const meanwhile = h("span.hint.grow.name", `Until then ${active} stays live.`);
@@ -80,8 +80,8 @@ export function mountJobs(page, showAdvice) {
       stateBadge(job),
       button("Show", open(job), { look: "quiet.small", viewer: true }),
     ]);
-    part("earlier").hidden = !rows.length;
-    fill(part("earlier").lastChild, table(["Model", "Started", "State", ">"], rows));
+    find("earlier").hidden = !rows.length;
+    fill(find("earlier").lastChild, table(["Model", "Started", "State", ">"], rows));
   });
 
   const reload = follow(["jobs", "models", `pipelines/${page.name}`], load);

@@ -1,6 +1,6 @@
 // Starting and stopping the cell's one recording.
 import { command } from "../api.js";
-import { setText, whenChanged } from "../dom.js";
+import { finder, setText, whenChanged } from "../dom.js";
 import { bytes, duration } from "../format.js";
 import { onStatus, status } from "../stream.js";
 import { action, confirmed, toast } from "../ui.js";
@@ -23,21 +23,21 @@ async function stopRecording(name, topics) {
 
 /** The form of parts/record.html. `topicsOf(values)` says what to record. */
 export function mountRecorder(root, topicsOf) {
-  const part = (name) => root.querySelector(`#record-${name}`);
+  const find = finder(root, "record-");
   let running = null;
   const showRunning = whenChanged((name) => {
     running = name;
-    part("form").hidden = name !== null;
-    part("running").hidden = name === null;
-    setText(part("name"), name ?? "");
+    find("form").hidden = name !== null;
+    find("running").hidden = name === null;
+    setText(find("name"), name ?? "");
   });
 
-  action(part("form"), async (values) => {
+  action(find("form"), async (values) => {
     const started = await startRecording({ name: values.name.trim() || null, topics: topicsOf(values) });
-    part("form").elements.name.value = "";
+    find("form").elements.name.value = "";
     showRunning(started.name);
   });
-  action(part("stop"), async () => {
+  action(find("stop"), async () => {
     const name = running;
     await command("recordings/stop", { name });
     showRunning(null);
@@ -46,7 +46,7 @@ export function mountRecorder(root, topicsOf) {
   onStatus(({ recording: { name, topics, seconds, missed_frames, ...recording } }) => {
     const missed = missed_frames ? ` · ${missed_frames} pictures missed` : "";
     setText(
-      part("progress"),
+      find("progress"),
       name ? `${topics.join(", ")} · ${duration(seconds)} · ${bytes(recording.bytes)}${missed}` : "",
     );
     showRunning(name);
@@ -54,8 +54,8 @@ export function mountRecorder(root, topicsOf) {
 }
 
 /**
- * One button that records a pipeline. `show(recording)` is called at each start and stop, and `hint` is shown at the start.
- * After a stop, the async `measure(name)` says what there is to train on: `{ amount: "12 presses", enough: true }`.
+ * One button that records a pipeline. `show(recording)` is called at each start and stop, and `hint` is shown at the
+ * start. After a stop, the async `measure()` says what there is to train on: `{ amount: "12 presses", enough: true }`.
  */
 export function recordButton(button, pipeline, { label, hint, measure, show = () => {} }) {
   let recording = null;
@@ -76,7 +76,7 @@ export function recordButton(button, pipeline, { label, hint, measure, show = ()
   async function stop(name) {
     if (!(await stopRecording(name, status.recording.topics))) return;
     update(null);
-    const { amount, enough } = await measure(name);
+    const { amount, enough } = await measure();
     if (enough) return `${name} is saved, with ${amount} to train on.`;
     toast(`${name} is saved, but holds too little to train on: ${amount}.`, "warn");
   }

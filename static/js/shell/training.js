@@ -11,7 +11,7 @@ export function mountTraining(page) {
   const form = page.root.querySelector("#train-form");
   const showRecordings = recordingChoices(form.querySelector("#train-recordings"));
   const refreshJobs = mountJobs(page, (advice) =>
-    fill(form.querySelector(".notice"), advice && prose(capitalised(advice))),
+    fill(form.querySelector("#train-unavailable"), advice && prose(capitalised(advice))),
   );
 
   follow("recordings", async () => {

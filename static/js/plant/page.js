@@ -1,6 +1,6 @@
 // Every cell on the broker, those in trouble first, and this cell's own alarms and links.
 import { command } from "../api.js";
-import { fill, h, setText, table, whenChanged } from "../dom.js";
+import { fill, finder, h, setText, table, whenChanged } from "../dom.js";
 import { fixed } from "../format.js";
 import { follow, onConnection, onStatus, onStatusOrLoss } from "../stream.js";
 import { badge } from "../ui.js";
@@ -19,22 +19,22 @@ const LINK_STATES = {
 const byName = new Intl.Collator(undefined, { numeric: true }).compare;
 
 export function mount(main) {
-  const linksCard = main.querySelector("#plant-links");
-  const showLinks = whenChanged((links, offline) => fill(linksCard, linkTable(links, offline)));
-  onStatusOrLoss((cell, offline) => showLinks(cell.links ?? {}, offline));
-  mountAlarms(main.querySelector("#plant-alarms"));
-  if (main.querySelector("#plant-cells")) mountCells((name) => main.querySelector(`#plant-${name}`));
+  const find = finder(main, "plant-");
+  const showLinks = whenChanged((links, offline) => fill(find("links"), linkTable(links, offline)));
+  onStatusOrLoss((cell, offline) => showLinks(cell.links, offline));
+  mountAlarms(find("alarms"));
+  if (find("cells")) mountCells(find);
 }
 
-function mountCells(part) {
+function mountCells(find) {
   const tiles = new Map();
   let plant = { cells: [] };
-  const showTotals = whenChanged((totals) => fill(part("totals"), totals.map(stat)));
-  const showBroker = whenChanged((up) => fill(part("broker"), up ? badge("Broker connected", "good") : null));
-  const arrange = whenChanged((keys) => fill(part("cells"), keys.map((key) => tiles.get(key).element)));
+  const showTotals = whenChanged((totals) => fill(find("totals"), totals.map(stat)));
+  const showBroker = whenChanged((up) => fill(find("broker"), up ? badge("Broker connected", "good") : null));
+  const arrange = whenChanged((keys) => fill(find("cells"), keys.map((key) => tiles.get(key).element)));
 
   function show() {
-    const wanted = part("search").value.trim().toLowerCase();
+    const wanted = find("search").value.trim().toLowerCase();
     const cells = plant.cells.filter((cell) => cell.name.toLowerCase().includes(wanted));
     cells.sort((a, b) => ORDER.indexOf(a.health) - ORDER.indexOf(b.health) || byName(a.name, b.name));
     for (const cell of cells) {
@@ -44,14 +44,14 @@ function mountCells(part) {
     arrange(cells.map((cell) => cell.key));
     showTotals(totals(plant));
     showBroker(plant.connected);
-    part("none").hidden = cells.length > 0;
-    setText(part("none"), plant.cells.length ? "No cell has such a name." : "No cell has reported yet.");
+    find("none").hidden = cells.length > 0;
+    setText(find("none"), plant.cells.length ? "No cell has such a name." : "No cell has reported yet.");
   }
 
-  part("search").oninput = show;
+  find("search").oninput = show;
   const reload = follow("plant", async () => {
     plant = await command("plant/cells");
-    setText(part("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
+    setText(find("notice"), plant.connected ? "" : "The broker is out of reach. The cells carry on without it.");
     show();
   });
   const reloadOnChange = whenChanged(reload);
