@@ -1,7 +1,7 @@
 """Every shipped model on the CPU and on another provider: `python -m benchmarks.providers CUDAExecutionProvider`.
 
-Both get the same simulated input, through the model's own pipeline. A line for each model gives the largest difference in
-each number of its results, how many other values differ, and the time for a sample.
+Both get the same simulated input, through the model's own pipeline. A line for each model gives the largest
+difference in each number of its results, how many other values differ, and the time for a sample.
 """
 
 import sys

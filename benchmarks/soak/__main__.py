@@ -85,13 +85,19 @@ class Soak:
         """Against the least of the first third. Learning from picks takes a process, which is left time to end."""
         if not self.censuses:
             return
-        cell, early = self.cell, self.censuses[: 1 + len(self.censuses) // 3]
-        cell.doing, least = "over the run", {key: min(census[key] for census in early) for key in GROWTH_LIMITS}
+        cell, third = self.cell, 1 + len(self.censuses) // 3
+        cell.doing, early = "over the run", _least(self.censuses[:third])
         async with cell.robot:
-            await cell.until(lambda: len(cell.processes()) <= least["processes"], "the end of surplus processes", 0.5)
-            census = await asyncio.to_thread(cell.census)
+            await cell.until(lambda: len(cell.processes()) <= early["processes"], "the end of surplus processes", 0.5)
+            late = await asyncio.to_thread(cell.census)
+        # Memory falls by a fifth whenever a fault has replaced the helpers, so only like can be compared with like.
+        late["memory_mb"] = _least([*self.censuses[-third:], late])["memory_mb"]
         for key, limit in GROWTH_LIMITS.items():
-            cell.measure(f"growth in {key}", census[key] - least[key], limit)
+            cell.measure(f"growth in {key}", late[key] - early[key], limit)
+
+
+def _least(censuses):
+    return {key: min(census[key] for census in censuses) for key in GROWTH_LIMITS}
 
 
 async def soak(folder, options):
