@@ -1,5 +1,6 @@
 """The dashboard's pages. Each is a template, and a script that fills it from the API."""
 
+import asyncio
 import shlex
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -67,6 +68,7 @@ class Pages:
     ) -> None:
         self._settings, self._runners, self._workflows, self._status = settings, runners, workflows, status
         self._kinds = installed_kinds()  # a recording may hold any of them
+        self._for_scripts = {name: _for_scripts(kind) for name, kind in self._kinds.items()}
         own = {name: FileSystemLoader(kind.templates) for name, kind in self._kinds.items() if kind.templates}
         loader = ChoiceLoader([PrefixLoader(own), FileSystemLoader(TEMPLATES)])
         self._templates = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
@@ -85,17 +87,17 @@ class Pages:
         app.mount("/static", Revalidated(directory=STATIC))
 
     async def plain(self, request: Request) -> Response:
-        return self._render(request, PAGES[request.scope["path"]])
+        return await self._render(request, PAGES[request.scope["path"]])
 
     async def signin(self, request: Request) -> Response:
         """Only a visitor at the cell's own PC is told where the state folder is."""
         local = is_loopback(request.scope["client"][0].removeprefix("::ffff:"))
         command = shlex.join(["cellsense", "token", "--state", str(self._settings.state.resolve())])
-        return self._render(request, "signin", token_command=command if local else None)
+        return await self._render(request, "signin", token_command=command if local else None)
 
     async def pipeline(self, request: Request) -> Response:
         if not (runner := self._runners.get(request.path_params["name"])):
-            return self._render(request, "missing", 404, what="pipeline")
+            return await self._render(request, "missing", 404, what="pipeline")
         stores_data = type(self._workflows[runner.name]).training_data is not Workflow.training_data
         context = {
             "name": runner.name,
@@ -105,25 +107,26 @@ class Pages:
             "trainable": bool(self._kinds[runner.cls.kind].train),
             "has_models": runner.cls.default_model != NO_MODEL,
         }
-        return self._render(request, "pipeline", 200, **context)
+        return await self._render(request, "pipeline", 200, **context)
 
     async def missing(self, request: Request, error: Exception) -> Response:
         if wants_page(request.scope) and request.scope["caller"]:
-            return self._render(request, "missing", 404, what="page")
+            return await self._render(request, "missing", 404, what="page")
         return error_reply(request.scope, error)
 
-    def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
+    async def _render(self, request: Request, page: str, code: int = 200, **context: Any) -> Response:
         caller = request.scope["caller"]
-        html = self._templates.get_template(f"{page}.html").render(
-            context,
+        context.update(
             page=page,
             path=request.scope["path"],
             cell=self._settings,
             caller=caller,
             pipelines=self._runners,
-            kinds={name: _for_scripts(kind) for name, kind in self._kinds.items()},
+            kinds=self._for_scripts,
             status=caller and self._status(),
         )
+        # The first use of a template compiles it, which would hold up every stream.
+        html = await asyncio.to_thread(lambda: self._templates.get_template(f"{page}.html").render(context))
         return HTMLResponse(html, code, HEADERS)
 
 
