@@ -1,6 +1,8 @@
-"""The time of a whole points result beside that of a ResNet-50, on the same 640 x 480 frame and one thread.
+"""The CPU time of a points result, in a video and for a still picture, beside that of a ResNet-50. All use one thread.
 
-python -m benchmarks.points_speed [MODEL [PICTURE]]
+python -m benchmarks.points_speed [MODEL [VIDEO]]
+
+Without a video it films the simulated arm at 640 x 480, in several scenes.
 """
 
 import json
@@ -8,20 +10,24 @@ import statistics
 import sys
 import tempfile
 import time
+from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import cv2
 import torch
 from torch import nn
 
-from cellsense.drivers.samples import Frame
+from benchmarks.points_jumps import filmed
 from cellsense.inference.model import Card, Model
-from cellsense.inference.pictures import read_image
+from cellsense.inference.pictures import read_frames
 from cellsense.inference.points.maps import as_batch
 from cellsense.inference.points.pipeline import PointsPipeline, PointsSettings
 from cellsense.simulator.points.scene import ArmScene
 from cellsense.training.export import export_onnx
 from cellsense.training.points.backbone import convolution
+
+CLIPS, CLIP_FRAMES, STILL_EVERY = 8, 120, 6
 
 
 class Bottleneck(nn.Module):
@@ -45,29 +51,37 @@ def resnet50():
     return nn.Sequential(*layers)
 
 
-def cpu_ms(work, repeats):
+def cpu_ms(work, items):
+    """For each item."""
     started = time.process_time()
-    for _ in range(repeats):
-        work()
-    return (time.process_time() - started) / repeats * 1000
+    for item in items:
+        work(item)
+    return (time.process_time() - started) / len(items) * 1000
 
 
-def main(name="arm", picture=None):
+def clips(video):
+    if video:
+        frames = read_frames(Path(video))
+        return filter(None, (list(islice(frames, CLIP_FRAMES)) for _ in range(CLIPS)))
+    return (list(islice(filmed(ArmScene(seed)), CLIP_FRAMES)) for seed in range(CLIPS))
+
+
+def main(name="arm", video=None):
     cv2.setNumThreads(1)
-    image = read_image(Path(picture)) if picture else ArmScene(0).picture(0.0)
-    pipeline, batch = PointsPipeline(Model.find(name, "points"), PointsSettings()), as_batch([image])
-    seen = sum(point["visible"] for point in pipeline.process(Frame(0.0, 0, image))["points"])
+    model = Model.find(name, "points")
     with tempfile.TemporaryDirectory() as folder:
         free = {"image": {2: "height", 3: "width"}}
         export_onnx(resnet50(), Path(folder, "resnet.onnx"), {"image": torch.rand(1, 3, 64, 64)}, ["features"], free)
-        resnet = Model(Path(folder), "resnet", Card(pipeline="")).open("resnet.onnx", {"image": batch.shape}, {})
-    ours, theirs = [], []
-    for _ in range(7):  # by turns, so that both meet the same load
-        ours.append(cpu_ms(lambda: pipeline.process(Frame(0.0, 0, image)), 30))
-        theirs.append(cpu_ms(lambda: resnet.run(None, {"image": batch}), 1))
-    ours_ms, resnet_ms = statistics.median(ours), statistics.median(theirs)
-    figures = {"ms": ours_ms, "resnet50_ms": resnet_ms, "ratio": resnet_ms / ours_ms, "cores_at_30_fps": ours_ms * 0.03}
-    print(json.dumps({"model": name, "points_seen": seen} | {key: round(value, 2) for key, value in figures.items()}))
+        resnet = Model(Path(folder), "resnet", Card(pipeline="")).open("resnet.onnx", {"image": (1, 3, None, None)}, {})
+    times_ms = []
+    for clip in clips(video):  # by turns, so that all meet the same load
+        pipeline = PointsPipeline(model, PointsSettings())
+        stills = [replace(frame, file="still") for frame in clip[::STILL_EVERY]]
+        theirs_ms = cpu_ms(lambda frame: resnet.run(None, {"image": as_batch([frame.image])}), clip[:1])
+        times_ms.append((cpu_ms(pipeline.process, clip), cpu_ms(pipeline.process, stills), theirs_ms))
+    video_ms, still_ms, resnet_ms = map(statistics.fmean, zip(*times_ms, strict=True))
+    figures = {"video_ms": video_ms, "cores_at_30_fps": video_ms * 0.03, "still_ms": still_ms, "resnet50_ms": resnet_ms}
+    print(json.dumps({"model": name} | {key: round(value, 2) for key, value in figures.items()}))
 
 
 if __name__ == "__main__":

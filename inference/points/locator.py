@@ -83,6 +83,19 @@ class Parameters(BaseModel):
 
 
 @dataclass(frozen=True, slots=True)
+class Sighting:
+    """What the networks saw, in the picture's own pixels, before it is judged."""
+
+    points: Floats
+    heights: Floats  # of the finder's peaks
+    certainty: Floats | None  # the same of the refiner's, if it ran
+
+    @property
+    def confidence(self) -> Floats:
+        return self.heights if self.certainty is None else np.sqrt(self.heights * self.certainty)
+
+
+@dataclass(frozen=True, slots=True)
 class Detection:
     points: Floats
     confidence: Floats
@@ -121,19 +134,28 @@ class Locator:
         refiner = _network(model, REFINER_FILE, maps) if parameters.refine else None
         return cls(parameters, _network(model, FINDER_FILE, maps), refiner)
 
-    def locate(self, image: Image, expected: Expectation | None = None) -> Detection:
-        picture, visible_from = working_picture(image, self.parameters.width), self.parameters.visible_from
+    def locate(self, image: Image) -> Detection:
+        sighting = self.search(image)
+        return self.judge(sighting.points, sighting.confidence)
+
+    def search(self, image: Image, expected: Expectation | None = None) -> Sighting:
+        picture = working_picture(image, self.parameters.width)
         peaks, heights = self._find(picture)
         favoured = np.zeros(heights.shape, bool)
         if expected:
             misses = rescale(peaks, picture.shape, image.shape) - expected.points[:, None]
             favoured = np.linalg.norm(misses, axis=2) < expected.reach_px[:, None]
-        points, confidence = choose_peaks(peaks, heights, favoured, self.placements, self._shapes)
-        if self._refiner and np.sort(confidence)[-self._min_seen] >= visible_from**2:
-            refined, certainty = self._refine(self._refiner, picture, points)
-            confidence = np.sqrt(confidence * certainty)
-            points = np.where(certainty[:, None] >= MIN_PEAK, refined, points)
-        return self.judge(rescale(points + self.parameters.offset_px, picture.shape, image.shape), confidence)
+        points, heights = choose_peaks(peaks, heights, favoured, self.placements, self._shapes)
+        certainty = None
+        if self._refiner and np.sort(heights)[-self._min_seen] >= self.parameters.visible_from**2:
+            points, certainty = self._refine(picture, points)
+        return Sighting(rescale(points + self.parameters.offset_px, picture.shape, image.shape), heights, certainty)
+
+    def refine(self, image: Image, near: Floats) -> tuple[Floats, Floats]:
+        """The points that the refiner alone finds near these, and its certainty of each."""
+        picture, offset_px = working_picture(image, self.parameters.width), self.parameters.offset_px
+        points, certainty = self._refine(picture, rescale(near, image.shape, picture.shape) - offset_px)
+        return rescale(points + offset_px, picture.shape, image.shape), certainty
 
     def judge(self, points: Floats, confidence: Floats) -> Detection:
         """Say which points are visible and whether they fit together, and predict the others from them.
@@ -157,15 +179,17 @@ class Locator:
         cells, heights = find_peaks(maps, PEAKS, reach)
         return rescale(cells, maps.shape[1:], covered), heights
 
-    def _refine(self, refiner: Network, picture: Image, points: Floats) -> tuple[Floats, Floats]:
+    def _refine(self, picture: Image, points: Floats) -> tuple[Floats, Floats]:
+        assert self._refiner
         count = len(points)
         crops = [crop(picture, point, axes, CROP_PX) for axes in self._views for point in points]
-        maps = refiner(as_batch(crops))[np.arange(len(crops)), np.arange(len(crops)) % count]
+        maps = self._refiner(as_batch(crops))[np.arange(len(crops)), np.arange(len(crops)) % count]
         cells, heights = find_peaks(maps)
         shifts = rescale(cells, maps.shape[1:], (CROP_PX, CROP_PX)) - (CROP_PX - 1) / 2
         shifts = shifts.reshape(-1, count, 2) @ self._views.transpose(0, 2, 1)
         weights = heights.reshape(-1, count) + 1e-9
-        return points + (shifts * weights[..., None]).sum(axis=0) / weights.sum(axis=0)[:, None], weights.mean(axis=0)
+        shift, certainty = np.einsum("vp,vpx->px", weights / weights.sum(axis=0), shifts), weights.mean(axis=0)
+        return np.where(certainty[:, None] >= MIN_PEAK, points + shift, points), certainty
 
 
 def choose_peaks(

@@ -11,15 +11,20 @@ from cellsense.drivers.samples import Image
 Floats = NDArray[np.floating[Any]]
 Flags = NDArray[np.bool_]
 
-SIDE_STEP = 16  # the U-Net halves its input four times
+SIDE_STEP = 16  # a user's own finder may halve its input four times
 CROP_PX = 48
 PEAK_REACH = 4  # the cells each way from a peak that count toward its centre
 FULL_ROTATION_DEG = 180.0  # each way
 
 
+def working_scale(image: Image, width: int) -> float:
+    """Working pixels to one of the picture's own."""
+    return float(width * width * 0.75 / (image.shape[0] * image.shape[1])) ** 0.5
+
+
 def working_picture(image: Image, width: int) -> Image:
     """Scale to the area of a 4:3 picture `width` wide, in the picture's own aspect ratio, with even sides."""
-    scale = (width * width * 0.75 / (image.shape[0] * image.shape[1])) ** 0.5
+    scale = working_scale(image, width)
     rows, columns = (min(max(2 * round(side * scale / 2), 2), 8 * width) for side in image.shape[:2])
     if (rows, columns) == image.shape[:2]:
         return image

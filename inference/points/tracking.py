@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cellsense.drivers.samples import Frame
+from cellsense.inference.points.following import Follower
 from cellsense.inference.points.locator import Detection, Expectation, Locator
 from cellsense.inference.points.maps import Flags, Floats
 from cellsense.inference.points.placements import MIN_POINTS
@@ -63,33 +64,45 @@ class JumpGuard:
 class Tracker:
     def __init__(self, locator: Locator) -> None:
         self._locator = locator
+        self._follower = Follower(len(locator.names))
         self._guard = JumpGuard(len(locator.names))
         self._smoother = Smoother(len(locator.names))
 
     def track(self, frame: Frame, smoothing_px: float) -> Detection:
         if frame.file is not None:  # still pictures have nothing to do with each other
             return self._locator.locate(frame.image)
-        detection = self._locator.locate(frame.image, self._guard.expect(frame.t_s))
-        if (jumped := self._guard.update(frame.t_s, detection)).any():
-            detection = self._locator.judge(detection.points, np.where(jumped, 0.0, detection.confidence))
+        if detection := self._follower.follow(self._locator, frame):
+            detection = self._without_jumps(frame.t_s, detection)
+        else:
+            sighting = self._locator.search(frame.image, self._guard.expect(frame.t_s))
+            found = self._locator.judge(sighting.points, sighting.confidence)
+            detection = self._without_jumps(frame.t_s, found)
+            self._follower.restart(frame.t_s, sighting, detection, trusted=found.plausible and detection is found)
         if not smoothing_px:
             return detection
         points = self._smoother.update(frame.t_s, detection.points, detection.visible, smoothing_px)
         return replace(detection, points=points)
 
+    def _without_jumps(self, t_s: float, detection: Detection) -> Detection:
+        if (jumped := self._guard.update(t_s, detection)).any():
+            return self._locator.judge(detection.points, np.where(jumped, 0.0, detection.confidence))
+        return detection
+
     def snapshot(self) -> dict[str, Any]:
-        return {"names": self._locator.names, **_as_lists(self._smoother), "jumps": _as_lists(self._guard)}
+        parts = {"jumps": _as_lists(self._guard), "following": _as_lists(self._follower)}
+        return {"names": self._locator.names, **_as_lists(self._smoother), **parts}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         if snapshot["names"] == self._locator.names:
             _fill(self._smoother, snapshot)
-            _fill(self._guard, snapshot.get("jumps", {}))  # older recordings have none
+            _fill(self._guard, snapshot.get("jumps", {}))  # older recordings have neither
+            _fill(self._follower, snapshot.get("following", {}))
 
 
-def _as_lists(part: Smoother | JumpGuard) -> dict[str, Any]:
+def _as_lists(part: Smoother | JumpGuard | Follower) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in vars(part).items()}
 
 
-def _fill(part: Smoother | JumpGuard, stored: dict[str, Any]) -> None:
+def _fill(part: Smoother | JumpGuard | Follower, stored: dict[str, Any]) -> None:
     for name in vars(part).keys() & stored.keys():
         setattr(part, name, np.array(stored[name]) if isinstance(stored[name], list) else stored[name])

@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest.mock import Mock
 
 import cv2
 import numpy as np
@@ -57,11 +58,15 @@ def test_look_alikes_in_a_scene_without_the_arm_are_not_visible(pipeline):
     assert not any(point["visible"] for result in results for point in result["points"])
 
 
-def test_a_covered_sticker_is_not_visible_and_is_guessed_from_the_others(pipeline):
-    x, y = TRUTH[3].round().astype(int)
+def covered(point):
+    x, y = TRUTH[point].round().astype(int)
     image = PICTURE.copy()
     image[y - 14 : y + 14, x - 14 : x + 14] = (90, 70, 60)
-    result = track(pipeline, image)
+    return image
+
+
+def test_a_covered_sticker_is_not_visible_and_is_guessed_from_the_others(pipeline):
+    result = track(pipeline, covered(3))
     assert [point["visible"] for point in result["points"]] == [n != 3 for n in range(8)]
     assert np.linalg.norm(positions(result)[3] - TRUTH[3]) < 4
     assert result["plausible"]
@@ -143,6 +148,37 @@ def test_a_move_of_the_whole_subject_is_no_jump(moved):
     assert followed([STEADY, [(point, at, 0.5) for point, at in enumerate(moved)]])[-1].visible.all()
 
 
+def test_most_frames_of_a_video_need_no_search_and_are_as_exact(pipeline, monkeypatch):
+    monkeypatch.setattr(pipeline.locator, "search", search := Mock(wraps=pipeline.locator.search))
+    tracker = Tracker(pipeline.locator)
+    for n in range(20):
+        t_s = T_S + n / 30
+        detection, truth = tracker.track(Frame(t_s, n, SCENE.picture(t_s)), 0), SCENE.truth(t_s)
+        assert np.abs(detection.points - truth.points)[detection.visible].max() < 0.4
+        assert detection.visible.sum() >= 7
+    assert 3 <= search.call_count <= 6
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (PICTURE, covered(3)),
+        (covered(3), PICTURE),
+        (PICTURE, SCENE.picture(T_S, arm=False)),
+        (PICTURE, np.roll(PICTURE, 14, axis=1)),
+        (PICTURE, np.roll(PICTURE, 40, axis=0)),
+        (PICTURE, cv2.resize(PICTURE, None, fx=1.1, fy=1.1)),
+    ],
+    ids=["covered", "uncovered", "gone", "jolted", "thrown", "another size"],
+)
+def test_a_change_between_two_searches_shows_in_its_first_frame(pipeline, before, after):
+    tracker = Tracker(pipeline.locator)
+    *_, last = (tracker.track(Frame(n / 30, n, image), 0) for n, image in enumerate([before, before, after]))
+    alone = pipeline.locator.locate(after)
+    assert (last.visible.tolist(), last.plausible) == (alone.visible.tolist(), alone.plausible)
+    assert last.points[last.visible] == pytest.approx(alone.points[alone.visible])
+
+
 def smoothed(path):
     smoother = Smoother(1)
     return np.array([smoother.update(n / 30, point[None], np.ones(1, bool), 2.0)[0] for n, point in enumerate(path)])
@@ -176,10 +212,13 @@ def with_parameters(folder, parameters):
     return Model.load(folder, "points")
 
 
-def test_a_users_own_model_needs_only_a_finder_and_names(tmp_path):
+def test_a_users_own_model_needs_only_a_finder_and_names_and_can_take_over_a_video(pipeline, tmp_path):
     model = with_parameters(tmp_path / "own", {"names": NAMES})
     (model.folder / "refiner.onnx").unlink()
-    assert np.abs(Locator.open(model).locate(PICTURE).points - TRUTH).max() < 3
+    own = PointsPipeline(model, PointsSettings())
+    pipeline.process(Frame(0.0, 0, PICTURE))
+    own.restore(pipeline.snapshot())
+    assert np.abs(positions(own.process(Frame(0.03, 1, PICTURE))) - TRUTH).max() < 3
 
 
 @pytest.mark.parametrize(
