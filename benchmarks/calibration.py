@@ -17,7 +17,7 @@ SPOTS_MM = BIN_IN_BASE_MM + np.array([(x, y, z) for x in (-125, 0, 125) for y in
 def worst_aim_mm(scene: BinScene, target: Target) -> float:
     """Over the bin's floor and the top of a heap. It is infinite if the fit is refused."""
     views, poses, sheet = [], [], Sheet.printed(target, PRINTER_SCALE)
-    for pose in tool_poses(scene):
+    for pose in tool_poses():
         hold_board(scene, pose, sheet)
         if sighting := target.find(scene.picture(0)):
             views.append(target.view(sighting))

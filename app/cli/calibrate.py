@@ -13,9 +13,10 @@ from cellsense.app.files import write_atomically
 from cellsense.core.console import emit
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
-from cellsense.inference.calibration.files import PoseTable, printable, read_lens, read_poses, require_size
+from cellsense.inference.calibration.files import printable, read_lens, require_size
 from cellsense.inference.calibration.hand_eye import Evidence, fit_hand_eye
 from cellsense.inference.calibration.lens import View, coverage, fit_lens
+from cellsense.inference.calibration.pose_table import PoseTable, read_poses
 from cellsense.inference.calibration.poses import NOTATIONS, Pose
 from cellsense.inference.calibration.targets import Target
 from cellsense.inference.pictures import image_files, read_image, size_of

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cellsense.inference.calibration.first_guess import Guess, guess, links_of
 from cellsense.inference.calibration.lens import Points
-from cellsense.inference.calibration.poses import NOTATIONS, Notation, in_words, matrices
+from cellsense.inference.calibration.poses import NOTATIONS, Notation, in_words, matrices, rotation_vectors
 
 CLEARLY_BETTER = 0.4  # another reading is believed if it leaves under this share of the error,
 SUSPECT_DEG = 0.3  # and the error is more than good robots and cameras make
@@ -110,8 +109,10 @@ def _other_readings(reading: Reading) -> Iterator[tuple[Reading, list[str]]]:
 
 def _turns_deg(tools: Points) -> Points:
     """Away from the mean, about the base's axes."""
-    rotations = Rotation.from_matrix(tools[:, :3, :3])
-    return np.asarray((rotations * rotations.mean().inv()).as_rotvec(degrees=True))
+    rotations = tools[:, :3, :3]
+    left, _, right = np.linalg.svd(rotations.sum(axis=0))
+    mean = left @ np.diag([1, 1, np.linalg.det(left @ right)]) @ right  # the rotation that is nearest to their sum
+    return np.asarray(np.degrees(rotation_vectors(rotations @ mean.T)))
 
 
 def _travel_mm(reading: Reading) -> Points:

@@ -12,11 +12,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from cellsense.core.errors import InputError
 from cellsense.inference.calibration.lens import Lens, Points, View
-from cellsense.inference.calibration.poses import angles_deg, inverse, joined, matrices
+from cellsense.inference.calibration.poses import angles_deg, inverse, joined, matrices, rotation_matrices
 
 REWEIGHTINGS = 8
 
@@ -105,7 +104,7 @@ def _nearest_rotation(matrix: Points) -> Points:
 def _turns(seen: Points, links: Points, symmetry: int) -> Points:
     """Between any two views the board turns by the same angle as the tool, however the camera is mounted."""
     about_z = np.outer(np.arange(symmetry) / symmetry, (0, 0, 2 * np.pi))
-    ways = joined(Rotation.from_rotvec(about_z).as_matrix(), np.zeros(3))
+    ways = joined(rotation_matrices(about_z), np.zeros(3))
     turned, tool_deg = seen @ ways[:, None], angles_deg(links[:, None], links)
     # By way round, view, and the view that it is compared with.
     misfit = abs(angles_deg(turned[:, :, None], seen) - tool_deg)

@@ -2,16 +2,16 @@
 
 from typing import Literal, get_args
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
 from cellsense.inference.calibration.lens import Points
 
 Pose = tuple[float, float, float, float, float, float]
 Notation = Literal["vector", "vector_deg", "rpy", "rpy_deg", "zyx", "zyx_deg", "xyz", "xyz_deg", "zyz", "zyz_deg"]
 NOTATIONS: tuple[Notation, ...] = get_args(Notation)
-EULER_AXES = {"rpy": "xyz", "zyx": "ZYX", "xyz": "XYZ", "zyz": "ZYZ"}  # to scipy, capitals are the turning axes
+AXES = dict(zip("xyz", np.eye(3), strict=True))
 SAME_MM, SAME_DEG = 0.5, 0.1  # a robot that stands still reports poses this close
 MEANINGS = {
     "vector": "a rotation vector",
@@ -32,8 +32,23 @@ def matrices(poses: ArrayLike, notation: Notation = "vector") -> Points:
     numbers = np.array(poses, float)
     form, _, degrees = notation.partition("_")
     angles = np.radians(numbers[..., 3:]) if degrees else numbers[..., 3:]
-    rotation = Rotation.from_rotvec(angles) if form == "vector" else Rotation.from_euler(EULER_AXES[form], angles)
-    return joined(rotation.as_matrix(), numbers[..., :3])
+    if form == "vector":
+        return joined(rotation_matrices(angles), numbers[..., :3])
+    if form == "rpy":  # turns about the base's axes are those about the new axes, in the reverse order
+        form, angles = "zyx", angles[..., ::-1]
+    first, second, third = (rotation_matrices(angles[..., n, None] * AXES[axis]) for n, axis in enumerate(form))
+    return joined(first @ second @ third, numbers[..., :3])
+
+
+def rotation_matrices(vectors: Points) -> Points:
+    """For one rotation vector or a row each. OpenCV does this, since scipy would cost the daemon 30 MB."""
+    rotations = [cv2.Rodrigues(vector)[0] for vector in vectors.reshape(-1, 3)]
+    return np.array(rotations, float).reshape(*vectors.shape, 3)
+
+
+def rotation_vectors(rotations: Points) -> Points:
+    vectors = [cv2.Rodrigues(rotation)[0] for rotation in rotations.reshape(-1, 3, 3)]
+    return np.array(vectors, float).reshape(rotations.shape[:-1])
 
 
 def joined(rotation: Points, shift: Points) -> Points:
@@ -44,7 +59,7 @@ def joined(rotation: Points, shift: Points) -> Points:
 
 def vector_pose(matrix: Points) -> Points:
     """The inverse of `matrices`, with a rotation vector."""
-    return np.concatenate([matrix[..., :3, 3], Rotation.from_matrix(matrix[..., :3, :3]).as_rotvec()], axis=-1)
+    return np.concatenate([matrix[..., :3, 3], rotation_vectors(matrix[..., :3, :3])], axis=-1)
 
 
 def inverse(matrix: Points) -> Points:

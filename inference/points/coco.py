@@ -12,6 +12,7 @@ from pydantic import AfterValidator, BaseModel, Field, StringConstraints, Valida
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
 from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.spot import Pixels
 from cellsense.inference.model import DataCredit
 from cellsense.inference.pictures import size_of
 from cellsense.inference.points.maps import Flags, Floats
@@ -19,7 +20,6 @@ from cellsense.inference.table_text import MAX_BYTES, read_text
 
 ANNOTATIONS = "annotations.json"
 MAX_POINTS = 64
-MAX_PX = 100_000
 UNLABELLED, HIDDEN, VISIBLE = 0, 1, 2
 
 
@@ -31,7 +31,6 @@ def _distinct(names: list[str]) -> list[str]:
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=64)]
 Names = Annotated[list[Name], Field(min_length=1, max_length=MAX_POINTS), AfterValidator(_distinct)]
-Pixels = Annotated[float, Field(ge=-MAX_PX, le=MAX_PX)]
 
 
 @dataclass(frozen=True, slots=True)

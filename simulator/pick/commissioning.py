@@ -6,9 +6,8 @@ from contextlib import suppress
 import httpx
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.spatial.transform import Rotation
 
-from cellsense.inference.calibration.poses import joined, matrices, vector_pose
+from cellsense.inference.calibration.poses import matrices, vector_pose
 from cellsense.inference.calibration.targets import Target
 from cellsense.simulator.pick.cobot import CORNERS, RestLink, camera_shows
 from cellsense.simulator.pick.heap import HALF_BIN_MM, RIM_MM, TOOL_RADIUS_MM
@@ -42,7 +41,7 @@ BOARD_PLACES = [
 ]
 
 
-def tool_poses(scene: BinScene) -> list[list[float]]:
+def tool_poses() -> list[list[float]]:
     """In millimetres, with a rotation vector."""
     boards = matrices(np.add(BOARD_PLACES, [*BIN_IN_BASE_MM, 0, 0, 0]), "rpy_deg")
     poses: list[list[float]] = vector_pose(boards @ np.linalg.inv(BOARD_ON_TOOL)).round(5).tolist()
@@ -55,7 +54,7 @@ def hold_board(scene: BinScene, pose: ArrayLike | None, sheet: Sheet = BOARD) ->
         scene.board = None
         return
     shift_mm, turn_deg = scene.rng.normal(0, [[ARM_ERROR_MM], [ARM_ERROR_DEG]], (2, 3))
-    board = matrices(pose) @ joined(Rotation.from_rotvec(turn_deg, degrees=True).as_matrix(), shift_mm) @ BOARD_ON_TOOL
+    board = matrices(pose) @ matrices([*shift_mm, *turn_deg], "vector_deg") @ BOARD_ON_TOOL
     scene.board = board[:3, 3] - BIN_IN_BASE_MM, vector_pose(board)[3:], sheet
 
 
@@ -69,7 +68,7 @@ async def calibrate_with_robot(scene: BinScene, link: RestLink) -> None:
     try:
         await link.call("begin_calibration")
         await asyncio.to_thread(scene.fill, 0)
-        for pose in (poses := tool_poses(scene)):
+        for pose in (poses := tool_poses()):
             hold_board(scene, pose)
             await _report(link, pose, more_follow=pose != poses[-1])
         hold_board(scene, None)

@@ -11,7 +11,8 @@ from scipy.spatial.transform import Rotation
 
 from cellsense.app.cli.calibrate import calibrate
 from cellsense.core.errors import InputError
-from cellsense.inference.calibration.files import printable, read_poses
+from cellsense.inference.calibration.files import printable
+from cellsense.inference.calibration.pose_table import read_poses
 from cellsense.inference.calibration.poses import matrices
 from cellsense.inference.calibration.targets import Target
 from cellsense.simulator.pick.commissioning import hold_board, tool_poses
@@ -38,7 +39,7 @@ def test_the_real_camera_on_a_tool_is_where_its_owners_found_it(real_data):
 def test_photos_of_a_partly_hidden_board_and_their_poses_place_a_fixed_camera(tmp_path, capfd):
     scene, rows = BinScene(1), ["x_m,y_m,z_m,rx,ry,rz"]
     scene.fill(0)
-    for number, pose in enumerate(tool_poses(scene)[:12], 1):
+    for number, pose in enumerate(tool_poses()[:12], 1):
         hold_board(scene, None if number == 3 else pose)
         photo = scene.picture(0)
         cv2.line(photo, (320, 480), (320, 240), (60, 60, 60), 50)  # the arm
@@ -73,6 +74,7 @@ def test_photos_of_a_partly_hidden_board_and_their_poses_place_a_fixed_camera(tm
         ("X,Y,Z,W,P,R", [*POSE[:3], *TURN.as_euler("xyz", degrees=True)], None),
         ("x,y,z,roll,pitch,yaw", [*POSE[:3], *TURN.as_euler("xyz")], None),
         ("x,y,z,a,b,c", [*POSE[:3], *TURN.as_euler("ZYZ", degrees=True)], "zyz_deg"),
+        ("x,y,z,rx,ry,rz", [*POSE[:3], *TURN.as_euler("XYZ", degrees=True)], "xyz_deg"),
     ],
 )
 def test_poses_are_read_as_robots_write_them(tmp_path, header, numbers, notation):

@@ -48,6 +48,14 @@ def as_euler(poses, axes):
     return np.c_[poses[:, :3], Rotation.from_rotvec(poses[:, 3:]).as_euler(axes, degrees=True)]
 
 
+@pytest.mark.parametrize("short_rad", [0, 1e-9, 9e-6, 2e-5, 1e-3, np.pi])
+def test_a_tool_that_points_straight_down_keeps_its_pose_as_a_vector(short_rad):
+    """Half a turn is where a rotation vector is hardest to find."""
+    axes = np.r_[np.eye(3), [(0.6, 0.8, 0), (0.6, -0.8, 0), (0, -0.6, 0.8), (-1 / 3, 2 / 3, -2 / 3)]]
+    tools = matrices(np.c_[axes, axes * (np.pi - short_rad)])
+    assert matrices(vector_pose(tools)) == pytest.approx(tools, abs=5e-5)
+
+
 def test_a_single_marker_calibrates_lens_and_pose():
     hand_eye, findings = fit_hand_eye(evidence(target=Target(kind="marker", marker_mm=60)))
     assert hand_eye.lens.fx == pytest.approx(LENS.fx, rel=0.01)

@@ -54,7 +54,7 @@ def worst_aim_mm(rig):
 
 
 async def test_fifteen_poses_aim_within_a_millimetre_in_every_bin_of_the_camera(rig):
-    poses = tool_poses(rig.scene)
+    poses = tool_poses()
     rig.lag_s = 1.0
     with pytest.raises(Refused, match="no pose has been reported"):
         await rig.ask("finish_calibration", tool_radius_mm=7)
@@ -110,7 +110,7 @@ async def test_fifteen_poses_aim_within_a_millimetre_in_every_bin_of_the_camera(
 
 
 async def test_a_pose_is_taken_only_once_the_board_is_seen_there_and_still(rig, monkeypatch):
-    first, second = tool_poses(rig.scene)[:2]
+    first, second = tool_poses()[:2]
     assert "shows no ChArUco board of 7x5" in (await show(rig, None, first)).detail
     assert (await show(rig, first)).taken
     still_there = await rig.ask("report_pose", **fields(second))
@@ -139,7 +139,7 @@ async def test_a_camera_on_the_tool_is_noticed_and_needs_the_pose_from_which_it_
     camera[:3, :3] = rig.scene.optics.rotation.T
     looking = camera @ np.linalg.inv(on_tool := matrices([30, -75, -140, 0.1, 0, 1.5]))
     lying = matrices([*BIN_IN_BASE_MM, 0, 0, 0.4])
-    for pose in tool_poses(rig.scene)[1:13]:
+    for pose in tool_poses()[1:13]:
         tool = lying @ np.linalg.inv(matrices(pose) @ BOARD_ON_TOOL) @ looking
         await show(rig, pose, reported := vector_pose(tool).tolist(), more_follow=True)
     await show(rig, pose, reported)

@@ -5,7 +5,8 @@ from typing import Annotated, ClassVar, Literal, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from cellsense.core.commands import Done, Message
-from cellsense.inference.points.coco import MAX_POINTS, Name, Names, Pixels
+from cellsense.inference.calibration.spot import Pixels
+from cellsense.inference.points.coco import MAX_POINTS, Name, Names
 
 MAX_FRAMES = 2000
 MAX_NAME_BYTES = 255

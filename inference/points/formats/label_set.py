@@ -9,7 +9,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
-from cellsense.inference.points.coco import MAX_PX, UNLABELLED, Labels, Names
+from cellsense.inference.calibration.spot import MAX_PX
+from cellsense.inference.points.coco import UNLABELLED, Labels, Names
 from cellsense.inference.points.maps import Floats
 
 HEAD_BYTES = 1 << 16

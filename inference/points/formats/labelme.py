@@ -13,8 +13,9 @@ from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
 from cellsense.drivers.pixels import decode_picture
 from cellsense.drivers.samples import Image
+from cellsense.inference.calibration.spot import Pixels
 from cellsense.inference.pictures import IMAGE_SUFFIXES
-from cellsense.inference.points.coco import HIDDEN, VISIBLE, Label, Labels, Pixels
+from cellsense.inference.points.coco import HIDDEN, VISIBLE, Label, Labels
 from cellsense.inference.points.formats.label_set import Keypoint, LabelSet, checked_names, keypoints_of
 from cellsense.inference.points.formats.pictures import PictureFolder, parts_of
 from cellsense.inference.table_text import MAX_BYTES, read_text

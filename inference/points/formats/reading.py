@@ -14,12 +14,8 @@ from cellsense.inference.points.formats.pictures import PictureFolder, files_in
 from cellsense.inference.points.formats.yolo import is_yolo, read_yolo
 
 FORMATS = "COCO keypoints, DeepLabCut's CSV, YOLO pose with its data.yaml, labelme's JSON or CVAT's XML"
-COCO_FILES = (
-    ANNOTATIONS,
-    "*.coco.json",
-    "annotations/*.json",
-    "result.json",
-)  # ours, Roboflow's, CVAT's, Label Studio's
+# Ours, Roboflow's, CVAT's and Label Studio's.
+COCO_FILES = (ANNOTATIONS, "*.coco.json", "annotations/*.json", "result.json")
 
 
 def holds_labels(path: Path) -> bool:

@@ -8,8 +8,6 @@ from typing import Annotated, Literal
 
 import numpy as np
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
 
 from cellsense.core.errors import InputError
 from cellsense.core.validation import explain
@@ -90,6 +88,8 @@ def read_yolo(path: Path, *, trusted: bool = False) -> list[LabelSet]:
 
 
 def _read_description(path: Path) -> _Description:
+    from ruamel.yaml import YAML, YAMLError  # large, and the daemon leaves imports of labels to another process
+
     if path.stat().st_size > HEAD_BYTES:
         raise InputError(f"{path.name} is larger than the limit of {HEAD_BYTES >> 10} kB")
     try:

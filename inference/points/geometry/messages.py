@@ -8,13 +8,12 @@ from pydantic import AfterValidator, Field
 from cellsense.core.commands import Done, Message
 from cellsense.core.validation import text_like
 from cellsense.inference.calibration.lens import Lens
-from cellsense.inference.points.coco import MAX_POINTS, MAX_PX, Name, Pixels
+from cellsense.inference.calibration.spot import MAX_PX, Millimetres, Spot
+from cellsense.inference.points.coco import MAX_POINTS, Name
 
 MAX_MEASURES = 32
-MAX_MM = 1e6
 MIN_BODY_POINTS = 4  # three fit up to four poses exactly
 
-Millimetres = Annotated[float, Field(ge=-MAX_MM, le=MAX_MM)]
 Side = Annotated[int, Field(ge=1, le=MAX_PX)]
 Ends = Annotated[list[Name], Field(min_length=2, max_length=2)]
 
@@ -37,12 +36,6 @@ class Angle(Message):
 
 class Distance(Message):
     points: Annotated[Ends, AfterValidator(_spans_lines)]
-
-
-class Spot(Message):
-    pixel: tuple[Pixels, Pixels]
-    x_mm: Millimetres
-    y_mm: Millimetres
 
 
 class Plane(Message):
