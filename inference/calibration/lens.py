@@ -18,6 +18,10 @@ MIN_TILT_DEG = 8.0  # between views; boards that are all parallel say nothing ab
 MAX_UNCERTAINTY = 0.01  # the standard deviation of fx, fy, cx and cy, as a share of the focal length
 MIN_COVERAGE = 0.2  # the distortion is known only where corners were seen
 COVERAGE_GRID = (8, 6)
+MAX_NEWTON_STEPS = 30
+SETTLED_PX = 1e-3
+PROBE_PX = 0.01
+PROBES_PX = np.array([(0, 0), (PROBE_PX, 0), (0, PROBE_PX)])  # the slopes are taken to the right and downward
 
 
 class Lens(BaseModel, allow_inf_nan=False, frozen=True):
@@ -45,12 +49,11 @@ class Lens(BaseModel, allow_inf_nan=False, frozen=True):
         """The inverse of `distort`, by Newton's method: OpenCV's fixed-point iteration stalls on wide-angle lenses."""
         seen = np.reshape(pixels, (-1, 2)).astype(float)
         ideal = seen.copy()
-        for _ in range(30):
-            bent = self.distort(ideal)
-            if abs(bent - seen).max(initial=0) < 1e-3:
+        for _ in range(MAX_NEWTON_STEPS):
+            bent, right, down = self.distort(ideal + PROBES_PX[:, None]).reshape(3, *ideal.shape)
+            if abs(miss := seen - bent).max(initial=0) < SETTLED_PX:
                 break
-            slopes = np.stack([self.distort(ideal + step) - bent for step in 0.01 * np.eye(2)], axis=2) / 0.01
-            ideal += (np.linalg.pinv(slopes) @ (seen - bent)[..., None])[..., 0].clip(-self.fx, self.fx)
+            ideal += _solved((right - bent) / PROBE_PX, (down - bent) / PROBE_PX, miss).clip(-self.fx, self.fx)
         return ideal
 
 
@@ -126,6 +129,17 @@ def unchecked_fit(views: Sequence[View], size: tuple[int, int]) -> Fit:
     fit = wide if wide.lens.rms_px < min(0.8 * plain.lens.rms_px, plain.lens.rms_px - 0.05) else plain
     # They can also stand in for each other, which inflates the wide fit's deviations however good the views.
     return replace(fit, uncertainty=min(plain.uncertainty, fit.uncertainty))
+
+
+def _solved(first: Points, second: Points, wanted: Points) -> Points:
+    """For each row, how much of `first` and of `second` make `wanted`; none where the two are parallel.
+
+    This is Cramer's rule. On the few points of a robot's answer, numpy's solver takes several times as long.
+    """
+    (a, c), (b, d), (x, y) = first.T, second.T, wanted.T
+    determinant = a * d - b * c
+    determinant[abs(determinant) < 1e-12] = np.inf
+    return np.asarray(np.array([d * x - b * y, a * y - c * x]).T / determinant[:, None])
 
 
 def _all_pixels(views: Sequence[View]) -> Points:
