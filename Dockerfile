@@ -3,9 +3,10 @@ RUN useradd --uid 10001 --groups dialout,video --create-home cellsense
 RUN install -d -o cellsense /state /config
 RUN python3 -m venv /opt/cellsense
 ENV PATH=/opt/cellsense/bin:$PATH
-COPY . /src
-# `--build-arg EXTRAS=basler,lsl` adds the libraries of those drivers.
+# `--build-arg EXTRAS=basler,lsl` adds the libraries of those drivers. RealSense's needs libusb, which its wheel lacks.
 ARG EXTRAS
+RUN if [ -n "$EXTRAS" ]; then apt-get update -qq && apt-get install -qq --yes --no-install-recommends libusb-1.0-0; fi
+COPY . /src
 RUN pip install --quiet --no-cache-dir "/src${EXTRAS:+[$EXTRAS]}"
 ENV XDG_STATE_HOME=/state
 ENV CELLSENSE_CONFIG=/config/cell.toml

@@ -3,6 +3,8 @@ services:
     build:
       context: .
       target: daemon # or train, for training jobs
+      # args:
+      #   EXTRAS: basler,lsl
     init: true
     restart: unless-stopped
     ports:
@@ -19,9 +21,10 @@ services:
       # So the container sees the host's /dev, and may open only these three kinds.
       - /dev:/dev
     device_cgroup_rules:
-      - "c 166:* rw" # ttyACM: the BioTac's bridge and the Myo's dongle
-      - "c 188:* rw" # ttyUSB: the BNO055's adapter
-      - "c 81:* rw" # cameras
+      - "c 166:* rw" # ttyACM: an Arduino, or the Myo's dongle
+      - "c 188:* rw" # ttyUSB: a USB serial adapter
+      - "c 81:* rw" # V4L2 cameras
+      # - "c 189:* rw" # every USB device, which a Basler USB camera or a RealSense needs
 
 volumes:
   state:
