@@ -20,6 +20,7 @@ bench: $(VENV)/.peers
 	python -m benchmarks.cell $(ARGS)
 	python -m benchmarks.cameras
 	python -m benchmarks.files
+	python -m benchmarks.features
 
 soak: $(VENV)/.everything
 	python -m benchmarks.soak --minutes 30 $(ARGS)
