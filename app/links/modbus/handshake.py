@@ -5,9 +5,10 @@ import logging
 import sqlite3
 from collections.abc import Sequence
 
+from cellsense.app.database import DamagedState
 from cellsense.app.dispatch import Dispatcher
 from cellsense.app.hub import Topic
-from cellsense.app.links.calls import call_command
+from cellsense.app.links.calls import Answer, call_command
 from cellsense.app.links.modbus.registers import Mailbox, Plan, Standing, given_flag
 from cellsense.app.links.settings import WordOrder
 from cellsense.app.state import State
@@ -144,8 +145,7 @@ class Handshakes:
         if not trigger:
             await self._store_trigger(handshake, trigger)
             return
-        status, fields = await call_command(self._commands, caller, self.pipeline, command, arguments)
-        await self._store_trigger(handshake, trigger)
+        status, fields = await self._call_and_store(handshake, trigger, caller, arguments)
         await self._ask_standing()  # so that whoever sees the ack also sees what the command has changed
         if status >= Status.bad_request:
             self.last_error = f"{command}: {fields['detail']}"
@@ -153,6 +153,20 @@ class Handshakes:
             self._withdraw(fields["pick_id"])
         if handshake.changes == changes:
             handshake.set_reply(status, arguments | fields)
+
+    async def _call_and_store(self, handshake: Handshake, trigger: int, caller: Caller, arguments: Fields) -> Answer:
+        """A trigger is stored after its command, so that one which a crash cuts short fires again.
+
+        That of `next` is stored while it waits for a picture, or a slow disk would hold up a pick that is ready.
+        """
+        command = handshake.mailbox.command
+        calling = call_command(self._commands, caller, self.pipeline, command, arguments)
+        if command == "next":
+            _, answer = await asyncio.gather(self._store_trigger(handshake, trigger), calling)
+        else:
+            answer = await calling
+            await self._store_trigger(handshake, trigger)
+        return answer
 
     def _on_result(self, result: Fields) -> None:
         """A PLC that reads a pick late must not find it `ok` after the camera has failed or an operator has paused."""
@@ -170,7 +184,7 @@ class Handshakes:
     async def _store_trigger(self, handshake: Handshake, trigger: int) -> None:
         try:
             await self._state.put(self._key(handshake), trigger)
-        except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail
+        except (sqlite3.OperationalError, DamagedState) as error:  # the command's own answer must still be given
             log.error("the Modbus trigger of %s could not be stored: %s", handshake.mailbox.command, error)
 
     def _key(self, handshake: Handshake) -> str:
