@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import ClassVar, Literal
 
 from cellsense.core.errors import InputError
+from cellsense.drivers.imu import ImuBuilder
 from cellsense.drivers.samples import EMG_COLUMNS, EmgSample, ImuSample, Sample, TactileFrame
 
 Row = Mapping[str, float]  # by our column names, in our units
@@ -50,8 +51,11 @@ class Builder(ABC):
         """Raises `InputError` for a row that no such sensor can give."""
 
     @abstractmethod
-    def add(self, t_s: float, row: Row) -> Sequence[Sample]:
-        """The samples that a checked row completes. Raises `InputError` while the stream cannot be used."""
+    def add(self, t_s: float, row: Row, stamp_s: float | None = None) -> Sequence[Sample]:
+        """The samples that a checked row completes. Raises `InputError` while the stream cannot be used.
+
+        `stamp_s` is the source's own time, if `t_s` has been moved onto our clock, which stretches its steps a little.
+        """
 
 
 class TactileRows(Builder):
@@ -67,7 +71,7 @@ class TactileRows(Builder):
             if not (0 <= value <= MAX_COUNT and value == int(value)):
                 raise InputError(f"{name} is {value:g}; expected a whole number in 0..{MAX_COUNT}")
 
-    def add(self, t_s: float, row: Row) -> Sequence[Sample]:
+    def add(self, t_s: float, row: Row, stamp_s: float | None = None) -> Sequence[Sample]:
         return [TactileFrame(t_s, int(row["pdc"]), [int(row[name]) for name in ELECTRODES if name in row])]
 
 
@@ -76,8 +80,6 @@ class ImuRows(Builder):
     optional = FIX
 
     def __init__(self, rate_hz: float | None = None, microvolts: bool = False) -> None:
-        from cellsense.drivers.imu import ImuBuilder  # scipy is slow to import, and the other sensors need none
-
         super().__init__(rate_hz, microvolts)
         self._imu = ImuBuilder()
 
@@ -96,7 +98,7 @@ class ImuRows(Builder):
         if sum(name in row for name in FIX) == 1:
             raise InputError(f"only one of {' and '.join(FIX)} is given; expected both or neither")
 
-    def add(self, t_s: float, row: Row) -> Sequence[Sample]:
+    def add(self, t_s: float, row: Row, stamp_s: float | None = None) -> Sequence[Sample]:
         acceleration = _values(row, LINEAR) or _values(row, MEASURED)
         sample = self._imu.add(t_s, acceleration, _values(row, GYRO), _values(row, QUATERNION) or None)
         sample.fix_mm = _values(row, FIX) or None
@@ -110,7 +112,7 @@ class EmgRows(Builder):
 
     def __init__(self, rate_hz: float | None = None, microvolts: bool = False) -> None:
         super().__init__(rate_hz, microvolts)
-        self._held: list[tuple[float, list[float]]] = []
+        self._held: list[tuple[float, float, list[float]]] = []  # stamp, time and channels
         self._like_a_myo = True
 
     @classmethod
@@ -124,17 +126,17 @@ class EmgRows(Builder):
     def check(cls, row: Row) -> None:
         _within(row, EMG_COLUMNS, *EMG_LIMIT)
 
-    def add(self, t_s: float, row: Row) -> Sequence[Sample]:
-        held = self._held
-        if held and t_s - held[-1][0] > MEASURE_RATE_S:
+    def add(self, t_s: float, row: Row, stamp_s: float | None = None) -> Sequence[Sample]:
+        held, stamp_s = self._held, t_s if stamp_s is None else stamp_s
+        if held and abs(stamp_s - held[-1][0]) > MEASURE_RATE_S:
             held.clear()
-        held.append((t_s, _values(row, EMG_COLUMNS)))
-        span_s = t_s - held[0][0]
+        held.append((stamp_s, t_s, _values(row, EMG_COLUMNS)))
+        span_s = stamp_s - held[0][0]
         if not self.rate_hz and span_s < MEASURE_RATE_S and len(held) < MAX_HELD:
             return []
         self._held = []
         rate_hz = self.rate_hz or usual_emg_rate((len(held) - 1) / max(span_s, 1e-6))
-        samples = [self._sample(t_s, channels, rate_hz) for t_s, channels in held]
+        samples = [self._sample(t_s, channels, rate_hz) for _, t_s, channels in held]
         self.rate_hz = rate_hz
         return samples
 
@@ -154,7 +156,8 @@ BUILDERS: dict[SampleKind, type[Builder]] = {"tactile": TactileRows, "imu": ImuR
 
 
 def usual_emg_rate(measured_hz: float) -> float:
-    return next((float(hz) for hz in USUAL_EMG_HZ if abs(measured_hz / hz - 1) < RATE_TOLERANCE), round(measured_hz, 1))
+    nearest_hz = min(USUAL_EMG_HZ, key=lambda hz: abs(measured_hz - hz))
+    return float(nearest_hz) if abs(measured_hz / nearest_hz - 1) < RATE_TOLERANCE else round(measured_hz, 1)
 
 
 def require_emg_rate(rate_hz: float) -> None:

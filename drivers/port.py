@@ -60,9 +60,9 @@ class Port(asyncio.Protocol):
         with suppress(OSError, ValueError, termios.error):  # an adapter that lacks this rate keeps the one it has
             await asyncio.to_thread(setattr, self._device, "baudrate", baud)
 
-    async def wait_for_silence(self, samples: Callable[[], int]) -> None:
-        """Return once the count of samples stands still. Raises if the port goes."""
-        seen, polls_left = samples(), round(SILENCE_S / POLL_S)
+    async def wait_for_silence(self, samples: Callable[[], int], first_s: float = SILENCE_S) -> None:
+        """Return once the count of samples stands still. The first may take `first_s`. Raises if the port goes."""
+        seen, polls_left = samples(), round(first_s / POLL_S)
         while polls_left:
             await asyncio.sleep(POLL_S)
             self.check()

@@ -9,7 +9,7 @@ from pydantic import Field, field_validator
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.base import DeviceSettings, Driver
-from cellsense.drivers.builders import BUILDERS, Builder, SampleKind
+from cellsense.drivers.builders import BUILDERS, Builder, Row, SampleKind
 from cellsense.drivers.columns import MAX_RATE_HZ, Description, Place, divisor, listed
 from cellsense.drivers.samples import Sample
 from cellsense.drivers.source_clock import LATE_S
@@ -50,7 +50,9 @@ class RowReader:
                 f' Say which is which with columns = "{description.completed(missing, header)}"'
             )
         timed = "t_s" in places and not description.counts_time
-        names = [*required, *(name for name in kind.optional if name in places), *["t_s"] * timed]
+        names = [*required, *(name for name in kind.optional if name in places)]
+        if timed:
+            names.append("t_s")
         if twice := [name for name in names if places[name].twice]:
             raise InputError(f"the column {twice[0]!r} appears twice")
         columns = [(name, places[name].index, divisor(name, places[name].unit)) for name in names]
@@ -88,10 +90,10 @@ class RowsDriver(Driver[SettingsT]):
         """Forget what was learned of the sensor: after a silence, it may be another."""
         self._builder = self.kind(self.settings.rate)
 
-    def emit_row(self, reader: RowReader, row: Mapping[str, float], t_s: float, age_s: float = 0.0) -> None:
+    def emit_row(self, reader: RowReader, row: Row, stamp_s: float, t_s: float, age_s: float) -> None:
         """Raises `InputError` while the rows make no usable stream."""
         self._builder.microvolts = reader.microvolts
         if age_s > LATE_S:
             self.errors["late_samples"] += 1
-        for sample in self._builder.add(t_s, row):
+        for sample in self._builder.add(t_s, row, stamp_s if reader.timed else None):
             self.emit(sample, age_s + t_s - sample.t_s)

@@ -1,6 +1,5 @@
 """A board on a serial port that prints its sensor's readings."""
 
-import asyncio
 import time
 from collections.abc import Callable
 
@@ -9,7 +8,7 @@ from pydantic import Field
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.drivers.arrival import ArrivalClock
 from cellsense.drivers.lines.protocol import LineParser
-from cellsense.drivers.port import POLL_S, PortSettings, open_port
+from cellsense.drivers.port import PortSettings, open_port
 from cellsense.drivers.rows import RowsDriver, RowsSettings
 from cellsense.drivers.samples import Sample
 from cellsense.drivers.source_clock import SourceClock
@@ -33,7 +32,7 @@ class LinesDriver(RowsDriver[LinesSettings]):
         self._parser = LineParser(self.kind, self.description, self.errors)
 
     async def stream(self) -> None:
-        parser, lines_before = self._parser, self._parser.good_lines
+        parser = self._parser
         source_clock, arrival_clock = SourceClock(), ArrivalClock(1 / (self.settings.rate or USUAL_RATE_HZ))
         parser.restart()
         self.start_over()
@@ -42,23 +41,18 @@ class LinesDriver(RowsDriver[LinesSettings]):
             now_s = time.monotonic()
             if not (lines := list(parser.feed(data, now_s))):
                 return
-            readers, stamps_s, rows = zip(*lines, strict=True)
+            readers, stamps_s, _ = zip(*lines, strict=True)
             if readers[-1].timed:
                 times = source_clock.times(now_s, stamps_s)
             else:
-                times = [(t_s, 0.0) for t_s in arrival_clock.times(now_s, len(rows))]
-            for reader, row, (t_s, age_s) in zip(readers, rows, times, strict=True):
+                times = [(t_s, 0.0) for t_s in arrival_clock.times(now_s, len(lines))]
+            for (reader, stamp_s, row), (t_s, age_s) in zip(lines, times, strict=True):
                 try:
-                    self.emit_row(reader, row, t_s, age_s)
+                    self.emit_row(reader, row, stamp_s, t_s, age_s)
                 except InputError as error:
-                    self._note_fault(error)
+                    self._note_fault(DeviceError(str(error)))
 
         async with open_port(self.settings.port, self.settings.baud) as port:
             port.receive = receive
-            for _ in range(round(BOOT_S / POLL_S)):
-                await asyncio.sleep(POLL_S)
-                port.check()
-                if parser.good_lines > lines_before:
-                    await port.wait_for_silence(lambda: parser.good_lines)
-                    break
+            await port.wait_for_silence(lambda: parser.good_lines, first_s=BOOT_S)
         raise DeviceError(f"no usable lines from {port.path}: {parser.problem}")

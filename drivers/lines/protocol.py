@@ -54,7 +54,8 @@ class LineParser:
         text = line.decode(errors="replace")
         if len(line) > MAX_LINE_BYTES or "\ufffd" in text:
             raise InputError("this is no line of text; check the baud rate")
-        if len(labelled := LABELLED.findall(text)) > 1:
+        labelled = LABELLED.findall(text) if ":" in text or "=" in text else []  # the search is slow on plain text
+        if len(labelled) > 1:
             self._learn_header([label for label, _ in labelled])
             cells = [value for _, value in labelled]
         elif not any(map(IS_NUMBER, cells := _cells(text))):

@@ -87,7 +87,7 @@ class PushDriver(RowsDriver[RowsSettings]):
         times, problem = self._clock.times(arrived_s, stamps_s), None
         for at, (reader, row, (t_s, age_s)) in enumerate(zip(readers, rows, times, strict=True)):
             try:
-                self.emit_row(reader, row, t_s, age_s)
+                self.emit_row(reader, row, stamps_s[at], t_s, age_s)
             except InputError as error:  # the samples after it may clear it
                 problem = error
             await _take_turns(at)

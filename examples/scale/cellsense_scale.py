@@ -20,27 +20,26 @@ class ScaleDriver(cellsense.Driver[cellsense.PortSettings]):
     usual_name = "scale"
 
     async def stream(self) -> None:
-        unfinished, samples = None, 0  # the port may open in the middle of a line, so the first one is dropped
+        unfinished, line_count = b"", 0
 
         def receive(data: bytes) -> None:
-            nonlocal unfinished, samples
-            if unfinished is None and b"\n" not in data:
-                return
-            text = data.partition(b"\n")[2] if unfinished is None else unfinished[-100:] + data
-            *lines, unfinished = text.split(b"\n")
+            nonlocal unfinished, line_count
+            *lines, unfinished = (unfinished[-100:] + data).split(b"\n")
             for line in lines:
-                try:
-                    grams = float(line)
-                except ValueError:
-                    self.errors["unreadable"] += 1
-                else:
-                    self.emit(Weight(time.monotonic(), grams))
-                    samples += 1
+                line_count += 1
+                if line_count > 1:  # the port may open in the middle of a line
+                    self._take(line)
 
         async with cellsense.open_port(self.settings.port, 115200) as port:
             port.receive = receive
-            await port.wait_for_silence(lambda: samples)
+            await port.wait_for_silence(lambda: line_count, first_s=5)  # opening the port restarts an Arduino
         raise cellsense.DeviceError(f"the scale on {port.path} is silent")
+
+    def _take(self, line: bytes) -> None:
+        try:
+            self.emit(Weight(time.monotonic(), float(line)))
+        except ValueError:
+            self.errors["unreadable"] += 1
 
 
 class CountSettings(cellsense.PipelineSettings):

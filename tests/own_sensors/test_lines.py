@@ -1,6 +1,7 @@
 import re
 import subprocess
 from collections import Counter
+from itertools import repeat
 from math import degrees
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from cellsense.drivers.builders import EmgRows, ImuRows
 from cellsense.drivers.columns import Description
 from cellsense.drivers.lines.protocol import LineParser
+from cellsense.drivers.samples import EmgSample
 from cellsense.simulator.cursor.signal import strokes
 from cellsense.simulator.emulators.own_sensor import BOOT_MESSAGES, LinesEmulator, row_of
 from tests.devices.rig import connected, split
@@ -102,3 +104,10 @@ def test_the_example_sketch_compiles_and_its_header_needs_no_settings(tmp_path):
     header = re.search(r'"(t_ms,.*)"', (SKETCH / "bno055_lines.ino").read_text())[1]
     rows, _ = parsed(f"{header}\r\n".encode(), b"10,1,2,3,180,0,0,1,0,0,0\r\n" * 2, kind=ImuRows)
     assert rows == [pytest.approx([0.01, 1, 2, 3, 3.14159, 0, 0, 1, 0, 0, 0], abs=1e-4)]
+
+
+async def test_a_stream_that_cannot_be_used_is_logged_without_a_traceback(tmp_path, caplog):
+    board = LinesEmulator(tmp_path / "board", repeat(EmgSample(0, [-1, 1])), rate_hz=80)
+    async with connected(board, samples="emg") as rig:
+        await rig.fault("comes at 80 samples a second")
+    assert caplog.records and not any(record.exc_info for record in caplog.records)

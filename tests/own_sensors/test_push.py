@@ -71,6 +71,14 @@ async def test_any_band_gives_samples_that_say_their_rate_and_unit(channels, val
     assert samples[-1].channels == pytest.approx([value * (1e6 if settings else 1)] * channels)
 
 
+@pytest.mark.parametrize("rate_hz", [1000, 2000, 2048])
+async def test_a_bands_rate_is_measured_on_its_own_stamps_however_they_arrive(rate_hz):
+    rig = Rig("push", samples="emg")
+    for at in range(600):  # faster than real time, as after a late start
+        await rig.driver.push(Push(samples=[{"t_s": at / rate_hz, "emg0": -1, "emg1": 1}]))
+    assert {sample.rate_hz for sample in rig.samples} == {rate_hz}
+
+
 async def test_a_band_that_is_too_slow_or_too_wide_is_refused():
     with pytest.raises(InputError, match="expected 2 to 16 channels"):
         await pushed([{"t_s": 0} | {f"emg{channel}": 1 for channel in range(17)}], "emg")
