@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import shutil
 import time
 from collections.abc import Callable, Iterator
@@ -40,9 +41,11 @@ def check(
     folder = state or settings.state
     logging.disable(logging.WARNING)  # the findings say the same
     with TemporaryDirectory() as scratch:
-        settings.state, running = Path(scratch), _in_use(folder)
+        settings.state, is_new = Path(scratch), not any(folder.glob("*"))
+        running = not is_new and _in_use(folder)
         seen = f"{folder} is in use, so the devices and ports of its daemon were not tried" if running else str(folder)
-        findings = [_attempt("state", lambda: _copy_state(folder, settings.state), seen)]
+        try_state = partial(_check_writable, folder) if is_new else partial(_copy_state, folder, settings.state)
+        findings = [_attempt("state", try_state, seen)]
         findings += uvloop.run(_try_models(settings) if running else _try_cell(settings, seconds))
     if not settings.pipelines:
         findings.append(("pipelines", False, "there is none; add a [devices.NAME] and a [pipelines.NAME] table"))
@@ -66,6 +69,13 @@ def _in_use(folder: Path) -> bool:
         except InputError:
             return True
     return False
+
+
+def _check_writable(folder: Path) -> None:
+    """A new state folder is left unmade: `restore` needs an empty one, and the daemon may run as another user."""
+    nearest = next(each for each in (folder, *folder.absolute().parents) if each.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.R_OK | os.W_OK | os.X_OK)):
+        raise InputError(f"{nearest} is not a folder that this user may write to, so the state cannot be kept")
 
 
 def _copy_state(folder: Path, copy: Path) -> None:

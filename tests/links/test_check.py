@@ -24,11 +24,11 @@ def check_links(folder, broker_port, ros_port, modbus_port):
     return {each["check"]: (each["ok"], each["detail"]) for each in findings if each["check"].startswith("links")}
 
 
-def test_check_tries_each_link_and_tells_its_server_nothing(tmp_path):
+def test_check_tries_each_link_and_leaves_no_trace(tmp_path):
     with Broker(tmp_path) as broker, in_background(MockRosbridge.serve()) as ros:
         found = check_links(tmp_path, broker.port, ros.port, free_port())
         assert [works for works, _ in found.values()] == [True] * 3
-        assert not ros.advertised
+        assert not ros.advertised and not (tmp_path / "state").exists()
         assert not asyncio.run(retained_on(broker))
 
 
