@@ -1,5 +1,6 @@
 """1,000 touches of 30 ms, through a PLC that scans every 100 ms and a WebSocket: `python -m benchmarks.events`."""
 
+import argparse
 import json
 import sys
 import time
@@ -21,11 +22,10 @@ from tests.events.rig import Taps, scan_touches
 from tests.force.rig import pipeline
 from tests.harness import Daemon, free_port, in_background
 
-TOUCHES = 1000
 CELL = '[devices.finger]\ndriver = "biotac"\nport = "finger"\n[pipelines.force]\ndevice = "finger"\n'
 
 
-def touches_seen(folder):
+def touches_seen(folder, count):
     taps, port = Taps(), free_port()
     with (
         in_background(BioTacEmulator(folder / "finger", taps.frames())),
@@ -34,7 +34,7 @@ def touches_seen(folder):
     ):
         cell.wait_for_result("force")
         events = client.events()
-        by_count, by_contact = uvloop.run(scan_touches(port, taps, TOUCHES))
+        by_count, by_contact = uvloop.run(scan_touches(port, taps, count))
         client.command("pipelines/force/stop")
         ended = 0
         while (event := next(events)).get("to") != "stopped":
@@ -61,6 +61,9 @@ def cost():
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--touches", type=int, default=1000, help="About eight a second.")
+    options = parser.parse_args()
     with TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-        figures = cost() | touches_seen(Path(scratch))
+        figures = cost() | touches_seen(Path(scratch), options.touches)
     print(json.dumps(figures))

@@ -2,14 +2,15 @@
 
 The time starts just before the emulator writes a sample, and ends when another process has the result. A camera's
 result is its frame's notice. The time of `camera_ros` includes decoding a 640 x 480 JPEG, which `decoding_ms` gives
-alone, and that of `lsl` the library's own transport. BrainFlow and pylon make their own signals, so their time starts
-when the library hands a sample over. BrainFlow is polled every millisecond, which comes on top.
+alone, and that of `lsl` the library's own transport. BrainFlow plays a file and pylon makes its own pictures, so their
+time starts when the library hands a sample over. BrainFlow is polled every millisecond, which comes on top.
 """
 
 import argparse
 import asyncio
 import json
 import os
+import time
 from contextlib import AsyncExitStack
 from functools import partial
 from itertools import cycle, islice
@@ -55,7 +56,16 @@ def push(bench, samples, signal, rate_hz, rest=False):
 
 
 def brainflow(bench, samples, signal, rate_hz):
-    return None, {"driver": "brainflow", "board": "SYNTHETIC_BOARD", "channels": list(range(1, 9))}
+    """Not its synthetic board, whose steady sine waves leave the model undecided for seconds on end."""
+    from brainflow import BoardIds, BoardShim, DataFilter
+
+    cyton, counts = BoardShim.get_board_descr(BoardIds.CYTON_BOARD), np.array([sample.channels for sample in signal])
+    table, path = np.zeros((cyton["num_rows"], len(counts))), str(bench.folder / "board.csv")
+    table[cyton["emg_channels"]] = counts.T
+    table[cyton["timestamp_channel"]] = time.time() + np.arange(len(counts)) / rate_hz
+    DataFilter.write_file(table, path, "w")
+    board = {"board": "PLAYBACK_FILE_BOARD", "master_board": "CYTON_BOARD", "file": path, "rate": rate_hz}
+    return None, {"driver": "brainflow"} | board
 
 
 def basler(bench, samples, signal, rate_hz):
@@ -94,7 +104,7 @@ async def measure(name, seconds):
         bench.arrived.clear()
         await asyncio.sleep(seconds)
         good = [(result["t_s"], at_s) for result, at_s in bench.results() if result.get("status", "ok") == "ok"]
-    assert good, f"{name} gave no result in {seconds:g} s"
+    assert good, f"{name} gave no ok result in {seconds:g} s; the last was {bench.results()[-1:]}"
     # A result's time is its sample's, which lies within half a period of the write.
     times_s, arrivals_s = np.array(good).T
     if written:
