@@ -43,14 +43,12 @@ _BY_HTTP_CODE = {
     403: Status.forbidden,
     404: Status.not_found,
     409: Status.refused,
-    413: Status.bad_request,
-    422: Status.bad_request,
     507: Status.not_stored,
 }
 
 
 def error_status(http_code: int) -> Status:
-    return _BY_HTTP_CODE.get(http_code, Status.fault)
+    return _BY_HTTP_CODE.get(http_code, Status.bad_request if http_code < 500 else Status.fault)
 
 
 def legend(codes: dict[str, int]) -> str:

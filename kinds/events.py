@@ -54,8 +54,8 @@ class Reported(Edge):
 
 
 @dataclass(frozen=True, slots=True)
-class Change(Edge):
-    """A field takes another value. The event has `from` and `to`; after a status other than ok, `from` is null."""
+class FieldEdge(Edge):
+    """One event, found in what `read` takes from each result. It carries the `values` of the result that shows it."""
 
     name: str
     meaning: str
@@ -64,6 +64,10 @@ class Change(Edge):
 
     def types(self) -> list[EventType]:
         return [EventType.of(self.name, self.meaning, *self.values)]
+
+
+class Change(FieldEdge):
+    """A field takes another value. The event has `from` and `to`; after a status other than ok, `from` is null."""
 
     def detector(self, report: Report) -> Detector:
         before = None
@@ -79,17 +83,8 @@ class Change(Edge):
         return follow
 
 
-@dataclass(frozen=True, slots=True)
-class Rise(Edge):
+class Rise(FieldEdge):
     """A counter in the result goes up: one event for each step. What it counted without an ok result is left out."""
-
-    name: str
-    meaning: str
-    read: Reader
-    values: Values = ()
-
-    def types(self) -> list[EventType]:
-        return [EventType.of(self.name, self.meaning, *self.values)]
 
     def detector(self, report: Report) -> Detector:
         before: int | None = None
@@ -97,7 +92,7 @@ class Rise(Edge):
         def follow(result: Fields) -> None:
             nonlocal before
             now = self.read(result) if result["status"] == "ok" else None
-            if now != before and now is not None and before is not None:
+            if now is not None and before is not None:
                 for _ in range(before, now):
                     report(self.name, {"t_s": result["t_s"]} | _read(self.values, result))
             before = now
@@ -125,8 +120,9 @@ class Span(Edge):
     """For a span without a first event: whether the second, with these fields, is worth sending."""
 
     def types(self) -> list[EventType]:
-        end = EventType.of(self.ended, f"Ends: {self.meaning}", DURATION, INTERRUPTED, *self.peaks, *self.changes)
-        return [EventType.of(self.began, f"Begins: {self.meaning}", *self.values), end] if self.began else [end]
+        span = f"a time in which {self.meaning}"
+        end = EventType.of(self.ended, f"The end of {span}", DURATION, INTERRUPTED, *self.peaks, *self.changes)
+        return [EventType.of(self.began, f"The start of {span}", *self.values), end] if self.began else [end]
 
     def detector(self, report: Report) -> Detector:
         return _SpanDetector(self, report).follow

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
 from typing import Any, Literal
 
 from cellsense.kinds.codes import Status, legend
@@ -92,12 +91,21 @@ class Call:
 
     def numbers(self, status: Status, fields: Fields) -> list[float]:
         """Without `ok`, `fields` may be the request: only its id is kept, for the caller to recognise."""
-        return [status, *(v.of(fields) if status is Status.ok or v.type == "DINT" else 0 for v in self.reply)]
+        ok = status is Status.ok
+        return [status, *(value.of(fields) if ok or value.type == "DINT" else 0 for value in self.reply)]
 
 
 def at(*path: str | int) -> Reader:
     """Reads a nested field, such as `at("direction", 0)`. Whatever lies in a null is null."""
-    return lambda fields: reduce(lambda inner, key: None if inner is None else inner[key], path, fields)
+
+    def read(found: Any) -> Any:
+        for key in path:
+            if found is None:
+                return None
+            found = found[key]
+        return found
+
+    return read
 
 
 STATUS = Value("status", "INT", "A status code; 1 is ok")

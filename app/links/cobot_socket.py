@@ -32,11 +32,12 @@ class CobotSocket(Listener):
 
     async def handle(self, client: Client) -> None:
         while True:
-            line = await client.reader.readexactly(1)
+            line = await client.reader.readexactly(1)  # the deadline runs from the first byte
             deadline_s = asyncio.get_running_loop().time() + ANSWER_WITHIN_S
             try:
-                async with asyncio.timeout_at(deadline_s):
-                    line += b"" if line == b"\n" else await client.reader.readuntil()
+                if line != b"\n":
+                    async with asyncio.timeout_at(deadline_s):
+                        line += await client.reader.readuntil()
             except (TimeoutError, asyncio.LimitOverrunError):
                 # Part of a line is never carried out: `outcome 12` may be the start of `outcome 123`.
                 await self.answer(client, _bracketed((STATUS,), [Status.bad_request]))
@@ -52,7 +53,8 @@ class CobotSocket(Listener):
         pipeline, _, verb = words[0].rpartition("/")
         long, verb = verb.lower().endswith(LONG), verb.lower().removesuffix(LONG)
         takers = {name: call for name in self._runners if (call := call_of(self._runners, f"pipelines/{name}/{verb}"))}
-        pipeline = pipeline or (next(iter(takers)) if len(takers) == 1 else "")
+        if not pipeline and len(takers) == 1:
+            (pipeline,) = takers
         # Even a refusal has the length that is expected.
         if call := takers.get(pipeline) or installed_calls().get(verb):
             call = call.long() if long else call

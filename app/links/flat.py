@@ -17,7 +17,7 @@ MAX_MESSAGE_CHARACTERS = 240  # a PLC's string holds 254
 
 def layout_of(runners: Runners, topic: str) -> Layout:
     name, _, companion = topic.partition(".")
-    if name in runners and (event := find_kind(runners[name].cls.kind).event_types().get(companion)):
+    if companion and name in runners and (event := find_kind(runners[name].cls.kind).event_types().get(companion)):
         return Layout(event.values)
     if topic not in (runner.name for runner in runners.with_companions()):
         raise InputError(f"{topic[:80]} is not a pipeline's result, so it comes only as JSON")

@@ -7,7 +7,7 @@ from cellsense.app.links.modbus.event_blocks import EVENTS_OFFSET, event_slots
 from cellsense.app.links.modbus.registers import MAX_ITEMS, MAX_SEQUEL_ITEMS, SYSTEM_RECORD, Record, plan_of
 from cellsense.kinds.alarms import CODES
 from cellsense.kinds.codes import MEANINGS
-from cellsense.kinds.layout import HEADER, STATUS, Values
+from cellsense.kinds.layout import HEADER, STATUS, Call, Layout, Values
 from cellsense.kinds.registry import installed_kinds
 
 INTRODUCTION = """# Codes, fields and registers
@@ -43,11 +43,27 @@ def _paragraphs() -> Iterator[str]:
         layouts[name] = kind.result_layout()
         layouts |= {f"{name}.{companion}": layout for companion, layout in kind.companion_layouts.items()}
     yield INTRODUCTION
+    yield from _codes()
+    yield from _allowed_commands(verbs)
+    yield from _order_of_values(layouts, verbs)
+    yield from _long_forms(layouts, verbs)
+    yield from ("## Modbus registers", ABOUT_REGISTERS, "### Cell", _registers(_rows(SYSTEM_RECORD, 0)))
+    for name, kind in kinds.items():
+        yield from _block(name, kind.first_register)
+    yield from ("## Event registers", ABOUT_EVENTS)
+    for name, kind in kinds.items():
+        yield from _event_block(name, kind.first_register + EVENTS_OFFSET)
+
+
+def _codes() -> Iterator[str]:
     yield "## Status codes"
     codes = [(status.value, f"`{status.name}`", meaning) for status, meaning in MEANINGS.items()]
     yield _table(("Code", "Name", "Meaning"), [(0, "", "Nothing has answered. It never means ok."), *codes])
     yield from ("## Alarm codes", "See [alarms](alarms.md).")
     yield _table(("Number", "Code", "Meaning"), [(number, f"`{code}`", text) for code, (number, text) in CODES.items()])
+
+
+def _allowed_commands(verbs: dict[str, Call]) -> Iterator[str]:
     yield from ("## What a controller may send", "It may read every result. Any other command needs a token.")
     links: dict[str, Iterable[str]] = {
         "REST, from an address in `http.controllers`": CONTROLLER_COMMANDS,
@@ -55,6 +71,9 @@ def _paragraphs() -> Iterator[str]:
         "Modbus": [verb for verb, call in verbs.items() if call.modbus != "none"],
     }
     yield _table(("Link", "Commands"), [(link, ", ".join(f"`{n}`" for n in names)) for link, names in links.items()])
+
+
+def _order_of_values(layouts: dict[str, Layout], verbs: dict[str, Call]) -> Iterator[str]:
     yield from ("## Order of values", ABOUT_FIELDS)
     results = [
         (f"`{kind}`", _names(HEADER + layout.values), _names(layout.item), len(HEADER + layout.values + layout.item))
@@ -66,6 +85,9 @@ def _paragraphs() -> Iterator[str]:
         for name, call in verbs.items()
     ]
     yield _table(("Command", "Takes", "Optional", "Answers", "Numbers on the socket"), calls)
+
+
+def _long_forms(layouts: dict[str, Layout], verbs: dict[str, Call]) -> Iterator[str]:
     yield ABOUT_LONG
     longer = [
         (f"`get_long {name}`", _names(layout.extra), len(HEADER + layout.long().values))
@@ -83,12 +105,6 @@ def _paragraphs() -> Iterator[str]:
         if (it := layout.sequel)
     ]
     yield _table(("On the socket", "Values", "Then, `count` times", "Numbers on the socket"), sequels)
-    yield from ("## Modbus registers", ABOUT_REGISTERS, "### Cell", _registers(_rows(SYSTEM_RECORD, 0)))
-    for name, kind in kinds.items():
-        yield from _block(name, kind.first_register)
-    yield from ("## Event registers", ABOUT_EVENTS)
-    for name, kind in kinds.items():
-        yield from _event_block(name, kind.first_register + EVENTS_OFFSET)
 
 
 def _event_block(kind: str, start: int) -> Iterator[str]:

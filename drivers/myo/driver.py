@@ -20,10 +20,10 @@ from cellsense.drivers.samples import EmgSample, Sample
 
 SCAN_S = 3.0
 MIN_SCAN_S = 1.0  # with no address given, long enough to hear whether there is a second armband
+PROBE_SCAN_S = 2.0
 HEALTHY_SHARE = 0.8  # of the mode's rate
 
 Address = Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{2}(:[0-9a-fA-F]{2}){5}$", to_upper=True)]
-PROBE_SCAN_S = 2.0
 
 
 class MyoSettings(PortSettings):

@@ -7,8 +7,7 @@ from typing import Any
 PATIENCE_S = 60.0
 REDIAL_S = 0.05
 OK, STALE, BUSY = 1, 3, 9
-STATUSES = {1: "ok", 3: "stale", 4: "stopped", 5: "fault", 6: "uncalibrated", 7: "blocked", 8: "empty"}
-STATUSES |= {10: "unmatched"}
+STATUSES = {1: "ok", 3: "stale", 4: "stopped", 5: "fault", 6: "uncalibrated", 7: "blocked", 8: "empty", 10: "unmatched"}
 PICK_RESULTS = {"success": 1, "fail": 2, "aborted": 3}
 PLACE = ("x_mm", "y_mm", "z_start_mm", "z_limit_mm")
 
@@ -29,9 +28,9 @@ class Wire:
         async with asyncio.timeout(PATIENCE_S):
             while True:
                 try:
-                    reader, writer = self._streams = self._streams or await asyncio.open_connection(
-                        "127.0.0.1", self.port
-                    )
+                    if not self._streams:
+                        self._streams = await asyncio.open_connection("127.0.0.1", self.port)
+                    reader, writer = self._streams
                     writer.write(request)
                     async with asyncio.timeout(self._answer_within_s):
                         return await read(reader)

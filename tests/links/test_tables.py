@@ -56,6 +56,10 @@ def test_a_float_has_fixed_bytes_in_each_word_order(order, words):
     assert record.pack([77.514603], order) == words
 
 
+def test_a_wrong_method_or_any_other_bad_request_is_not_blamed_on_the_cell():
+    assert [codes.error_status(http_code) for http_code in (400, 405, 413, 422, 500)] == [20, 20, 20, 20, 5]
+
+
 def test_a_controller_can_do_over_rest_what_it_can_over_the_socket():
     assert set(CONTROLLER_COMMANDS) == set(pick.KIND.calls)
 

@@ -70,7 +70,7 @@ class Bank:
         self._sections = [Section(0, SYSTEM_RECORD.size, self._system)]
         self._writable: dict[int, tuple[Handshakes, Handshake, int]] = {}
         fixed = {name: kind.first_register for name, kind in installed_kinds().items()}
-        self._end = max(
+        self._end = max(  # the usual blocks read 0 in a cell that lacks them, and are no error
             start + max(plan_of(kind).size, EVENTS_OFFSET + BLOCK_STEP)
             for kind, start in fixed.items()
             if start != PLUG_IN_REGISTER
@@ -107,12 +107,14 @@ class Bank:
 
     def write(self, caller: Caller, address: int, words: Sequence[int]) -> bool:
         """Whether these are all a command's inputs. If not, nothing is written."""
-        places = [self._writable.get(address + index) for index in range(len(words))]
-        if not all(places):
+        addresses = range(address, address + len(words))
+        if not all(each in self._writable for each in addresses):
             return False
-        for (_, handshake, offset), word in zip(filter(None, places), words, strict=True):
-            handshake.inputs[offset] = word
-        for handshakes, handshake in {place[:2] for place in places if place}:
+        written: dict[Handshake, Handshakes] = {}
+        for each, word in zip(addresses, words, strict=True):
+            handshakes, handshake, offset = self._writable[each]
+            handshake.inputs[offset], written[handshake] = word, handshakes
+        for handshake, handshakes in written.items():
             handshake.check_trigger(caller)
             if handshake.waiting:
                 handshakes.written.set()
@@ -138,7 +140,7 @@ class Bank:
     def _system(self) -> Sequence[int]:
         heartbeat = int(self._clock() * 10) % 32767 + 1
         codes = [alarm_number(alarm.code) for alarm in self._alarms.active()]
-        bits = sum(1 << code - 1 for code in set(codes))
+        bits = sum(1 << (code - 1) for code in set(codes))
         alarms = len(codes), codes[0] if codes else 0, bits, self._alarms.begun.total()
         return SYSTEM_RECORD.pack([heartbeat, MAP_VERSION, ORDER_CHECK, *alarms, self._started], self._order)
 
@@ -161,8 +163,8 @@ class Bank:
 
 def place_blocks(kinds: dict[str, str], given: dict[str, int]) -> dict[str, int]:
     """Several pipelines of one kind get no default block, since reordering cell.toml would then swap them."""
-    for name in given.keys() - kinds.keys():
-        raise InputError(f"links.modbus.blocks: found {name!r}; expected one of {', '.join(kinds)}")
+    if unknown := given.keys() - kinds.keys():
+        raise InputError(f"links.modbus.blocks: found {min(unknown)!r}; expected one of {', '.join(kinds)}")
     blocks = {}
     for kind in dict.fromkeys(kinds.values()):
         names = [name for name in kinds if kinds[name] == kind]

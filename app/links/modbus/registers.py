@@ -89,7 +89,7 @@ class Standing:
 
 
 class Plan:
-    """The block of one kind of pipeline."""
+    """The block of one kind of pipeline: its result, then its commands. Offsets count from the block's start."""
 
     def __init__(self, kind: Kind) -> None:
         layout = kind.result_layout()
@@ -99,22 +99,9 @@ class Plan:
         self.sequel = Record((HEADER[-1], *layout.sequel.values) if layout.sequel else ())  # seq: it is read apart
         self.sequel_item = Record(layout.sequel.item if layout.sequel else ())
         self.sequel_offset = self.result.size + MAX_ITEMS * self.item.size
-        self.mailboxes: list[Mailbox] = []
-        end = self.result_size = self.sequel_offset + self.sequel.size + MAX_SEQUEL_ITEMS * self.sequel_item.size
-        calls = {command: call for command, call in kind.calls.items() if call.modbus == "handshake"}
-        extras = {command: Record((ACK, *call.extra) if call.extra else ()) for command, call in calls.items()}
-        extra_size = _round_up(sum(record.size for record in extras.values()), EXTRA_STEP)
-        inputs_offset = _round_up(end + extra_size, INPUTS_STEP)
-        extra_offset = inputs_offset - extra_size
-        inputs = {command: _inputs(call) for command, call in calls.items()}
-        reply_offset = inputs_offset + max(INPUTS_SIZE, sum(record.size for record in inputs.values()))
-        for command, call in calls.items():
-            reply = Record((ACK, STATUS, *call.reply))
-            records = inputs[command], inputs_offset, reply, reply_offset, extras[command], extra_offset
-            self.mailboxes.append(Mailbox(command, call, *records))
-            extra_offset += extras[command].size
-            inputs_offset += inputs[command].size
-            end = reply_offset = reply_offset + reply.size
+        self.result_size = self.sequel_offset + self.sequel.size + MAX_SEQUEL_ITEMS * self.sequel_item.size
+        self.mailboxes = _place_mailboxes(kind, self.result_size)
+        end = max((box.reply_offset + box.reply.size for box in self.mailboxes), default=self.result_size)
         self.standing: list[Standing] = []
         for command, call in kind.calls.items():
             if call.modbus == "standing":
@@ -126,6 +113,26 @@ class Plan:
 @cache
 def plan_of(kind: str) -> Plan:
     return Plan(find_kind(kind))
+
+
+def _place_mailboxes(kind: Kind, first_free: int) -> list[Mailbox]:
+    """All the long replies' extras, then all inputs, then all replies: a PLC writes one range and reads one."""
+    calls = {command: call for command, call in kind.calls.items() if call.modbus == "handshake"}
+    extras = {command: Record((ACK, *call.extra) if call.extra else ()) for command, call in calls.items()}
+    inputs = {command: _inputs(call) for command, call in calls.items()}
+    extras_size = _round_up(sum(record.size for record in extras.values()), EXTRA_STEP)
+    inputs_offset = _round_up(first_free + extras_size, INPUTS_STEP)
+    extra_offset = inputs_offset - extras_size
+    reply_offset = inputs_offset + max(INPUTS_SIZE, sum(record.size for record in inputs.values()))
+    mailboxes = []
+    for command, call in calls.items():
+        reply = Record((ACK, STATUS, *call.reply))
+        box = Mailbox(command, call, inputs[command], inputs_offset, reply, reply_offset, extras[command], extra_offset)
+        mailboxes.append(box)
+        inputs_offset += box.inputs.size
+        reply_offset += box.reply.size
+        extra_offset += box.extra.size
+    return mailboxes
 
 
 def _inputs(call: Call) -> Record:
