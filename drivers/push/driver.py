@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from math import inf
 from statistics import median
 from typing import Any
 
@@ -46,7 +47,8 @@ class PushDriver(RowsDriver[RowsSettings]):
         self._clock = SourceClock()
         self._lock = asyncio.Lock()
         self._count = 0
-        self._last: tuple[float, float] | None = None  # the newest stamp, and when it arrived
+        self._last = inf, 0.0  # the newest stamp, and when it arrived
+        self._leapt = False
         self._refusal: str | None = None
 
     async def stream(self) -> None:
@@ -100,9 +102,12 @@ class PushDriver(RowsDriver[RowsSettings]):
         for at, step_s in enumerate(steps_s, 1):
             if step_s < -MAX_STEP_BACK_S:
                 raise InputError(f"samples.{at}: t_s goes back from {stamps_s[at - 1]:g} to {stamps_s[at]:g}")
-        last, self._last = self._last, (stamps_s[-1], arrived_s)
-        if last and not steps_s and stamps_s[0] - last[0] > TOO_FAST * (arrived_s - last[1]):
-            steps_s = [stamps_s[0] - last[0]]
+        last_stamp_s, last_arrived_s = self._last
+        self._last = stamps_s[-1], arrived_s
+        leaps = stamps_s[0] - last_stamp_s > max(TOO_FAST * (arrived_s - last_arrived_s), SLOWEST_STEP_S)
+        if leaps and self._leapt and not steps_s:  # a single leap only shows that the sample before was held up
+            steps_s = [stamps_s[0] - last_stamp_s]
+        self._leapt = leaps
         if (step_s := median(steps_s or [0])) > SLOWEST_STEP_S:
             advice = 'for another unit, set columns = "t_s:ms"'
             raise InputError(

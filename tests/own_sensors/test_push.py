@@ -79,6 +79,14 @@ async def test_a_bands_rate_is_measured_on_its_own_stamps_however_they_arrive(ra
     assert {sample.rate_hz for sample in rig.samples} == {rate_hz}
 
 
+async def test_single_samples_are_taken_after_a_stall_and_refused_if_their_times_are_not_seconds():
+    rig = Rig("push", samples="imu")
+    for t_s in (0, 0.01, 3, 3.01, 1000):
+        await rig.driver.push(Push(samples=[REST | {"t_s": t_s}]))
+    with pytest.raises(InputError, match="t_s rises by 1000 a sample"):
+        await rig.driver.push(Push(samples=[REST | {"t_s": 2000}]))
+
+
 async def test_a_band_that_is_too_slow_or_too_wide_is_refused():
     with pytest.raises(InputError, match="expected 2 to 16 channels"):
         await pushed([{"t_s": 0} | {f"emg{channel}": 1 for channel in range(17)}], "emg")
