@@ -3,10 +3,12 @@
 import asyncio
 import gc
 import logging
+import mimetypes
 import shlex
 import signal
 import socket
 import ssl
+import sys
 import time
 from collections.abc import Awaitable
 from contextlib import suppress
@@ -14,6 +16,7 @@ from functools import partial
 
 import uvicorn
 import uvloop
+from starlette.concurrency import run_in_threadpool
 from websockets.exceptions import InvalidState
 
 from cellsense.app.cell import Cell
@@ -26,11 +29,15 @@ from cellsense.app.web.requests import MAX_REQUEST_BYTES
 from cellsense.app.web.routes import build_app
 from cellsense.app.web.stream import PING_EVERY_S
 from cellsense.core.errors import InputError
+from cellsense.core.memory import release_free_memory
 
 log = logging.getLogger(__name__)
 
 FINISH_REQUESTS_S = 0.3
 CHECK_UPLOADS_EVERY_S = 10.0
+# While a thread runs Python, the event loop waits this long after each of its system calls. Python's own is 5 ms.
+SWITCH_INTERVAL_S = 0.0002
+COLLECT_AFTER_OBJECTS = 5000  # more than the pipelines' snapshots hold, which are soon gone again anyway
 
 
 def run_until_signal(work: Awaitable[None]) -> None:
@@ -42,7 +49,6 @@ def run_until_signal(work: Awaitable[None]) -> None:
             await task
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("httpx").setLevel(logging.WARNING)
     logging.getLogger("uvicorn.error").addFilter(lambda record: "graceful shutdown" not in str(record.msg))
     uvloop.run(main())
 
@@ -53,9 +59,9 @@ async def serve(settings: Settings) -> None:
         cell.tokens.issue("operator", "operator")
     with listen(http) as listener:
         server = uvicorn.Server(configure(cell))
+        await run_in_threadpool(mimetypes.init)  # or the first file to be sent would load these on the event loop
         async with cell.running(), serving_links(cell):
-            gc.collect()
-            gc.freeze()  # a later collection that scanned all of start-up's objects would stall the streams
+            settle()
             token_command = shlex.join(["cellsense", "token", "--state", str(settings.state)])
             sign_in = f"; sign in with `{token_command}`" if http.needs_token else ""
             log.info("%s is at %s%s", settings.name, http.url, sign_in)
@@ -72,6 +78,15 @@ async def serve(settings: Settings) -> None:
                 server.should_exit = True
                 with suppress(InvalidState):  # uvicorn raises this if a WebSocket is in the middle of closing
                     await serving
+
+
+def settle() -> None:
+    """Once all has been built: keep Python's own work from stalling the streams, and give back what building took."""
+    gc.collect()
+    gc.freeze()  # later collections leave these objects out
+    gc.set_threshold(COLLECT_AFTER_OBJECTS)
+    sys.setswitchinterval(SWITCH_INTERVAL_S)
+    release_free_memory()
 
 
 async def remove_unused_uploads(cell: Cell) -> None:

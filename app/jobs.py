@@ -7,6 +7,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -27,7 +28,7 @@ from cellsense.core.clock import utc
 from cellsense.core.commands import Message, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.core.extras import missing_training_extra
-from cellsense.core.process import kill, spawn
+from cellsense.core.process import run_program
 from cellsense.core.validation import text_like
 from cellsense.inference.archives import unpack
 from cellsense.inference.model import Model
@@ -195,17 +196,11 @@ class Jobs:
     async def _train(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
         runner = self._runners[job.pipeline]
         against = [] if runner.fault else ["--against", str(runner.model.folder)]
-        arguments = [*map(str, data), "--out", str(out), *against, *request.switches()]
-        pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.PIPE, "limit": 1 << 24}
-        process = await spawn("cellsense.app.cli:main", "train", runner.cls.kind, *arguments, niceness=19, **pipes)
-        try:
-            assert process.stdout and process.stderr
-            _, complaint = await asyncio.gather(_follow(job, process.stdout), process.stderr.read())
-            if await process.wait():
-                last_words = complaint.decode(errors="replace").strip().rpartition("\n")[2]
-                raise InputError(last_words.removeprefix("Error: ") or "the training process was killed")
-        finally:
-            await kill(process)
+        arguments = ["train", runner.cls.kind, *map(str, data), "--out", str(out), *against, *request.switches()]
+        done = await run_program("cellsense.app.cli:main", *arguments, niceness=19, take_line=partial(_follow, job))
+        if done.returncode:
+            last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+            raise InputError(last_words.removeprefix("Error: ") or "the training process was killed")
 
     async def _keep(self, job: Job, request: NewJob, data: list[Path], out: Path) -> None:
         """The card names the data as the user knows it, since the scratch folders are about to go."""
@@ -231,12 +226,14 @@ def _as_option(name: str, value: bool | int | float) -> str:
     return f"--{'' if value else 'no-'}{name}" if isinstance(value, bool) else f"--{name}={value}"
 
 
-async def _follow(job: Job, lines: asyncio.StreamReader) -> None:
-    async for line in lines:
-        report = orjson.loads(line)
-        if "stage" in report and "step" in report:
-            job.stage, job.step, job.steps = report["stage"], report["step"], report["steps"]
-            if report["loss"] is not None:
-                job.losses = [*job.losses[:: 2 if len(job.losses) >= KEPT_LOSSES else 1], report["loss"]]
-        elif "current_scores" in report:
-            job.scores, job.current_scores = report["scores"], report["current_scores"]
+def _follow(job: Job, line: bytes) -> None:
+    """A plug-in's training, or a library that it uses, may print other things too."""
+    report = orjson.loads(line) if line.startswith(b'{"') else {}
+    if "stage" in report and "step" in report:
+        job.stage, job.step, job.steps = report["stage"], report["step"], report["steps"]
+        if report["loss"] is not None:
+            if len(job.losses) >= KEPT_LOSSES:
+                job.losses = job.losses[::2]
+            job.losses.append(report["loss"])
+    elif "current_scores" in report:
+        job.scores, job.current_scores = report["scores"], report["current_scores"]

@@ -48,8 +48,10 @@ class Journal:
         return self.recording.name if self.recording and pipeline in self.recording.pipelines else None
 
     def event(self, pipeline: str, event: str, **facts: Any) -> None:
-        for tape in self._tapes_of(pipeline):
-            tape.add(pipeline + JOURNAL, to_json({"event": event, **facts}))
+        if tapes := self._tapes_of(pipeline):
+            text = to_json({"event": event, **facts})
+            for tape in tapes:
+                tape.add(pipeline + JOURNAL, text)
 
     def health(self, status: dict[str, Any]) -> None:
         """A replay has no use for it, but the panels show it when the recording is watched."""

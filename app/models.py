@@ -105,10 +105,6 @@ class Models:
             shutil.rmtree(draft, ignore_errors=True)
         self._hub.announce("models")
 
-    async def activate(self, pipeline: str, name: str) -> None:
-        async with self.lock:
-            await self.put_live(pipeline, [*await self.history(pipeline), name])
-
     async def remove(self, kind: str, name: str) -> None:
         """Delete an added model, with what the workflows keep for it."""
         async with self.lock:

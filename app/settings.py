@@ -113,14 +113,16 @@ def load_settings(path: Path) -> Settings:
     os.chdir(path.resolve().parent)
     try:
         tables = tomllib.loads(text + "\n")
-        for key in (key for key in tables if key.startswith("_")):  # pydantic-settings would take it as an option
-            raise InputError(f"{key}: unknown key")
+        for key in tables:
+            if key.startswith("_"):  # pydantic-settings would take it as an option
+                raise InputError(f"{key}: unknown key")
         settings = _validated(Settings, tables, "")
         settings.devices = {name: _device(name, table) for name, table in settings.devices.items()}
         settings.pipelines = {name: _pipeline(name, table, settings) for name, table in settings.pipelines.items()}
         names = [*RESERVED_NAMES, *settings.devices, *settings.pipelines]
-        for name in {name for name in names if names.count(name) > 1}:
-            raise InputError(f"the name {name!r} is taken; each device and pipeline is a topic, and needs its own")
+        for name in names:
+            if names.count(name) > 1:
+                raise InputError(f"the name {name!r} is taken; each device and pipeline is a topic, and needs its own")
         for name in settings.black_box.without:
             _choice("black_box.without", name, settings.devices)
         if settings.http.tls_key and not settings.http.tls_certificate:

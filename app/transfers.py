@@ -59,7 +59,7 @@ class Uploads:
                     self._used_s = time.monotonic()
                     await asyncio.to_thread(file.write, chunk)
         except BaseException:
-            shutil.rmtree(path.parent)
+            await asyncio.to_thread(shutil.rmtree, path.parent)
             raise
         while len(self._files) >= KEPT_UPLOADS or sum(size for _, size in self._files.values()) > KEPT_UPLOAD_BYTES:
             await self._remove_oldest()

@@ -15,6 +15,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NoReturn
 
+from cellsense.core.memory import release_free_memory
+
 NUMBER = struct.Struct("i")
 FORK_WITHIN_S = 3.0
 
@@ -22,11 +24,14 @@ Main = Callable[[int, int, int], None]  # takes its parent's process id, its nic
 
 
 class Fork:
-    """As much of `asyncio.subprocess.Process` as is needed. The process holds a pipe open for as long as it lives."""
+    """As much of `asyncio.subprocess.Process` as is needed. The process holds a socket open for as long as it lives.
 
-    def __init__(self, pid: int, life: asyncio.StreamReader, pipe: asyncio.ReadTransport) -> None:
+    Not a pipe: uvloop closes a pipe's descriptor twice, and another thread may have been given it in between.
+    """
+
+    def __init__(self, pid: int, life: asyncio.StreamReader, our_end: asyncio.StreamWriter) -> None:
         self._pid, self._ended = pid, asyncio.create_task(life.read())
-        self._ended.add_done_callback(lambda _: pipe.close())
+        self._ended.add_done_callback(lambda _: our_end.close())
 
     def kill(self) -> None:
         if not self._ended.done():
@@ -42,6 +47,7 @@ class ForkServer:
     def __init__(self, prepare: Callable[[int], None], main: Main) -> None:
         self._requests, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         self.works = True
+        release_free_memory()
         gc.freeze()  # a collection writes to each object that it visits, and the page is then no longer shared
         parent, self._pid = os.getpid(), os.fork()
         if not self._pid:
@@ -50,21 +56,18 @@ class ForkServer:
 
     async def fork(self, connection: socket.socket, niceness: int) -> Fork | None:
         """None if the server has been killed or stopped. It is not asked again then."""
-        ours, theirs = os.pipe()
-        life, loop = asyncio.StreamReader(), asyncio.get_running_loop()
-        try:
-            pipe, _ = await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(life), os.fdopen(ours, "rb"))
+        ours, theirs = socket.socketpair()
+        with theirs:
+            life, our_end = await asyncio.open_unix_connection(sock=ours)
             with suppress(ConnectionError):
-                socket.send_fds(self._requests, [NUMBER.pack(niceness)], [connection.fileno(), theirs])
-        finally:
-            os.close(theirs)
+                socket.send_fds(self._requests, [NUMBER.pack(niceness)], [connection.fileno(), theirs.fileno()])
         try:
             (pid,) = NUMBER.unpack(await asyncio.wait_for(life.readexactly(NUMBER.size), FORK_WITHIN_S))
         except (EOFError, TimeoutError):
             self.works = False
-            pipe.close()
+            our_end.close()
             return None
-        return Fork(pid, life, pipe)
+        return Fork(pid, life, our_end)
 
     def close(self) -> None:
         self._requests.close()
@@ -91,7 +94,7 @@ def _fork(requests: socket.socket, main: Main, niceness: int, connection: int, l
         os.write(life, NUMBER.pack(os.getpid()))
         main(server, niceness, connection)
 
-    with suppress(OSError):  # the daemon sees the pipe close
+    with suppress(OSError):  # the daemon sees the socket close
         if not os.fork():
             _exit_after(child)
     os.close(connection)

@@ -7,9 +7,10 @@ import pickle
 import signal
 import socket
 import struct
+import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
 from typing import Any, ClassVar
@@ -19,21 +20,51 @@ from cellsense.core.priority import run_in_background
 
 PR_SET_PDEATHSIG = 1
 LENGTH = struct.Struct("!i")  # how `Connection` frames a message
+LONGEST_LINE_BYTES = 1 << 24
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OPENCV_FOR_THREADS_NUM": "1"}
+GIVEN_ENVIRONMENT = dict(os.environ)  # from before the daemon held itself to one thread
 
 Process = asyncio.subprocess.Process | Fork
 
 
-async def spawn(target: str, *args: str, niceness: int, **options: Any) -> asyncio.subprocess.Process:
-    """Run the function `module:name` in a new interpreter, with `args` as its command line."""
-    command = [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(niceness), target, *args]
-    return await asyncio.create_subprocess_exec(*command, **{"stdin": asyncio.subprocess.DEVNULL, **options})
+async def run_program(
+    target: str, *args: str, niceness: int, take_line: Callable[[bytes], object]
+) -> subprocess.CompletedProcess[bytes]:
+    """Run the function `module:name` in a new interpreter that may use every core. Cancelling this kills it.
+
+    `args` are its command line, and `take_line` gets its standard output as it comes.
+    """
+
+    async def follow(lines: asyncio.StreamReader) -> None:
+        async for line in lines:
+            take_line(line)
+
+    command = _command(target, *args, niceness=niceness)
+    async with _output() as (stdout, lines), _output() as (stderr, errors):
+        with stdout, stderr:  # not through asyncio, whose `fork` of the whole daemon would stall the event loop
+            process = subprocess.Popen(  # noqa: ASYNC220
+                command, stdin=subprocess.DEVNULL, stdout=stdout.fileno(), stderr=stderr.fileno(), env=GIVEN_ENVIRONMENT
+            )
+        try:
+            _, complaint = await asyncio.gather(follow(lines), errors.read())
+            return subprocess.CompletedProcess(command, await asyncio.to_thread(process.wait), stderr=complaint)
+        finally:
+            process.kill()
+            await asyncio.to_thread(process.wait)
 
 
-async def kill(process: Process) -> None:
-    with suppress(ProcessLookupError):
-        process.kill()
-    await process.wait()
+@asynccontextmanager
+async def _output() -> AsyncIterator[tuple[socket.socket, asyncio.StreamReader]]:
+    """A socket for a program to write to, and what it writes."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        reader, writer = await asyncio.open_unix_connection(sock=ours, limit=LONGEST_LINE_BYTES)
+        with closing(writer):
+            yield theirs, reader
+
+
+def _command(target: str, *args: str, niceness: int) -> list[str]:
+    return [sys.executable, "-P", "-m", __name__, str(os.getpid()), str(niceness), target, *args]
 
 
 def die_with_parent(die: bool = True) -> None:
@@ -70,8 +101,14 @@ class Child:
     async def _spawn(niceness: int) -> tuple[Process, socket.socket]:
         ours, theirs = socket.socketpair()
         with theirs:
-            options = {"pass_fds": [theirs.fileno()], "env": os.environ | ONE_THREAD, "stdout": sys.__stderr__}
-            return await spawn(f"{__name__}:_serve_spawned", str(theirs.fileno()), niceness=niceness, **options), ours
+            process = await asyncio.create_subprocess_exec(
+                *_command(f"{__name__}:_serve_spawned", str(theirs.fileno()), niceness=niceness),
+                stdin=subprocess.DEVNULL,
+                stdout=sys.__stderr__,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | ONE_THREAD,
+            )
+        return process, ours
 
     def send(self, message: object) -> None:
         if not self._writer.is_closing():  # a dead child shows itself in `receive`
@@ -92,7 +129,9 @@ class Child:
 
     async def kill(self) -> None:
         self._writer.transport.abort()
-        await kill(self.process)
+        with suppress(ProcessLookupError):
+            self.process.kill()
+        await self.process.wait()
 
 
 @contextmanager

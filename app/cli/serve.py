@@ -11,6 +11,7 @@ import typer
 
 from cellsense.app.cli.options import DEFAULT_CONFIG, Config, Host, Port, StateFolder
 from cellsense.core.errors import InputError
+from cellsense.core.memory import use_one_heap
 from cellsense.core.priority import run_promptly
 from cellsense.core.process import ONE_THREAD, forking_children
 from cellsense.kinds.registry import find_kind
@@ -66,7 +67,7 @@ def demo(
     pipe = subprocess.PIPE  # the simulator ends when this closes, however the daemon ends
     with subprocess.Popen(command, stdin=pipe, stdout=pipe, env=environment, process_group=0) as simulator:
         try:
-            import cellsense.app.daemon  # noqa: F401  (while the simulator is busy starting)
+            import cellsense.app.cell  # noqa: F401  (while the simulator is busy starting)
 
             if not (simulator.stdout and simulator.stdout.readline()):
                 raise typer.Exit(1)
@@ -90,10 +91,14 @@ def _settings(config: Path, host: str | None, port: int | None, state: Path | No
 
 
 def _serve(settings: "Settings") -> None:
-    from cellsense.app.daemon import run_until_signal, serve
+    """What helpers need is imported before they are forked, so that they share it. The web server comes after."""
+    import cellsense.app.cell  # noqa: F401
 
-    for pipeline in settings.pipelines.values():  # so that the children share this too
+    for pipeline in settings.pipelines.values():
         resolve_name(find_kind(pipeline.kind).workflow)
     run_promptly()
+    use_one_heap()
     with forking_children():
+        from cellsense.app.daemon import run_until_signal, serve
+
         run_until_signal(serve(settings))

@@ -1,7 +1,6 @@
 """Keeps the last seconds of every stream at hand, and saves them as a recording when something goes wrong."""
 
 import asyncio
-import pickle
 import shutil
 import time
 from contextlib import ExitStack, suppress
@@ -15,12 +14,12 @@ from cellsense.app.devices import Devices
 from cellsense.app.dispatch import describe
 from cellsense.app.files import move_durably
 from cellsense.app.hub import EVENTS, Hub
-from cellsense.app.journal import Journal, Tape, monotonic_epoch_ns
+from cellsense.app.journal import Item, Journal, Tape, monotonic_epoch_ns
 from cellsense.app.recording.contents import Contents, Recordable
 from cellsense.app.recording.library import Started
 from cellsense.app.recording.pictures import take_pictures
 from cellsense.app.recording.quota import expire_black_box, fit_black_box
-from cellsense.app.recording.recent import Recent, Segment, spool, write_spooled
+from cellsense.app.recording.recent import Recent, Segment, pack_batch, spool, write_spooled
 from cellsense.app.recording.writer import Plan
 from cellsense.app.runners.base import Runner, Runners
 from cellsense.app.settings import BlackBoxSettings
@@ -156,13 +155,21 @@ class BlackBox:
     async def _fill(self, tape: Tape, tasks: asyncio.TaskGroup) -> None:
         while True:
             if segment := self._recent.begin_segment_if_due(time.monotonic()):
-                for runner in self._contents.runners.values():
-                    if runner.cls.heavy:  # it answers when it can
-                        tasks.create_task(_note_state(runner, segment))
-                    else:  # this does not yield, so the state is the one before the segment's first sample
-                        await _note_state(runner, segment)
+                await self._note_states(segment, tasks)
             await asyncio.sleep(BATCH_S)
             self._recent.add(tape.take(), time.monotonic())
+
+    async def _note_states(self, segment: Segment, tasks: asyncio.TaskGroup) -> None:
+        light = {}
+        for name, runner in self._contents.runners.items():
+            if runner.cls.heavy:  # it answers when it can
+                tasks.create_task(_note_heavy_state(runner, segment))
+            else:
+                with suppress(Refused):  # its replay then starts at a later segment
+                    light[name] = await _state_items(runner, segment)  # does not yield, so no sample comes first
+        for name, items in light.items():
+            await asyncio.sleep(0)  # lets the samples in
+            segment.states[name] = pack_batch(items)
 
     async def _save_alarms(self) -> None:
         while self._kept_devices():
@@ -184,9 +191,11 @@ class BlackBox:
             await asyncio.sleep(min(EXPIRE_EVERY_S, self._settings.keep_days * DAY_S))
 
 
-async def _note_state(runner: Runner, segment: Segment) -> None:
-    time_ns = round(segment.start_s * 1e9)
-    with suppress(Refused):  # its replay then starts at a later segment
-        state = to_json({"event": "state", **await runner.state()})
-        items = [(runner.name + MODEL, time_ns, runner.model.folder), (runner.name + JOURNAL, time_ns, state)]
-        segment.states[runner.name] = pickle.dumps(items)
+async def _note_heavy_state(runner: Runner, segment: Segment) -> None:
+    with suppress(Refused):
+        segment.states[runner.name] = pack_batch(await _state_items(runner, segment))
+
+
+async def _state_items(runner: Runner, segment: Segment) -> list[Item]:
+    time_ns, state = round(segment.start_s * 1e9), to_json({"event": "state", **await runner.state()})
+    return [(runner.name + MODEL, time_ns, runner.model.folder), (runner.name + JOURNAL, time_ns, state)]

@@ -6,15 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import zstandard
+
 from cellsense.app.journal import Item
 from cellsense.app.recording.writer import Plan, Recording
 
 SEGMENTS = 6  # the memory reaches back between one and 1 + 1/6 times as far as it was asked to
+COMPRESSION_LEVEL = 1
 
 
 @dataclass(slots=True)
 class Segment:
-    """Items are kept pickled, in batches: as objects they would take several times the memory."""
+    """Items are kept in packed batches: as objects they would take many times the memory."""
 
     start_s: float
     states: dict[str, bytes] = field(default_factory=dict)  # by pipeline: its model and state at the start
@@ -47,7 +50,7 @@ class Recent:
 
     def add(self, items: list[Item], now_s: float) -> None:
         segments = self._segments
-        segments[-1].batches.append(pickle.dumps(items))
+        segments[-1].batches.append(pack_batch(items))
         while len(segments) > 1 and (
             now_s - segments[1].start_s >= self._seconds or self.size_bytes > self._limit_bytes
         ):
@@ -62,19 +65,29 @@ class Recent:
             yield from segment.batches
 
 
+def pack_batch(items: list[Item]) -> bytes:
+    packed = zstandard.compress(pickle.dumps(items), COMPRESSION_LEVEL)
+    return bytes(memoryview(packed))  # a copy, without the compressor's spare room
+
+
+def unpack_batch(batch: bytes) -> list[Item]:
+    items: list[Item] = pickle.loads(zstandard.decompress(batch))
+    return items
+
+
 def spool(batches: list[bytes], path: Path) -> None:
     """They reach the writer's process through a file, since sending them would stall the event loop."""
     with path.open("wb") as file:
-        pickle.dump(len(batches), file)
-        file.writelines(batches)
+        for batch in batches:
+            pickle.dump(batch, file)
 
 
 def write_spooled(path: Path, plan: Plan, epoch_ns: int) -> None:
     recording = Recording(plan)
     try:
         with path.open("rb") as file:
-            for _ in range(pickle.load(file)):
-                for topic, time_ns, content in pickle.load(file):
+            while file.peek(1):
+                for topic, time_ns, content in unpack_batch(pickle.load(file)):
                     if not isinstance(content, Path) or content.exists():  # a model may have been removed since
                         recording.write(topic, epoch_ns + time_ns, content)
         recording.flush()

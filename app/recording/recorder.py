@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cellsense.app.dispatch import describe
 from cellsense.app.hub import Hub
 from cellsense.app.journal import Journal, Tape, monotonic_epoch_ns
 from cellsense.app.recording.contents import Contents, Recordable
@@ -58,10 +59,10 @@ class Recorder:
 
     async def start(self, folder: Path, topics: list[str]) -> None:
         """A pipeline brings along all that its replay needs."""
+        topics, limits = topics or self._recordable.default_topics(), self._settings
+        contents = await asyncio.to_thread(self._recordable.contents, topics)  # a schema is slow to make, once
         if self.folder:
             raise Refused(f"{self.folder.name} is being recorded; stop that first")
-        topics = topics or self._recordable.default_topics()
-        contents, limits = self._recordable.contents(topics), self._settings
         plan = Plan(folder, contents.schemas, contents.pipelines, int(limits.quota_mb * (1 << 20)), limits.drop_oldest)
         self.folder, self._topics, self._error, self._stopping = folder, topics, None, False
         self._progress, self._started_s = Progress(0, 0, 0), time.monotonic()
@@ -116,6 +117,17 @@ class Recorder:
     async def _feed(self, child: Child, plan: Plan, contents: Contents, begun: asyncio.Event) -> str | None:
         """Returns the cause, if it had to stop early."""
         tape = self._tap(plan.folder.name, contents)
+        try:
+            await self._send_batches(child, tape, contents, begun)
+        except Exception as error:  # a plug-in's snapshot can fail in any way
+            return describe(error, self._state.folder)[1]
+        finally:
+            self._untap()
+            child.send(tape.take())
+            child.send(None)
+        return None if self._stopping else "the disk cannot keep up"
+
+    async def _send_batches(self, child: Child, tape: Tape, contents: Contents, begun: asyncio.Event) -> None:
         states = await self._record_states(contents.runners)
         begun.set()
         part_bytes, rotated = self._settings.part_mb * (1 << 20), self._progress
@@ -127,11 +139,7 @@ class Recorder:
                 tape.add("", None)
                 self._hub.announce("recordings")  # a new part, for which the quota may remove an old one
                 states, rotated = await self._record_states(contents.runners), progress
-        self._untap()
         states.cancel()
-        child.send(tape.take())
-        child.send(None)
-        return None if self._stopping else "the disk cannot keep up"
 
     async def _record_states(self, runners: dict[str, Runner]) -> asyncio.Task[None]:
         """Light pipelines' at once, before another sample comes. Heavy ones answer when they can."""

@@ -83,7 +83,12 @@ class Runner(ABC):
     async def keep_state(self) -> None:
         """Store what samples have taught the pipeline. What a command changes is stored before its reply."""
         if self.cls.persistent and not self.fault:
-            await self._kept.store(await shield(self._ask(Stage.snapshot)))
+            await shield(self._keep_state())
+
+    async def _keep_state(self) -> None:
+        """Nothing yields between the snapshot and the write's place in the queue, so it undoes no later command."""
+        self._snapshot = await self._take_snapshot()
+        await self._kept.store(self._snapshot)
 
     async def swap(self, model: Model) -> None:
         snapshot = await self._load(model, self._snapshot if self.fault else None)
@@ -93,11 +98,14 @@ class Runner(ABC):
     async def record_state(self) -> None:
         """Put in the recording all that a replay needs to carry on from here."""
         if self._journal.recording_of(self.name):
-            self._record(await self._ask(Stage.snapshot))
+            self._record(await self._take_snapshot())
 
     async def state(self) -> Fields:
         """What a replay needs, beside the model, to carry on from here."""
-        return self._state_with(await self._ask(Stage.snapshot))
+        return self._state_with(await self._take_snapshot())
+
+    async def _take_snapshot(self) -> Fields:
+        return await self._ask(Stage.snapshot)
 
     def _state_with(self, snapshot: Fields) -> Fields:
         return {"settings": self.settings.model_dump(mode="json"), "snapshot": snapshot, "running": self.running}

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, TypeVar
 from cellsense.app.runners.base import Runner
 from cellsense.app.worker import Worker, WorkerLost
 from cellsense.core.commands import Refused
+from cellsense.core.memory import release_free_memory
 from cellsense.core.reconnect import retry_delay_s
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields
@@ -55,7 +56,7 @@ class SupervisedRunner(Runner):
         """Returns when the worker has gone."""
         try:
             async with self._lock:
-                await worker.ask(Stage.load, self.model, self._snapshot, timeout_s=LOAD_TIMEOUT_S)
+                await worker.ask(_load_model, self.model, self._snapshot, timeout_s=LOAD_TIMEOUT_S)
             self.fault = None
         except Exception as error:  # the worker stays, so that another model can be activated
             self.fault = self._meter.error(error)
@@ -88,8 +89,15 @@ class SupervisedRunner(Runner):
 
     async def _load(self, model: Model, snapshot: Fields | None = None) -> Fields:
         async with self._free_worker() as worker:
-            return await worker.ask(Stage.load, model, snapshot, timeout_s=LOAD_TIMEOUT_S)
+            return await worker.ask(_load_model, model, snapshot, timeout_s=LOAD_TIMEOUT_S)
 
     def _require_running(self) -> None:
         if not self.running:
             raise Refused(f"{self.name} is paused")
+
+
+def _load_model(stage: Stage, model: Model, snapshot: Fields | None) -> Fields:
+    """Runs in the worker."""
+    snapshot = stage.load(model, snapshot)
+    release_free_memory()
+    return snapshot

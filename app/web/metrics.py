@@ -1,5 +1,6 @@
 """The status, the alarms and the counters, for Prometheus."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -46,7 +47,7 @@ class Metrics:
 
     async def reply(self) -> Response:
         families = [*_of_status(self._status()), *self._of_alarms(), *_counters(await self._counts())]
-        text = generate_latest(Collected([*families, *PROCESS_COLLECTOR.collect()]))
+        text = await asyncio.to_thread(lambda: generate_latest(Collected([*families, *PROCESS_COLLECTOR.collect()])))
         return Response(text, media_type=CONTENT_TYPE_LATEST)
 
     def _of_alarms(self) -> Iterator[Metric]:

@@ -2,6 +2,8 @@ import shutil
 
 import pytest
 
+from cellsense.app.cell import Cell
+from cellsense.app.settings import load_settings
 from cellsense.core.assets import MODELS
 from cellsense.simulator.emulators.biotac import BioTacEmulator
 from cellsense.simulator.force.signal import touches
@@ -30,6 +32,18 @@ def cell(start_cell, force_toml):
     daemon = start_cell(force_toml)
     daemon.wait_for_result("force")
     return daemon
+
+
+@pytest.fixture
+def cell_in_process(tmp_path, monkeypatch):
+    """`cell_in_process(toml)` gives a `Cell` that is not yet running."""
+    monkeypatch.chdir(tmp_path)
+
+    def build(toml):
+        (tmp_path / "cell.toml").write_text(f"state = 'state'\n{toml}")
+        return Cell(load_settings(tmp_path / "cell.toml"))
+
+    return build
 
 
 @pytest.fixture

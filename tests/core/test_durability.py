@@ -1,5 +1,6 @@
 """Kills the daemon in the middle of writes, and fills its disk."""
 
+import asyncio
 import os
 import random
 import sqlite3
@@ -55,9 +56,8 @@ def test_everything_acknowledged_is_there_after_a_kill(cell, model_zip):
         assert all(model["card"] for model in listing["models"])
         assert listing["active"] in (activated[-1], added[-1])
         with closing(sqlite3.connect(cell.state / "state.sqlite")) as database:
-            assert database.execute("SELECT count(*) FROM audit WHERE command LIKE '%tare'").fetchone()[0] >= len(
-                logged
-            )
+            (tares,) = database.execute("SELECT count(*) FROM audit WHERE command LIKE '%tare'").fetchone()
+        assert tares >= len(logged)
     cell.wait_for_result("force")
 
 
@@ -150,3 +150,13 @@ async def test_damage_deep_in_a_table_is_named_when_it_is_met(used_state):
         with pytest.raises(DamagedState):
             await state.query("SELECT * FROM notes")
         assert "is damaged" in state.health()["error"]
+
+
+async def test_storing_what_samples_have_taught_never_undoes_a_command(cell_in_process):
+    cell = cell_in_process("devices.imu = { driver = 'push', samples = 'imu' }\npipelines.cursor.device = 'imu'")
+    async with cell.running():
+        runner = cell.runners["cursor"]
+        for gain in (2.0, 3.0):
+            request = runner.commands["tune"].request(gain=gain)
+            await asyncio.gather(runner.keep_state(), runner.call("tune", request))
+            assert (await cell.state.get("kept/cursor"))["gain"] == gain

@@ -1,5 +1,6 @@
 import io
 import json
+import os
 import zipfile
 from itertools import groupby
 
@@ -10,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from cellsense.core.assets import MODELS
 from cellsense.core.errors import InputError
+from cellsense.core.process import ONE_THREAD
 from cellsense.inference import archives
 from tests.harness import receive, wait_for
 
@@ -93,6 +95,7 @@ def test_a_job_shows_why_it_failed_and_can_be_cancelled(cell, tmp_path):
     assert cell.post("jobs/start", **request).status_code == 409
     trainer = wait_for(lambda: [child for child in cell.children() if "train" in child.cmdline()])[0]
     wait_for(lambda: trainer.nice() == 19)
+    assert [trainer.environ().get(name) for name in ONE_THREAD] == [os.environ.get(name) for name in ONE_THREAD]
     assert cell.call("jobs/cancel", id=first["id"])["state"] == "cancelled"
     assert not trainer.is_running()
     cell.call("jobs/start", **request)

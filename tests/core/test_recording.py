@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import io
 import json
@@ -14,12 +15,13 @@ from mcap.reader import make_reader
 
 from cellsense.app.recording.contents import ANY_OBJECT, sample_schema
 from cellsense.app.schemas import flat_schema, result_model
+from cellsense.core.commands import Refused
 from cellsense.core.encoding import spreadsheet_cell
 from cellsense.core.errors import InputError
 from cellsense.drivers.recording.reader import is_finished, read_entries, read_messages
 from cellsense.inference.registry import pipeline_class
 from cellsense.kinds.registry import installed_kinds
-from tests.harness import Daemon, cellsense, receive, wait_for
+from tests.harness import PATIENCE_S, Daemon, cellsense, receive, wait_for
 
 
 def comparable(results):
@@ -167,6 +169,17 @@ def test_a_writer_that_cannot_start_is_an_error_and_the_next_try_works(cell):
     daemon.rlimit(resource.RLIMIT_NOFILE, limits)
     cell.call("recordings/start", name="second")
     assert [recording["name"] for recording in cell.call("recordings/list")["recordings"]] == ["second"]
+
+
+async def test_a_pipeline_whose_state_cannot_be_recorded_is_an_error_and_no_hang(cell_in_process, monkeypatch):
+    cell = cell_in_process(
+        "devices.finger = { driver = 'push', samples = 'tactile' }\npipelines.force.device = 'finger'"
+    )
+    async with cell.running():
+        monkeypatch.setattr(pipeline_class("force"), "snapshot", lambda self: {"seen": {"a set"}})
+        with pytest.raises(Refused, match="did not start"):
+            await asyncio.wait_for(cell.recorder.start(cell.state.recordings / "first", []), PATIENCE_S)
+        assert cell.recorder.folder is None
 
 
 def viewer_reads(schema):

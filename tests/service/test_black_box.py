@@ -2,7 +2,6 @@ import asyncio
 import csv
 import io
 import os
-import pickle
 import time
 from datetime import datetime
 
@@ -10,11 +9,9 @@ import pytest
 from playwright.async_api import expect
 
 import cellsense
-from cellsense.app.cell import Cell
 from cellsense.app.recording.black_box import SaveBlackBox
 from cellsense.app.recording.quota import expire_black_box, fit_black_box, users_parts
-from cellsense.app.recording.recent import Recent
-from cellsense.app.settings import load_settings
+from cellsense.app.recording.recent import Recent, pack_batch, unpack_batch
 from tests.browser.fixtures import visit
 from tests.core.test_recording import comparable, recorded
 from tests.harness import wait_for
@@ -23,15 +20,15 @@ from tests.harness import wait_for
 def fill(recent, seconds, bytes_a_second=100):
     for now_s in range(seconds):
         if segment := recent.begin_segment_if_due(now_s):
-            segment.states["force"] = pickle.dumps([("state", now_s, None)])
-        recent.add([("sample", now_s, bytes(bytes_a_second))], now_s + 1)
+            segment.states["force"] = pack_batch([("state", now_s, None)])
+        recent.add([("sample", now_s, os.urandom(bytes_a_second))], now_s + 1)
         yield now_s + 1
 
 
 def test_the_memory_reaches_back_far_enough_and_starts_with_one_state():
     recent = Recent(30, 1e6)
     assert all(min(now_s, 30) <= recent.reach_s(now_s) < 35 for now_s in fill(recent, 100))
-    items = [item[:2] for batch in recent.batches() for item in pickle.loads(batch)]
+    items = [item[:2] for batch in recent.batches() for item in unpack_batch(batch)]
     assert items == [("state", 70), *(("sample", second) for second in range(70, 100))]
 
 
@@ -146,11 +143,9 @@ def test_an_alarm_saves_what_led_to_it_and_a_save_that_fails_is_an_alarm(start_c
     wait_for(lambda: any("black box was not saved" in alarm["cause"] for alarm in cell.status()["alarms"]))
 
 
-async def test_a_device_that_is_left_out_is_never_kept(tmp_path, force_toml, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+async def test_a_device_that_is_left_out_is_never_kept(cell_in_process, force_toml):
     pushed = "[devices.band]\ndriver = 'push'\nsamples = 'imu'\n[pipelines.cursor]\ndevice = 'band'\n"
-    (tmp_path / "cell.toml").write_text(f"state = 'state'\n{force_toml}{pushed}[black_box]\nwithout = ['finger']")
-    cell = Cell(load_settings(tmp_path / "cell.toml"))
+    cell = cell_in_process(f"{force_toml}{pushed}[black_box]\nwithout = ['finger']")
     async with cell.running():
         await asyncio.sleep(0.3)
         name = (await cell.black_box.save_black_box(SaveBlackBox())).name
