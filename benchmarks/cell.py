@@ -63,6 +63,8 @@ async def load(options):
             heavy = ("points", "pick", "emg.generated")
             rates = {f"{topic}_hz": (after.get(topic, 0) - before.get(topic, 0)) / seconds for topic in heavy}
             report("cost", contender=contender, cores=bench.cores, pss_mb=bench.pss_mb(), first_s=first_s, **rates)
+            pings_ms = await bench.pings_ms(options.seconds * 2)  # afterwards, since the pings cost time themselves
+            report("stall", contender=contender, longest_ms=pings_ms.max(), over_10_ms=int((pings_ms > 10).sum()))
             report("work", contender=contender, picks=await bench.cobot(), training=bench.is_training())
             report("rest", contender=contender, **await read_over_rest(bench, options.seconds))
     report_latency("load", rounds)

@@ -34,7 +34,7 @@ async def main(port, topics, reading, stalled):
     clients += [await Client.connect(port, topics, lambda *_: None) for _ in range(stalled)]
     await asyncio.sleep(0.5)
     for client in clients[reading:]:
-        client.pause_reading()
+        client.transport.pause_reading()
     while await asyncio.to_thread(sys.stdin.readline):
         print(json.dumps(counts), flush=True)
 

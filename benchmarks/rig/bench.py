@@ -45,6 +45,7 @@ LOAD_PIPELINES = {
 DASHBOARD = "status,force,finger,cursor,emg,armband,emg.generated,pick.view,points.view,pick,points&batch_ms=50"
 SIGNAL_SAMPLES = 12_000
 JOB_NICENESS = 19
+PING_EVERY_S = 0.001
 
 
 class Bench:
@@ -102,8 +103,8 @@ class Bench:
     async def _connect(self):
         while time.monotonic() - self.started_s < 90:
             with suppress(ConnectionRefusedError):
-                client = await Client.connect(self.port, self.written, lambda *message: self.arrived.append(message))
-                return self.stack.callback(client.abort)
+                self.client = await Client.connect(self.port, self.written, lambda *each: self.arrived.append(each))
+                return self.stack.callback(self.client.transport.abort)
             await asyncio.sleep(0.02)
         raise TimeoutError((self.folder / "output.txt").read_text())
 
@@ -147,16 +148,22 @@ class Bench:
     def pss_mb(self):
         return sum(each.memory_full_info().pss for each in self.processes()) / 1e6
 
+    async def pings_ms(self, seconds):
+        """One follows another so closely that the slowest is the event loop's longest stall, to a millisecond."""
+        pings_s, end_s = [], time.monotonic() + seconds
+        while time.monotonic() < end_s:
+            pings_s.append(await asyncio.wait_for(self.client.ping_s(), 30))
+            await asyncio.sleep(PING_EVERY_S)
+        return np.array(pings_s) * 1e3
+
     async def measure(self, seconds):
         """By topic: `written` and `stamped` latencies in ms, and how many samples were `lost`."""
         self.arrived.clear()
         await asyncio.sleep(0.5)
         begin_s, cpu_s = time.monotonic(), self.cpu_s()
         await asyncio.sleep(seconds)
-        end_s, self.cores = (
-            time.monotonic(),
-            sum(now - cpu_s.get(pid, 0) for pid, now in self.cpu_s().items()) / seconds,
-        )
+        end_s = time.monotonic()
+        self.cores = sum(now - cpu_s.get(pid, 0) for pid, now in self.cpu_s().items()) / seconds
         await asyncio.sleep(1)
         results = [pair for pair in self.results() if pair[0]["status"] != "stale"]
         return {
