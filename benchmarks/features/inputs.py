@@ -110,9 +110,9 @@ def arm_video(path, count):
     return path
 
 
-def board_poses(scene, count):
+def board_poses(count):
     """The simulated cobot's poses, each shifted a little so that none repeats."""
-    poses = np.array(list(islice(cycle(tool_poses(scene)), count)))
+    poses = np.array(list(islice(cycle(tool_poses()), count)))
     poses[:, :3] += np.random.default_rng(SEED).uniform(-20, 20, (count, 3))
     return poses.round(5).tolist()
 
@@ -121,7 +121,7 @@ def board_photos(count):
     """The empty bin's scene with the board in each pose: pairs of a pose and its photo."""
     scene = BinScene(SEED)
     scene.fill(0)
-    for pose in board_poses(scene, count):
+    for pose in board_poses(count):
         hold_board(scene, pose)
         yield pose, scene.picture(0)
 
