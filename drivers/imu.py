@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from vqf import VQF
 
 from cellsense.core.errors import InputError
-from cellsense.core.quaternions import rotate
+from cellsense.core.quaternions import Floats, rotate
 from cellsense.drivers.samples import GRAVITY_M_S2, ImuSample
 
-Floats = NDArray[np.float64]
 TIME, ACCELERATION, GYRO, QUATERNION = 0, slice(1, 4), slice(4, 7), slice(7, 11)  # the columns of a row
 NO_ORIENTATION = (0.0, 0.0, 0.0, 0.0)
 

@@ -12,7 +12,7 @@ from math import exp
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsense.inference.cursor.inertia import Integrator, Step
+from cellsense.inference.cursor.inertia import Moment, Step
 from cellsense.inference.cursor.tracker import Estimate
 
 POSITION, VELOCITY, BIAS, TURN, DRIFT, LEAD = range(6)
@@ -37,9 +37,8 @@ ADAPTATION = 0.15  # how fast the process noise follows the errors at the fixes
 MAX_NORMALISED_ERROR = 8.0  # in variances, so that one bad fix cannot inflate the noise much
 NOISE_FACTORS = (0.2, 300.0)  # the least and the most, as multiples of `NOISE`
 GAP_NOISE = 10.0  # (m/s³)²: how the acceleration may have changed between two samples
-CORRELATED_STEPS = (
-    20.0  # the tracker's error in velocity lasts for about this many steps, so each counts for that much less
-)
+# The tracker's error in velocity lasts for about this many steps, so each counts for that much less.
+CORRELATED_STEPS = 20.0
 
 Complexes = NDArray[np.complex128]
 
@@ -77,9 +76,8 @@ class AidedFilter:
 
         # The tracker's velocity is a measurement too: a firm zero at rest, and otherwise a hint. It comes from the
         # same IMU, so it says nothing of the turn, and is weighed as if that were known.
-        hint, repeats = (
-            (estimate.velocity_m_s, CORRELATED_STEPS) if estimate.moving or estimate.settling_s else (0j, 1.0)
-        )
+        resting = not estimate.moving and not estimate.settling_s
+        hint, repeats = (0j, 1.0) if resting else (estimate.velocity_m_s, CORRELATED_STEPS)
         with_turn = self.covariance[:, TURN]
         shared = self.covariance[:, VELOCITY] - with_turn * (with_turn[VELOCITY].conjugate() / with_turn[TURN])
         variance = repeats * estimate.velocity_variance + 1e-7
@@ -108,12 +106,11 @@ class AidedFilter:
         item = self.covariance.item
         return float(item(POSITION, POSITION).real - abs(item(POSITION, TURN)) ** 2 / item(TURN, TURN).real)
 
-    def position_m(self, integrator: Integrator) -> complex:
-        """At the newest sample."""
+    def position_m(self, now: Moment) -> complex:
         position, velocity, bias, turn, _, lead, x, y, z = self.mean.tolist()
-        (across, along, up), since_s = integrator.axes, integrator.elapsed_s
-        position += (velocity - bias * (since_s / 2)) * since_s + turn * integrator.travel
-        position += lead * (velocity + turn * integrator.velocity) + x * across + y * along + z * up
+        (across, along, up), since_s = now.axes, now.elapsed_s
+        position += (velocity - bias * (since_s / 2)) * since_s + turn * now.travel_m
+        position += lead * (velocity + turn * now.velocity_m_s) + x * across + y * along + z * up
         return complex(position)
 
     def view(self, history: Sequence[Sequence[complex]], step_s: float, t_s: float) -> tuple[Complexes, float]:

@@ -12,7 +12,8 @@ from math import dist, hypot
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsense.core.quaternions import inverse, rotate, turn_between
+from cellsense.core.quaternions import Floats, inverse, rotate, turn_between
+from cellsense.drivers.imu import ACCELERATION, GYRO, NEAR_ZERO_M_S2, QUATERNION, TIME
 from cellsense.drivers.samples import ImuSample
 
 SCREEN_EVERY_S = 0.5
@@ -23,6 +24,7 @@ MIN_SAMPLES, MIN_DURATION_S = 5, 0.4
 
 TOO_STRONG_M_S2 = 5.0  # as a mean over `LONG_S`; no hand gains that much speed
 LONG_S = 1.5
+MOST_GRAVITY_M_S2 = 12.0  # a larger mean is not gravity, however poor the sensor
 STEADY_SHARE = 0.2  # over a shorter time, an acceleration counts only if it varies by less than this share
 ONE_G_TOLERANCE = 0.06
 SURE_OF_ONE_G_S = 10.0  # a mean of 1 m/s² for this long is no motion either
@@ -54,8 +56,13 @@ GYRO_MISTAKES = {
     "the gyro's signs are reversed": -1.0,
 }
 
-Floats = NDArray[np.float64]
-TIME, LINEAR, GYRO, QUATERNION = 0, slice(1, 4), slice(4, 7), slice(7, 11)  # the columns of a row
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """What stands in place of a sample that cannot be believed."""
+
+    detail: str
+    begins: bool  # the sample before was still believed
 
 
 @dataclass(slots=True)
@@ -77,25 +84,28 @@ class Consistency:
 
     def add(self, sample: ImuSample) -> None:
         """Take a live sample that has an orientation."""
-        if not self.window or abs(sample.t_s - self.window[-1][TIME]) > SCREEN_EVERY_S:
+        t_s = sample.t_s
+        if not self.window or abs(t_s - self.window[-1][TIME]) > SCREEN_EVERY_S:
             self.window, self.rotation_confirmed = [], False
-            self.screened_s = self.checked_s = sample.t_s
-        self.window.append([sample.t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion])
-        del self.window[:-MAX_WINDOW]
-        if abs(sample.t_s - self.screened_s) >= SCREEN_EVERY_S:
-            self.window = [row for row in self.window if abs(sample.t_s - row[TIME]) <= WINDOW_S]
+            self.screened_s = self.checked_s = t_s
+        self.window.append([t_s, *sample.linear_m_s2, *sample.gyro_rad_s, *sample.quaternion])
+        if len(self.window) > MAX_WINDOW:
+            del self.window[0]
+        if abs(t_s - self.screened_s) >= SCREEN_EVERY_S:
+            self.window = [row for row in self.window if abs(t_s - row[TIME]) <= WINDOW_S]
             self._screen([row for row in self.window if row[TIME] >= self.screened_s] or self.window)
-            self.screened_s = sample.t_s
+            self.screened_s = t_s
 
     def _screen(self, newest: list[list[float]]) -> None:
-        """A check takes as long as thirty samples, so without a reason it runs only once a window."""
-        now_s, weakest = newest[-1][TIME], min(hypot(*row[LINEAR]) for row in newest)
+        """A check takes as long as several samples, so without a reason it runs only once a window."""
+        now_s = newest[-1][TIME]
+        pushed = all(hypot(*row[ACCELERATION]) > SUSPECT_M_S2 for row in newest)
         turned = not self.rotation_confirmed and dist(newest[0][QUATERNION], newest[-1][QUATERNION]) > SUSPECT_TURN
-        if self.fault or turned or weakest > SUSPECT_M_S2 or abs(now_s - self.checked_s) >= WINDOW_S:
+        if self.fault or turned or pushed or abs(now_s - self.checked_s) >= WINDOW_S:
             self.check(np.array(self.window))
             self.checked_s = now_s
-        if weakest > TOO_STRONG_M_S2 and len(newest) >= MIN_SAMPLES:  # it may have begun within the window
-            self._check_acceleration(np.array(newest))
+        if len(newest) >= MIN_SAMPLES and all(hypot(*row[ACCELERATION]) > TOO_STRONG_M_S2 for row in newest):
+            self._check_acceleration(np.array(newest))  # it may have begun within the window
 
     def check(self, rows: Floats) -> None:
         if len(rows) >= MIN_SAMPLES and np.ptp(rows[:, TIME]) >= MIN_DURATION_S:
@@ -103,19 +113,20 @@ class Consistency:
             self._check_rotation(rows)
 
     def _check_acceleration(self, rows: Floats) -> None:
-        world = rotate(rows[:, QUATERNION], rows[:, LINEAR])
+        world = rotate(rows[:, QUATERNION], rows[:, ACCELERATION])
         mean, duration_s = world.mean(axis=0), np.ptp(rows[:, TIME])
         size = np.linalg.norm(mean)
+        if size < NEAR_ZERO_M_S2:
+            self.acceleration_fault = None
+            return
         steady = np.linalg.norm(world.std(axis=0)) < STEADY_SHARE * size
         vertical = np.linalg.norm(abs(mean) - (0, 0, 1)) < ONE_G_TOLERANCE
         one_g = vertical or (abs(size - 1) < ONE_G_TOLERANCE and duration_s > LONG_S)
         if size > TOO_STRONG_M_S2 and (steady or duration_s > LONG_S):
-            cause = GRAVITY_ASTRAY if size < 12 else "its unit is wrong (expected m/s² or g)"
+            cause = GRAVITY_ASTRAY if size < MOST_GRAVITY_M_S2 else "its unit is wrong (expected m/s² or g)"
             self.acceleration_fault = f"the acceleration averages {size:.1f} m/s², so {cause}"
         elif one_g and (steady or duration_s > SURE_OF_ONE_G_S):
             self.acceleration_fault = f"the acceleration averages 1.0, so it is in g and {GRAVITY_ASTRAY}"
-        elif size < 0.5:
-            self.acceleration_fault = None
 
     def _check_rotation(self, rows: Floats) -> None:
         gyro, starts, ends, spans_s = _spans(rows)

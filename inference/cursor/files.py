@@ -29,6 +29,7 @@ from cellsense.inference.tables import Table
 
 TRUTH_TOPIC = ".truth"  # after the pipeline's name: true positions, for training
 MIN_TRACE_S = 5.0  # of true positions, to train on
+TRACE_GAP_S = 0.3  # the page reports a resting pen more often than this, so a longer silence means it was away
 MAX_MM = POSITION_LIMIT[0]
 MIN_RATE_HZ = 10
 IMU_TYPE = "sensor_msgs/msg/Imu"
@@ -72,12 +73,8 @@ def _read_bag(path: Path) -> list[ImuSample]:
     """Of several IMU topics, one that has an orientation: drivers publish theirs both before and after fusion."""
     topics: dict[str, list[list[float]]] = {}
     for topic, arrived_s, message in bag_messages(path, [IMU_TYPE]):
-        stamp, linear, gyro, turn = (
-            message.header.stamp,
-            message.linear_acceleration,
-            message.angular_velocity,
-            message.orientation,
-        )
+        stamp, turn = message.header.stamp, message.orientation
+        linear, gyro = message.linear_acceleration, message.angular_velocity
         quaternion = [turn.w, turn.x, turn.y, turn.z] if message.orientation_covariance[0] != NO_ESTIMATE else [0.0] * 4
         t_s = stamp.sec + stamp.nanosec * 1e-9 or arrived_s
         topics.setdefault(topic, []).append([t_s, linear.x, linear.y, linear.z, gyro.x, gyro.y, gyro.z, *quaternion])
@@ -110,8 +107,9 @@ def _samples(path: Path, rows: NDArray[np.float64]) -> list[ImuSample]:
 
 
 def _refusal(path: Path, cause: str) -> InputError:
-    advice = ". For degrees, add --columns 'gx:deg/s,gy:deg/s,gz:deg/s'" * ("in degrees" in cause and not is_bag(path))
-    return InputError(f"{path}: {cause}{advice}")
+    if "in degrees" in cause and not is_bag(path):
+        cause += ". For degrees, add --columns 'gx:deg/s,gy:deg/s,gz:deg/s'"
+    return InputError(f"{path}: {cause}")
 
 
 def _within(table: Table, columns: Sequence[str], limit: float, unit: str, blanks: bool = False) -> NDArray[np.float64]:

@@ -12,7 +12,6 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from cellsense.inference.cursor.aided import KNOWN_TURN, LEAD, LEVER, POSITION, STATES, TURN, VELOCITY, AidedFilter
-from cellsense.inference.cursor.inertia import Step
 from cellsense.inference.cursor.tracker import BREAK_M2, Tracker
 from cellsense.inference.pipeline import Fields
 
@@ -59,12 +58,12 @@ class Fixes:
         self._filter = AidedFilter()
         self._history: deque[tuple[complex, ...]] = deque(maxlen=HISTORY)
 
-    def add(self, step: Step | None) -> None:
+    def follow(self) -> None:
         """Follow the tracker, after each sample."""
-        integrator, estimate = self._tracker.integrator, self._tracker.estimate
-        self._history.append((integrator.t_s or 0.0, integrator.acceleration, *integrator.axes))
-        if step and (anchor := self.anchor):
-            self._filter.advance(step, estimate)
+        now, estimate = self._tracker.now, self._tracker.estimate
+        self._history.append((now.t_s or 0.0, now.acceleration_m_s2, *now.axes))
+        if now.step and (anchor := self.anchor):
+            self._filter.advance(now.step, estimate)
             if estimate.moving:
                 by_filter = max(self._filter.position_variance_given_turn() - anchor.filter_variance_m2, 1e-9)
                 # A sensor that the fixes show to be poor misleads the tracker too.
@@ -78,7 +77,7 @@ class Fixes:
         moved_m = tracked_m - anchor.tracked_m
         carried_m = anchor.position_m + anchor.turn * moved_m
         if self._tracker.estimate.moving:
-            anchor.ahead_m = anchor.filter_share * (self._filter.position_m(self._tracker.integrator) - carried_m)
+            anchor.ahead_m = anchor.filter_share * (self._filter.position_m(self._tracker.now) - carried_m)
         variance_m2 = anchor.variance_m2 + anchor.gained_m2 + anchor.doubt_m2 + anchor.turn_variance * abs(moved_m) ** 2
         return carried_m + anchor.ahead_m, variance_m2
 
@@ -98,7 +97,7 @@ class Fixes:
             return "too_old" if t_s < now_s else "too_new", None
         if not anchor:
             aided.begin(position_m, UNKNOWN_POSITION_M2, 1, self._tracker.estimate)
-        view, variance = aided.view(self._history, now_s - self._tracker.integrator.elapsed_s, t_s)
+        view, variance = aided.view(self._history, now_s - self._tracker.now.elapsed_s, t_s)
         miss_m, variance = abs(position_m - complex(view @ aided.mean)), variance + 2 * noise_m**2
         normalised_error = miss_m**2 / (aided.variance(view) + variance)
         if anchor and normalised_error > OUTLIER:
@@ -136,14 +135,17 @@ class Fixes:
     def _set_anchor(self, t_s: float) -> None:
         aided, tracker = self._filter, self._tracker
         turn, turn_variance = aided.mean.item(TURN), aided.covariance.item(TURN, TURN).real
+        if turn and turn_variance < KNOWN_TURN:
+            turn /= abs(turn)
+        else:  # until there has been motion enough to show the heading, the estimate of it is only noise
+            turn = self.anchor.turn if self.anchor else 1 + 0j
         view = np.zeros(STATES, complex)
-        view[[POSITION, VELOCITY, LEAD]] = 1, tracker.integrator.elapsed_s, aided.mean[VELOCITY]
-        view[LEVER] = tracker.integrator.axes
+        view[[POSITION, VELOCITY, LEAD]] = 1, tracker.now.elapsed_s, aided.mean[VELOCITY]
+        view[LEVER] = tracker.now.axes
         self.anchor = Anchor(
             t_s,
-            aided.position_m(tracker.integrator),
-            # Until there has been motion enough to show the heading, the estimate of it is only noise.
-            turn / abs(turn) if turn and turn_variance < KNOWN_TURN else self.anchor.turn if self.anchor else 1 + 0j,
+            aided.position_m(tracker.now),
+            turn,
             aided.variance(view),
             turn_variance,
             aided.position_variance_given_turn(),

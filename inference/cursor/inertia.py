@@ -3,18 +3,18 @@
 Horizontal vectors are complex numbers, x + iy. Summing over real time steps here is what lets one network serve
 any sample rate, dropped samples and any mounting angle.
 
-The quaternion algebra is written out because it runs for every sample: scipy's Rotation would add 90 µs to the
-15 µs that a sample takes, and 0.3 ms to the p99.
+The quaternion algebra is written out in plain floats because it runs for every sample, where arrays take several times
+as long.
 """
 
 from dataclasses import dataclass, field
 from math import acos, dist, hypot
 from operator import mul
 
+from cellsense.drivers.imu import MAX_GAP_S
 from cellsense.drivers.samples import GRAVITY_M_S2, ImuSample
 
 STEP_S = 0.045  # a step ends with the first sample past this: the fifth at 100 Hz
-MAX_GAP_S = 0.5  # nothing can be said of the motion in a longer silence
 UNFELT_TURN_RAD = 0.1
 
 CALM_M_S2 = 0.07  # the most that a resting sensor's acceleration changes from step to step
@@ -42,6 +42,22 @@ class Step:
     row: list[float]  # the network's input
 
 
+@dataclass(slots=True)
+class Moment:
+    """The integration just after a sample."""
+
+    t_s: float | None  # None until the stream begins, or begins anew
+    axes: tuple[complex, complex, complex]  # the sensor's, seen from above
+    acceleration_m_s2: complex
+    bias: list[float]
+    # Since the last step ended.
+    elapsed_s: float
+    velocity_m_s: complex
+    travel_m: complex
+    step: Step | None  # the one that this sample ends
+    first: bool  # the stream begins anew with this sample
+
+
 def is_oriented(sample: ImuSample) -> bool:
     """A BNO055 gives a quaternion of zeros until its fusion has started."""
     return 0.9 < hypot(*sample.quaternion) < 1.1
@@ -53,7 +69,7 @@ class Integrator:
     t_s: float | None = None
     quaternion: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
     linear: tuple[float, float, float] = (0.0, 0.0, 0.0)
-    axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)  # the sensor's, seen from above
+    axes: tuple[complex, complex, complex] = (1 + 0j, 1j, 0j)
     acceleration: complex = 0j
     rate: complex = 0j
     # Sums over the step so far.
@@ -75,7 +91,23 @@ class Integrator:
     lead_s: float = 0.0  # how far the quaternion runs ahead of the gyro
     lead_weight: float = 0.05  # how much evidence there is for that
 
-    def follows(self, sample: ImuSample) -> bool:
+    def take(self, sample: ImuSample) -> Moment:
+        """Take in any sample that has an orientation, beginning anew if it does not continue the stream."""
+        if first := not self._follows(sample):
+            self.restart()
+        return self.moment(self._add(sample), first)
+
+    def restart(self) -> None:
+        """Begin anew with the next sample, keeping what is known of the sensor."""
+        self.t_s, self.last_mean = None, []
+        self._begin_step()
+
+    def moment(self, step: Step | None = None, first: bool = False) -> Moment:
+        return Moment(
+            self.t_s, self.axes, self.acceleration, self.bias, self.elapsed_s, self.velocity, self.travel, step, first
+        )
+
+    def _follows(self, sample: ImuSample) -> bool:
         """Whether a sample continues the stream: after no long silence, and with the heading that it had."""
         if self.t_s is None or (gap_s := abs(sample.t_s - self.t_s)) > MAX_GAP_S:
             return False
@@ -87,34 +119,29 @@ class Integrator:
         spin_rad_s = max(hypot(*sample.gyro_rad_s), hypot(*self.last_mean[3:]))
         return turned_rad < UNFELT_TURN_RAD + 3 * spin_rad_s * gap_s
 
-    def restart(self) -> None:
-        """Begin anew with the next sample, keeping what is known of the sensor."""
-        self.t_s, self.last_mean = None, []
-        self._begin_step()
-
-    def add(self, sample: ImuSample) -> Step | None:
-        """Take in a sample, and give the step that it completes, if any."""
+    def _add(self, sample: ImuSample) -> Step | None:
         w, x, y, z = sample.quaternion
         ax, ay, az = linear = sample.linear_m_s2
         gx, gy, gz = sample.gyro_rad_s
-        twice = 2 / (w * w + x * x + y * y + z * z)
-        across = complex(1 - twice * (y * y + z * z), twice * (x * y + w * z))
-        along = complex(twice * (x * y - w * z), 1 - twice * (x * x + z * z))
+        twice = 2.0 / (w * w + x * x + y * y + z * z)
+        across = complex(1.0 - twice * (y * y + z * z), twice * (x * y + w * z))
+        along = complex(twice * (x * y - w * z), 1.0 - twice * (x * x + z * z))
         up = complex(twice * (x * z + w * y), twice * (y * z - w * x))
-        acceleration = ax * across + ay * along + az * up
-        rate = gx * across + gy * along + gz * up
+        acceleration = across * ax + along * ay + up * az
+        rate = across * gx + along * gy + up * gz
 
         if self.t_s is None:
             self.t_s = sample.t_s
             self.last_axes, self.last_acceleration, self.last_rate = (across, along, up), acceleration, rate
         elif (dt := sample.t_s - self.t_s) > 0:
-            self.travel += (self.velocity + (2 * self.acceleration + acceleration) * (dt / 6)) * dt
+            self.travel += (self.velocity + (self.acceleration * 2.0 + acceleration) * (dt / 6)) * dt
             self.velocity += (self.acceleration + acceleration) * (dt / 2)
             self.unfelt_rad += _horizontal_turn(self.quaternion, w, x, y, z) - (self.rate + rate) * (dt / 2)
             self.roughness += dist(linear, self.linear)
             self.readings.append((ax, ay, az, gx, gy, gz))
             self.elapsed_s += dt
-            self.gap_s = max(self.gap_s, dt)
+            if dt > self.gap_s:
+                self.gap_s = dt
             self.t_s = sample.t_s
         else:  # coarse or jittery time stamps repeat and step back
             return None
@@ -146,14 +173,15 @@ class Integrator:
         acceleration = self.velocity / duration
         jerk = acceleration - self.last_acceleration
         spin = dist(mean[3:], (rx, ry, rz))
+        roughness = self.roughness / count
         row = [
             *(acceleration.real, acceleration.imag, self.travel.real, self.travel.imag),
             *(self.acceleration.real, self.acceleration.imag, jerk.real, jerk.imag),
             *(tilt.real, tilt.imag, turn.real, turn.imag),
-            *(vertical, self.roughness / count, dist(mean[:3], (bx, by, bz))),
+            *(vertical, roughness, dist(mean[:3], (bx, by, bz))),
             *(spin, dist(mean[3:], last[3:]), duration, self.gap_s, self.rested_s),
         ]
-        step = Step(duration, self.velocity, self.travel, tilt, turn, spin, self.roughness / count, self.gap_s, row)
+        step = Step(duration, self.velocity, self.travel, tilt, turn, spin, roughness, self.gap_s, row)
         self.last_mean, self.last_axes, self.last_acceleration = mean, self.axes, acceleration
         self._begin_step()
         return step

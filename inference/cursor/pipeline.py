@@ -3,19 +3,20 @@
 from cmath import phase
 from collections import deque
 from collections.abc import Iterator, Sequence
-from math import degrees, radians, sqrt
+from math import degrees, floor, radians
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
 from cellsense.core.commands import Done, Empty, Refused, command
+from cellsense.drivers.imu import MAX_GAP_S
 from cellsense.drivers.samples import ImuSample
 from cellsense.inference.cursor.aim import Aim, Vector
 from cellsense.inference.cursor.camera import Camera
-from cellsense.inference.cursor.consistency import WINDOW_S, Consistency
+from cellsense.inference.cursor.consistency import WINDOW_S, Consistency, Fault
 from cellsense.inference.cursor.files import read_imu_file
 from cellsense.inference.cursor.fixes import Fixes
-from cellsense.inference.cursor.inertia import MAX_GAP_S, is_oriented
+from cellsense.inference.cursor.inertia import Moment, is_oriented
 from cellsense.inference.cursor.messages import (
     CameraMapping,
     Clutch,
@@ -27,17 +28,18 @@ from cellsense.inference.cursor.messages import (
     PointerReply,
     Tuning,
 )
+from cellsense.inference.cursor.network import Motion
 from cellsense.inference.cursor.pointer import Pointer
+from cellsense.inference.cursor.position import Position
 from cellsense.inference.cursor.taps import Taps
 from cellsense.inference.cursor.tracker import Tracker
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
 
-MM_PER_M = 1000
+TENTHS, HUNDREDTHS = 10.0, 100.0
 SHORTEST_STROKE_MM = 20.0  # a shorter one gives no reliable direction
 TRAIL_SAMPLES = 300  # longer than a dead signal takes to show
-PLAIN_STATE = ("moving", "clicks", "tuned_mode", "forward")
-POSITIONS = ("tracked_m", "unaided_mm", "followed_mm", "stroke_mm")
+PLAIN_STATE = ("clicks", "tuned_mode", "forward")
 CONSISTENCY, AIM, TAPS = TypeAdapter(Consistency), TypeAdapter(Aim), TypeAdapter(Taps)
 
 
@@ -48,6 +50,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
     Settings = CursorSettings
     Result = CursorResult
     persistent = ("gain", "heading_deg", "tuned_mode", "forward")
+    block_samples = 500
 
     def __init__(self, model: Model, settings: CursorSettings) -> None:
         super().__init__(model, settings)
@@ -55,6 +58,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.consistency = Consistency()
         self.tracker = Tracker(model)
         self.fixes = Fixes(self.tracker)
+        self.position = Position(self.tracker, self.fixes)
         px_per_mm, px_per_rad = max(width_px / width_mm, height_px / height_mm), width_px / radians(settings.span_deg)
         self.pointer = Pointer(width_px, height_px, px_per_mm, px_per_rad)
         self.pointer.recenter()
@@ -63,11 +67,6 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.tuned_mode: Mode | None = None
         self.forward: Vector = (0.0, 1.0, 0.0)  # away from the user, when x is rightward
         self.clicks = 0
-        self.moving = False
-        self.tracked_m = 0j  # the tracker's position at the last sample
-        self.unaided_mm = 0j
-        self.followed_mm = 0j  # the position that the pointer has caught up with
-        self.stroke_mm = 0j  # the displacement since the last rest ended
         # For each recent sample: its time, then x and y of the position, the unaided position and the pointer.
         self.trail: deque[Sequence[float]] = deque(maxlen=TRAIL_SAMPLES)
 
@@ -84,66 +83,91 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         return [settings.fix_topic] if settings.fix_topic else []
 
     def process(self, sample: ImuSample) -> Fields:
-        tracker, fixes, pointer = self.tracker, self.fixes, self.pointer
-        if is_oriented(sample):
-            was_consistent = not self.consistency.fault
-            self.consistency.add(sample)
-            if fault := self.consistency.fault:
-                if was_consistent:
-                    self.discard_since(sample.t_s - WINDOW_S)
-                return {"status": "fault", "detail": fault}
-            if not tracker.integrator.follows(sample):
-                tracker.restart()
-                fixes.restart()
-                self.aim, self.taps = Aim(), Taps()
-            fixes.add(tracker.add(sample))
-            self.clicks += self.taps.add(sample, self.settings.tap_m_s2)
-            if self.mode == "point":
-                turn_rad = self.taps.steady(self.aim.turn_rad(sample, self.forward, tracker.integrator.bias[3:]))
-                if tracker.estimate.settling_s:  # the gyro's bias is not known yet
-                    self.aim.followed = 0.0
-                else:
-                    pointer.turn(turn_rad)
-            if sample.fix_mm:
-                self._fix(complex(*sample.fix_mm), sample.t_s, self.settings.fix_noise_mm)
-        elif (last_s := tracker.integrator.t_s) is None or sample.t_s - last_s > MAX_GAP_S:
+        found = self._integrate(sample)
+        return self._answer(sample, found, self._judge(found))
+
+    def process_block(self, samples: Sequence[ImuSample]) -> list[Fields]:
+        """Each part for all the samples in turn: the network is much faster while it keeps the processor's caches."""
+        found = list(map(self._integrate, samples))
+        motions = list(map(self._judge, found))
+        return list(map(self._answer, samples, found, motions))
+
+    def _integrate(self, sample: ImuSample) -> Moment | Fault | None:
+        """None for a sample without an orientation."""
+        if not is_oriented(sample):
+            return None
+        was_consistent = not self.consistency.fault
+        self.consistency.add(sample)
+        if detail := self.consistency.fault:
+            self.tracker.integrator.restart()
+            return Fault(detail, begins=was_consistent)
+        return self.tracker.integrator.take(sample)
+
+    def _judge(self, found: Moment | Fault | None) -> Motion | None:
+        return self.tracker.network.judge(found) if isinstance(found, Moment) else None
+
+    def _answer(self, sample: ImuSample, found: Moment | Fault | None, motion: Motion | None) -> Fields:
+        if isinstance(found, Moment):
+            self._follow(sample, found, motion)
+        elif found:
+            if found.begins:
+                self._go_back(sample.t_s - WINDOW_S)
+            return {"status": "fault", "detail": found.detail}
+        elif (last_s := self.tracker.now.t_s) is None or sample.t_s - last_s > MAX_GAP_S:
             return {"status": "calibrating", "detail": "the IMU gives no orientation"}
 
-        position, uncertainty_mm = self._locate()
-        unaided, moving, anchor = self.unaided_mm, tracker.estimate.moving, fixes.anchor
-        if moving:  # what fixes correct during a rest waits for the next stroke, so a resting pointer never twitches
-            moved, self.followed_mm = position - self.followed_mm, position
-            self.stroke_mm = self.stroke_mm + moved if self.moving else moved
-            if self.mode == "position":
-                pointer.move(moved)
-        self.moving = moving
+        position, uncertainty_mm = self.position.locate()
+        pointer, mode, anchor, unaided = self.pointer, self.mode, self.fixes.anchor, self.position.unaided_mm
+        if (moved_mm := self.position.follow(position)) and mode == "position":
+            pointer.move(moved_mm)
         self.trail.append(
             (sample.t_s, position.real, position.imag, unaided.real, unaided.imag, pointer.x_px, pointer.y_px)
         )
+        position_mm = _rounded(position.real, position.imag)
         return {
             "status": "ok",
-            "position_mm": _rounded(position),
-            "screen_px": [round(pointer.x_px, 1), round(pointer.y_px, 1)],
-            "travel_px": _rounded(complex(pointer.travel_x_px, pointer.travel_y_px)),
-            "mode": self.mode,
-            "moving": moving if self.mode == "position" else self.aim.followed > 0,
+            "position_mm": position_mm,
+            "screen_px": _rounded(pointer.x_px, pointer.y_px, TENTHS),
+            "travel_px": _rounded(pointer.travel_x_px, pointer.travel_y_px),
+            "mode": mode,
+            "moving": self.position.moving if mode == "position" else self.aim.followed > 0,
             "clutched": pointer.clutched,
             "clicks": self.clicks,
             "uncertainty_mm": uncertainty_mm,
-            "unaided_mm": _rounded(unaided),
+            "unaided_mm": _rounded(unaided.real, unaided.imag) if anchor else position_mm.copy(),
             "fix_age_s": anchor and max(round(sample.t_s - anchor.t_s, 2), 0.0),
         }
 
+    def _follow(self, sample: ImuSample, moment: Moment, motion: Motion | None) -> None:
+        tracker = self.tracker
+        if moment.first or tracker.now.t_s is None:
+            tracker.restart()
+            self.fixes.restart()
+            self.aim, self.taps = Aim(), Taps()
+        tracker.follow(moment, motion)
+        self.fixes.follow()
+        self.clicks += self.taps.add(sample, self.settings.tap_m_s2)
+        if self.mode == "point":
+            turn_rad = self.taps.steady(self.aim.turn_rad(sample, self.forward, moment.bias[3:]))
+            if tracker.estimate.settling_s:  # the gyro's bias is not known yet
+                self.aim.followed = 0.0
+            else:
+                self.pointer.turn(turn_rad)
+        if sample.fix_mm:
+            self._fix(complex(*sample.fix_mm), sample.t_s, self.settings.fix_noise_mm)
+
     def discard_since(self, t_s: float) -> None:
-        """Go back to where the cursor was then, and start from there when sound samples return."""
+        self.tracker.integrator.restart()
+        self._go_back(t_s)
+
+    def _go_back(self, t_s: float) -> None:
+        """To where the cursor was then. It starts from there when sound samples return."""
+        self.tracker.restart()
         while len(self.trail) > 1 and self.trail[-1][0] > t_s:
             self.trail.pop()
         if self.trail:
             _, x_mm, y_mm, unaided_x_mm, unaided_y_mm, self.pointer.x_px, self.pointer.y_px = self.trail[-1]
-            self.tracker.restart()
-            self.fixes.restart(from_m=complex(x_mm, y_mm) / MM_PER_M)
-            self.tracked_m = self.tracker.position_m()
-            self.followed_mm, self.unaided_mm = complex(x_mm, y_mm), complex(unaided_x_mm, unaided_y_mm)
+            self.position.restart_from(complex(x_mm, y_mm), complex(unaided_x_mm, unaided_y_mm))
 
     def observe(self, result: Fields) -> None:
         if self._has_samples() and (position := self.camera.position_mm(result, self.settings.fix_point)) is not None:
@@ -154,9 +178,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         """Put the pointer in the middle of the screen. Without fixes, this spot also becomes the position's origin."""
         self.pointer.recenter()
         self.trail.clear()
-        if not self.fixes.anchor:
-            self.unaided_mm, self.tracker.estimate.variance_m2 = 0j, 0.0
-        self.unaided_mm = self.followed_mm = self._locate()[0]
+        self.position.recenter()
         return Done()
 
     @command("controller", logged=False)
@@ -164,7 +186,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         """Give a true position. The first sets the origin, and later ones also the heading."""
         if not self._has_samples():
             raise Refused("the cursor has no samples yet")
-        t_s = (self.tracker.integrator.t_s or 0.0) - request.age_ms / 1000 if request.t_s is None else request.t_s
+        t_s = (self.tracker.now.t_s or 0.0) - request.age_ms / 1000 if request.t_s is None else request.t_s
         return self._fix(complex(request.x_mm, request.y_mm), t_s, request.noise_mm or self.settings.fix_noise_mm)
 
     @command(logged=False)
@@ -194,11 +216,11 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         """Make the last stroke's direction rightward on the screen; in the point mode, make the last tilt upward."""
         if self.mode == "point":
             return self.tune(Tuning(forward=self.aim.forward_axis()))
-        if (length_mm := abs(self.stroke_mm)) < SHORTEST_STROKE_MM:
+        if (length_mm := abs(self.position.stroke_mm)) < SHORTEST_STROKE_MM:
             raise Refused(
                 f"the last stroke was {length_mm:.0f} mm; first move {SHORTEST_STROKE_MM:g} mm or more to the right"
             )
-        return self.tune(Tuning(heading_deg=round(degrees(phase(self.stroke_mm)), 1)))
+        return self.tune(Tuning(heading_deg=round(degrees(phase(self.position.stroke_mm)), 1)))
 
     @command("internal")
     def use_camera(self, request: CameraMapping) -> Done:
@@ -217,7 +239,7 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
             **{name: getattr(self, name) for name in PLAIN_STATE},
             "trail": list(self.trail),
             **{name: getattr(self.pointer, name) for name in Pointer.STATE},
-            **{name: repr(getattr(self, name)) for name in POSITIONS},
+            **self.position.snapshot(),
         }
 
     def restore(self, snapshot: Fields) -> None:
@@ -231,32 +253,19 @@ class CursorPipeline(Pipeline[ImuSample, CursorSettings]):
         self.trail = deque(snapshot.get("trail", ()), TRAIL_SAMPLES)
         for name in Pointer.STATE:
             setattr(self.pointer, name, snapshot[name])
-        for name in POSITIONS:
-            setattr(self, name, complex(snapshot[name]))
+        self.position.restore(snapshot)
 
     def _has_samples(self) -> bool:
-        return self.tracker.integrator.t_s is not None
+        return self.tracker.now.t_s is not None
 
     def _fix(self, position_mm: complex, t_s: float, noise_mm: float) -> FixReply:
         first = not self.fixes.anchor
-        verdict, miss_m = self.fixes.fix(position_mm / MM_PER_M, t_s, noise_mm / MM_PER_M)
-        position_mm, uncertainty_mm = self._locate()
-        if first and self.fixes.anchor:  # a new origin is no movement
+        reply = self.position.fix(position_mm, t_s, noise_mm)
+        if first and self.fixes.anchor:  # the trail is from another origin
             self.trail.clear()
-            self.unaided_mm = self.followed_mm = position_mm
-        return FixReply(verdict=verdict, miss_mm=miss_m and round(miss_m * MM_PER_M, 2), uncertainty_mm=uncertainty_mm)
-
-    def _locate(self) -> tuple[complex, float]:
-        """Catch up with the tracker, and give the position and its uncertainty in mm."""
-        tracked_m, anchor = self.tracker.position_m(), self.fixes.anchor
-        self.unaided_mm += (tracked_m - self.tracked_m) * MM_PER_M * (anchor.turn if anchor else 1)
-        self.tracked_m = tracked_m
-        if not anchor:
-            return self.unaided_mm, round(sqrt(self.tracker.estimate.variance_m2) * MM_PER_M, 1)
-        position_m, variance_m2 = self.fixes.locate(anchor, tracked_m)
-        return position_m * MM_PER_M, round(sqrt(variance_m2) * MM_PER_M, 1)
+        return reply
 
 
-def _rounded(pair: complex) -> list[float]:
-    """To hundredths. Rounding to whole numbers is several times faster than to decimals, and gives no -0.0."""
-    return [round(pair.real * 100) / 100, round(pair.imag * 100) / 100]
+def _rounded(x: float, y: float, parts: float = HUNDREDTHS) -> list[float]:
+    """`floor` is several times faster than `round` with decimals, and gives no -0.0."""
+    return [floor(x * parts + 0.5) / parts, floor(y * parts + 0.5) / parts]

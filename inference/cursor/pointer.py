@@ -36,7 +36,13 @@ class Pointer:
     def _shift(self, by_px: complex) -> None:
         if not self.clutched:
             right, down = by_px.real * self.gain, -by_px.imag * self.gain
-            self.x_px = min(max(self.x_px + right, 0.0), self.width_px - 1.0)
-            self.y_px = min(max(self.y_px + down, 0.0), self.height_px - 1.0)
+            self.x_px = _on_screen(self.x_px + right, self.width_px - 1.0)
+            self.y_px = _on_screen(self.y_px + down, self.height_px - 1.0)
             self.travel_x_px += right
             self.travel_y_px += down
+
+
+def _on_screen(px: float, last_px: float) -> float:
+    if px < 0.0:
+        return 0.0
+    return last_px if px > last_px else px

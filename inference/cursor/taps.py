@@ -35,10 +35,11 @@ class Taps:
             return False
         self.t_s, before, shock_m_s2 = sample.t_s, self.motion_m_s2, dist(linear, self.motion_m_s2)
         share = step_s / (MOTION_MEMORY_S + step_s)
-        self.motion_m_s2 = [mean + share * (value - mean) for mean, value in zip(before, linear, strict=True)]
+        (x, y, z), (now_x, now_y, now_z) = before, linear
+        self.motion_m_s2 = [x + share * (now_x - x), y + share * (now_y - y), z + share * (now_z - z)]
 
         if self.shock_s is None:
-            if shock_m_s2 > max(least_m_s2, ABOVE_BACKGROUND * self.background_m_s2):
+            if shock_m_s2 > least_m_s2 and shock_m_s2 > ABOVE_BACKGROUND * self.background_m_s2:
                 self.shock_s, self.before_m_s2, self.peak_m_s2 = sample.t_s, before, shock_m_s2
             else:
                 self.background_m_s2 += (shock_m_s2 - self.background_m_s2) * step_s / (BACKGROUND_MEMORY_S + step_s)

@@ -24,6 +24,8 @@ from cellsense.inference.table_text import arriving_text, read_rows_text
 from cellsense.inference.tables import DESCRIPTION, Table
 
 MIN_RATE_HZ = 2
+ROWS_AT_ONCE = 500
+UNIT_TOLERANCE = 0.05  # of a direction's length
 DIRECTION_COLUMNS = ("dir_x", "dir_y", "dir_z")
 PAC_COLUMN = re.compile(r"pac_?\d*")
 HAND_TYPES = ("biotac_sensors/msg/BioTacHand", "sr_robot_msgs/msg/BiotacAll")
@@ -61,34 +63,46 @@ def _read_table(table: Table, labels: bool) -> Iterator[TactileFrame]:
     columns = TactileRows.required(table.header)
     table.require("t_s", *columns)
     _require_raw_counts(table, table.numbers(columns))
-    counts = table.counts(columns, 0, FULL_SCALE).tolist()
+    counts = table.counts(columns, 0, FULL_SCALE)
     table.require_rate(seconds := table.times(), MIN_RATE_HZ)
-    times = seconds.tolist()
+    readings = seconds.tolist(), counts[:, 0].tolist(), _as_lists(counts[:, 1:])
     if not labels:
-        rows = zip(times, counts, _pac_counts(table), strict=True)
-        return (TactileFrame(t_s, row[0], row[1:], pac) for t_s, row, pac in rows)
+        return map(TactileFrame, *readings, _pac_counts(table))
+    rows = zip(*readings, _directions(table), _contacts(table), strict=True)
+    return (
+        LabelledFrame(t_s, pdc, electrodes, direction=direction, contact=contact)
+        for t_s, pdc, electrodes, direction, contact in rows
+    )
+
+
+def _as_lists(counts: NDArray[np.int64]) -> Iterator[list[int]]:
+    """A few rows at a time, since lists take five times the array's memory."""
+    for start in range(0, len(counts), ROWS_AT_ONCE):
+        yield from counts[start : start + ROWS_AT_ONCE].tolist()
+
+
+def _directions(table: Table) -> list[list[float] | None]:
     directions = table.numbers(DIRECTION_COLUMNS, blanks=True)
     lengths = np.linalg.norm(directions, axis=1)
-    if (wrong := (abs(lengths - 1) > 0.05) & (lengths > 0)).any():
+    if (wrong := (abs(lengths - 1) > UNIT_TOLERANCE) & (lengths > 0)).any():
         row = int(wrong.argmax())
         raise table.error(row, f"dir_x, dir_y, dir_z has length {lengths[row]:.3g}; expected a unit vector")
+    return [direction if length > 0 else None for direction, length in zip(directions.tolist(), lengths, strict=True)]
+
+
+def _contacts(table: Table) -> list[bool | None]:
     contact = table.numbers(["contact"], blanks=True)[:, 0] if table.has("contact") else np.full(len(table), np.nan)
     if (wrong := ~np.isin(contact, (0, 1)) & np.isfinite(contact)).any():
         row = int(wrong.argmax())
         raise table.error(row, f"contact is {contact[row]:g}; expected 0, 1 or nothing")
-    known = [direction if length > 0 else None for direction, length in zip(directions.tolist(), lengths, strict=True)]
-    touched = [None if np.isnan(value) else bool(value) for value in contact]
-    return (
-        LabelledFrame(t_s, row[0], row[1:], direction=direction, contact=touch)
-        for t_s, row, direction, touch in zip(times, counts, known, touched, strict=True)
-    )
+    return [None if np.isnan(value) else bool(value) for value in contact]
 
 
-def _pac_counts(table: Table) -> Sequence[Sequence[int]]:
+def _pac_counts(table: Table) -> Iterable[Sequence[int]]:
     """The direction does not need them, so columns that are not raw counts only leave the vibration unknown."""
     if columns := [name for name in table.header if PAC_COLUMN.fullmatch(name)]:
         with suppress(InputError):
-            return list(table.counts(columns, 0, FULL_SCALE).tolist())
+            return _as_lists(table.counts(columns, 0, FULL_SCALE))
     return [()] * len(table)
 
 
@@ -124,7 +138,7 @@ def _log_frame(t_s: float, body: str) -> LabelledFrame:
     if len(electrodes) not in ELECTRODE_COUNTS or max(pdc, *electrodes) > FULL_SCALE:
         raise ValueError(f"found {len(electrodes)} electrodes; expected 19 or 24, with counts up to {FULL_SCALE}")
     direction = [float(value) for value in re.split(r"[\[\]\s,]+", found[3]) if value] if found[3] else None
-    if direction is not None and not (len(direction) == 3 and abs(np.linalg.norm(direction) - 1) < 0.05):
+    if direction is not None and not (len(direction) == 3 and abs(np.linalg.norm(direction) - 1) < UNIT_TOLERANCE):
         raise ValueError("z_dir is not a unit vector")
     return LabelledFrame(t_s, pdc, electrodes, direction=direction)
 

@@ -76,21 +76,22 @@ class Finger:
 
     def update(self, frame: TactileFrame) -> Problem | None:
         """Take a frame. Unless a problem comes back, `rest` holds its zero and its contact."""
-        counts = [frame.pdc, *frame.electrodes]
+        t_s, counts = frame.t_s, [frame.pdc, *frame.electrodes]
         same_finger = frame.serial == self.serial and len(counts) == len(self.counts)
         self.counts = counts
-        if not -GAP_S < frame.t_s - self._t_s < GAP_S or not same_finger:
+        silence_s = t_s - self._t_s
+        if not -GAP_S < silence_s < GAP_S or not same_finger:
             self.serial = frame.serial
             self.restart()
         if min(counts) <= DEAD_COUNTS or max(counts) >= SATURATED_COUNTS:
             return "fault", NOT_RAW if looks_tared(counts) else _name_broken(counts)
-        if frame.t_s - self._t_s > TARE_GAP_S:
+        if silence_s > TARE_GAP_S:
             self._trusting = False
-        self._t_s = frame.t_s
+        self._t_s = t_s
         if not self._block:
-            self._block_start_s = frame.t_s
-        elif not 0 <= frame.t_s - self._block_start_s < BLOCK_S - 1e-6:
-            self._end_block(frame.t_s)
+            self._block_start_s = t_s
+        elif not 0 <= t_s - self._block_start_s < BLOCK_S - 1e-6:
+            self._end_block(t_s)
         self._block.append(counts)
         self.rest.update_contact(frame.pdc)
         return ("calibrating", self._waiting) if self.rest.level is None else None
@@ -113,9 +114,9 @@ class Finger:
         self._block, self._waiting, self._trusting = [], ZEROING, False
 
     def _end_block(self, t_s: float) -> None:
-        channels = list(zip(*self._block, strict=True))
+        frames = len(self._block)
+        self.rest.add_block([sum(values) / frames for values in zip(*self._block, strict=True)])
         self._block, self._block_start_s = [], t_s
-        self.rest.add_block([sum(values) / len(values) for values in channels])
         if self.rest.level is None:
             self._try_zero()
         else:

@@ -1,6 +1,6 @@
 """The direction of a touch on a BioTac."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from cellsense.drivers.ros.bridge import BridgeUrl, RosTopic
 from cellsense.drivers.samples import TactileFrame
 from cellsense.inference.force.files import read_frames
 from cellsense.inference.force.finger import TOUCH_COUNTS, Finger, Fingerprint
-from cellsense.inference.force.network import DirectionNetwork
+from cellsense.inference.force.network import Direction, DirectionNetwork, Touch
 from cellsense.inference.force.vibration import Vibration
 from cellsense.inference.model import CARD_FILE, Model
 from cellsense.inference.pipeline import Fields, Pipeline, PipelineSettings
@@ -67,6 +67,7 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
     Settings = ForceSettings
     Result = ForceResult
     persistent = ("last_rest",)
+    block_samples = 500
 
     def __init__(self, model: Model, settings: ForceSettings) -> None:
         super().__init__(model, settings)
@@ -80,27 +81,42 @@ class ForcePipeline(Pipeline[TactileFrame, ForceSettings]):
         self._contacts, self._touched = 0, False
 
     def process(self, sample: TactileFrame) -> Fields:
-        fields, vibration_pa = self._touch(sample), self._vibration.update(sample.pac)
-        was_touched, self._touched = self._touched, fields.get("contact", False)
-        if fields["status"] == "ok":
-            self._contacts += self._touched and not was_touched
-            fields["contacts"], fields["vibration_pa"] = self._contacts, vibration_pa
-        return fields
+        fields, touch = self._sense(sample)
+        return self._with_direction(fields, self.network.direction(touch)) if touch else fields
 
-    def _touch(self, sample: TactileFrame) -> Fields:
-        problem = self.finger.update(sample)
+    def process_block(self, samples: Sequence[TactileFrame]) -> list[Fields]:
+        sensed = list(map(self._sense, samples))
+        directions = iter(self.network.directions([touch for _, touch in sensed if touch]))
+        return [self._with_direction(fields, next(directions)) if touch else fields for fields, touch in sensed]
+
+    def _sense(self, sample: TactileFrame) -> tuple[Fields, Touch | None]:
+        """The result but for its direction and, if the finger is touched, what the network needs to find that."""
+        problem, vibration_pa = self.finger.update(sample), self._vibration.update(sample.pac)
         if len(sample.electrodes) != self.known.electrodes:
             problem = "fault", self._wrong_finger(len(sample.electrodes))
-        rest = self.finger.rest.level
         if problem:
-            return {"status": problem[0], "detail": problem[1]}
-        if rest is None or not self.finger.rest.contact:
-            return {"status": "ok", "contact": False, "direction": NO_DIRECTION, "pressure_kpa": 0.0}
-        direction = self.network.direction(self.finger.counts, rest)
+            self._touched = False
+            return {"status": problem[0], "detail": problem[1]}, None
+        rest = self.finger.rest.level
+        touch = (self.finger.counts, rest) if rest and self.finger.rest.contact else None
+        if touch and not self._touched:
+            self._contacts += 1
+        self._touched = touch is not None
+        fields = {
+            "status": "ok",
+            "contact": self._touched,
+            "direction": NO_DIRECTION,
+            "pressure_kpa": round((sample.pdc - rest[0]) * KPA_PER_COUNT, 3) if rest and touch else 0.0,
+            "contacts": self._contacts,
+            "vibration_pa": vibration_pa,
+        }
+        return fields, touch
+
+    def _with_direction(self, fields: Fields, direction: Direction) -> Fields:
         if direction is None:
             return {"status": "fault", "detail": f"the model {self.model.name} gave no direction for this touch"}
-        pressure_kpa = round((sample.pdc - rest[0]) * KPA_PER_COUNT, 3)
-        return {"status": "ok", "contact": True, "direction": direction, "pressure_kpa": pressure_kpa}
+        fields["direction"] = direction
+        return fields
 
     def discard_since(self, t_s: float) -> None:
         self.finger.restart()  # the rest level may be as stuck as the signal was

@@ -17,6 +17,9 @@ ZERO_BLOCKS = 5
 ZERO_BLOCKS_AFTER_RELEASE = 2  # the next press may follow within half a second
 STEADY_COUNTS = 14  # how far a resting finger's blocks may lie apart; skin creeps by 10 after a press
 RELEASE_SHARE = 0.7  # of the threshold, so that a touch does not flicker
+EASED_THRESHOLDS = 1.5  # no free finger's pressure falls this far below its rest level
+LIGHT_THRESHOLDS = 3  # a touch of less than this many thresholds could be drift, and a fall by more is a release
+RELEASE_BLOCKS = 4  # within which such a fall is looked for
 SLACK_SHARE, MAX_SLACK = 0.06, 1.5  # of a press's peak, and of the threshold
 SETTLE_BLOCKS = 10  # after a release the pressure undershoots, and the skin creeps back
 FOLLOW_SHARE = 0.8
@@ -65,13 +68,14 @@ class RestLevel:
         if self.level is None:
             return
         excess = pdc - self.level[0]
-        if excess < -1.5 * self.threshold:  # the zero was taken under a touch, which has now eased
+        if excess < -EASED_THRESHOLDS * self.threshold:  # the zero was taken under a touch, which has now eased
             self.level, self.contact = None, False
             return
         touched = excess > self.threshold * (RELEASE_SHARE if self.contact else 1) and excess > self.slack
         if touched:
-            left_behind = min(excess * SLACK_SHARE, self.threshold * MAX_SLACK)
-            self.slack, self.quiet_blocks = max(left_behind, self.slack if self.contact else 0), 0
+            left_behind, self.quiet_blocks = excess * SLACK_SHARE, 0
+            if left_behind > self.slack or not self.contact:
+                self.slack = min(left_behind, self.threshold * MAX_SLACK)
         self.contact = touched
 
     def add_block(self, block: Level) -> None:
@@ -80,12 +84,13 @@ class RestLevel:
             return
         if not self.contact:
             self._follow(self.level)
-        elif block[0] - self.level[0] < 3 * self.threshold and self._has_only_warmed(block, self.level):
+        elif self._has_only_warmed(block, self.level):
             self.accept(block)
 
     def steady(self) -> Level | None:
         """The newest blocks' mean, if they are still enough for a zero."""
-        released = len(self.recent) > 3 and self.recent[-4][0] - self.recent[-1][0] > 3 * self.threshold
+        fall = self.recent[-RELEASE_BLOCKS][0] - self.recent[-1][0] if len(self.recent) >= RELEASE_BLOCKS else 0
+        released = fall > LIGHT_THRESHOLDS * self.threshold
         needed = ZERO_BLOCKS_AFTER_RELEASE if released else ZERO_BLOCKS
         blocks = np.array(self.recent[-needed:])
         if len(blocks) < needed or np.ptp(blocks, axis=0).max() > STEADY_COUNTS:
@@ -97,8 +102,10 @@ class RestLevel:
 
     def _has_only_warmed(self, block: Level, level: Level) -> bool:
         """Whether what seems a light touch is the drift that built up under a long one."""
-        outweighs_pressure = abs(deformation(block, level).mean()) > block[0] - level[0]
-        return bool(outweighs_pressure) and _classify_change(block, level) == "warmed" and self.steady() is not None
+        excess = block[0] - level[0]
+        if excess >= LIGHT_THRESHOLDS * self.threshold or abs(deformation(block, level).mean()) <= excess:
+            return False
+        return _classify_change(block, level) == "warmed" and self.steady() is not None
 
     def _follow(self, level: Level) -> None:
         self.quiet_blocks += 1

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from cellsense.core.errors import InputError
 from cellsense.inference.cursor.pipeline import CursorPipeline
-from tests.cursor.rig import HEADER, as_csv, cursor, moves
+from tests.cursor.rig import HEADER, as_csv, cursor, moves, ramp, turns
 from tests.harness import cellsense
 
 REST = "0,0,0,0,0,0,1,0,0,0"
@@ -21,6 +21,13 @@ def test_infer_answers_each_row_and_takes_fixes_from_a_spreadsheets_file(tmp_pat
     assert len(results) == len(rows) + 1
     assert results[0]["position_mm"] == [100.5, 200]
     assert results[-1]["position_mm"] == pytest.approx([150.5, 200], abs=3)
+
+
+def test_infer_follows_the_aim_in_the_point_mode(tmp_path):
+    (tmp_path / "imu.csv").write_text(as_csv(turns(10 * ramp())))
+    last = cellsense("infer", "cursor", tmp_path / "imu.csv", "--mode", "point").lines[-1]
+    assert last["mode"] == "point"
+    assert last["travel_px"] == pytest.approx([10 * 2560 / 40, 0], abs=10)
 
 
 @pytest.mark.parametrize(

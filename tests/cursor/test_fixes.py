@@ -1,10 +1,13 @@
+import asyncio
 from dataclasses import replace
+from unittest.mock import AsyncMock, MagicMock
 
 import numpy as np
 import pytest
 
+from cellsense.app.workflows.cursor.workflow import Workflow
 from cellsense.core.commands import Refused
-from cellsense.inference.cursor.messages import CameraMapping, Fix
+from cellsense.inference.cursor.messages import CameraMapping, CursorSettings, Fix
 from tests.cursor.rig import UNSEEN_SEEDS, cursor, later, moves, play, simulated
 
 SEED = UNSEEN_SEEDS[-1]
@@ -126,3 +129,20 @@ def test_a_tracked_point_gives_fixes_only_while_it_can_be_trusted(change, used):
     seen = {"status": "ok", "t_s": samples[-9].t_s, "plausible": True, "size_px": [640, 480], "points": points}
     pipeline.observe(seen | change)
     assert play(pipeline, samples[-1:])[0] == pytest.approx(100 + 40j if used else 0, abs=0.1)
+
+
+async def test_a_pipeline_that_starts_without_a_working_model_gets_the_stored_camera_once_it_has_one():
+    camera, settings = (
+        CameraMapping(mapping={}, size_px=(640, 480)),
+        CursorSettings(fix_topic="points", fix_point="pen"),
+    )
+    runner, state, points = AsyncMock(settings=settings, fault="no usable model"), AsyncMock(), MagicMock()
+    runner.name, state.get.return_value, points.cls.kind = "cursor", camera.model_dump(), "points"
+    workflow = Workflow(runner, MagicMock(), state, MagicMock(), MagicMock(), {"points": points}, AsyncMock())
+    await workflow.start()
+    running = asyncio.create_task(workflow.run())
+    await asyncio.sleep(0)
+    runner.call.assert_not_called()
+    runner.fault = None
+    await running
+    runner.call.assert_called_once_with("use_camera", camera)

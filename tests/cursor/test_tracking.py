@@ -53,7 +53,7 @@ def test_a_quaternion_that_leads_the_gyro_is_not_taken_for_tilt(lead_s):
     quaternions = Rotation.from_rotvec(np.outer(0.2 * np.sin(10 * (times + lead_s)), [1, 0, 0]))
     rates = np.outer(2 * np.cos(10 * times), [1, 0, 0]).tolist()
     samples = map(ImuSample, times.tolist(), [[0, 0, 0]] * 300, rates, quaternions.as_quat(scalar_first=True).tolist())
-    steps = [step for step in map(integrator.add, samples) if step]
+    steps = [moment.step for moment in map(integrator.take, samples) if moment.step]
     assert integrator.lead_s == pytest.approx(lead_s, abs=0.0002)
     assert max(abs(step.tilt_m_s2) for step in steps[20:]) < 0.005  # 0.05 for a lead of 5 ms that is left in
 
@@ -82,6 +82,32 @@ def test_the_uncertainty_grows_with_strokes_and_is_about_the_size_of_the_error()
         stated.append([result["uncertainty_mm"] for result in results])
         errors.append(abs([complex(*result["position_mm"]) for result in results] - truth))
     assert 0.6 < np.linalg.norm(errors) / np.linalg.norm(stated) < 1.5
+
+
+@pytest.mark.parametrize("mode", ["position", "point"])
+def test_a_block_gives_what_its_samples_give_one_by_one_through_gaps_fixes_and_faults(mode):
+    samples, truth = moves(60, 40j, turn_deg=20, rest_s=0.2)
+    for at in range(0, len(samples), 50):
+        samples[at] = replace(samples[at], fix_mm=[truth[at].real, truth[at].imag])
+    blank = [replace(sample, quaternion=[0, 0, 0, 0]) for sample in samples[:80]]
+    pushed = [replace(sample, linear_m_s2=[8, 0, 0]) for sample in samples[:120]]
+    stream = samples + later(blank, 3.8) + later(samples, 5) + later(pushed, 8.8) + later(samples, 10)
+    one_by_one, at_once = cursor(mode=mode), cursor(mode=mode)
+    expected = list(map(one_by_one.process, stream))
+    assert {result["status"] for result in expected} == {"ok", "calibrating", "fault"}
+    assert at_once.process_block(stream[:333]) + at_once.process_block(stream[333:]) == expected
+    assert at_once.snapshot() == one_by_one.snapshot()
+
+
+def test_a_step_without_a_usable_answer_is_an_error_and_the_cursor_carries_on_less_sure():
+    pipeline, (samples, _) = cursor(), moves(50)
+    play(pipeline, samples[:100])
+    pipeline.tracker.network.state = np.full_like(pipeline.tracker.network.state, np.nan)
+    with pytest.raises(ValueError, match="no 9 finite numbers"):
+        play(pipeline, samples[100:110])
+    *_, last = map(pipeline.process, samples[110:])
+    assert last["position_mm"] == pytest.approx([50, 0], abs=3)
+    assert last["uncertainty_mm"] >= 50
 
 
 def test_a_snapshot_taken_within_a_stroke_carries_on_exactly():

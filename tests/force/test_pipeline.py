@@ -4,6 +4,7 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
@@ -165,6 +166,22 @@ def test_a_snapshot_carries_on_exactly(cut):
     expected = run(FRAMES[cut:800], first)
     second.restore(json.loads(json.dumps(snapshot)))
     assert run(FRAMES[cut:800], second) == expected
+
+
+@pytest.mark.parametrize("takes_batches", [True, False])
+def test_a_block_gives_what_its_frames_give_one_by_one(tmp_path, takes_batches):
+    shutil.copytree(pipeline().model.folder, tmp_path, dirs_exist_ok=True)
+    if not takes_batches:
+        network = onnx.load(tmp_path / "direction.onnx")
+        network.graph.input[0].type.tensor_type.shape.dim[0].dim_value = 1
+        onnx.save(network, tmp_path / "direction.onnx")
+    force = ForcePipeline(Model.load(tmp_path, "force"), ForceSettings())
+    frames = FRAMES[:300] + with_electrode(FRAMES[300:310], 7, 0) + FRAMES[310:800]
+    for found, expected in zip(
+        force.process_block(frames[:100]) + force.process_block(frames[100:]), run(frames), strict=True
+    ):
+        assert found.pop("direction", None) == pytest.approx(expected.pop("direction", None), abs=1e-6)
+        assert found == expected
 
 
 def test_it_tells_whether_the_model_was_fitted_to_this_finger():

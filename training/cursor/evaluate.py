@@ -47,8 +47,8 @@ def evaluate(
     torch.set_num_threads(1)
     ours = Model.find(model or CursorPipeline.default_model, "cursor")
     sets = {path: read_trials(path) for path in data}
-    lessons = [trial for path in train or data for trial in sets.get(path) or read_trials(path)]
-    originals = {f"original, {gate} gate": Original(gate, lessons, steps) for gate in get_args(Gate)}
+    examples = [trial for path in train or data for trial in sets.get(path) or read_trials(path)]
+    originals = {f"original, {gate} gate": Original(gate, examples, steps) for gate in get_args(Gate)}
     for number, (path, trials) in enumerate(sets.items(), 1):
         found = {"cellsense": [track(ours, trial.samples)[:, None] for trial in trials]}
         found |= {name: [method(trial.samples) for trial in trials] for name, method in FILTERS.items()}

@@ -10,7 +10,7 @@ from cellsense.training.report import Steps
 
 # Spans in steps (0.25 s, 1 s, 10 s), each with its weight and the error in m below which it no longer matters.
 SPANS = ((5, 0.3, 0.0003), (20, 1.5, 0.0005), (200, 1.5, 0.002))
-LONGEST = 200
+LONGEST = SPANS[-1][0]
 MUON_FACTOR = 10
 
 

@@ -126,9 +126,8 @@ class Tracker(nn.Module):
         variances = _flat(memory.belief)[2 + 8 * OFFSET :: 8]
         # Detached, since gradients that go round the loop through the filter and the GRU explode.
         sizes = torch.cat([scalars, torch.linalg.vector_norm(tilt, dim=1), products, variances]).detach()
-        features = torch.asinh(sizes / wide(self.feature_sizes)) * wide(self.feature_scales) - wide(
-            self.feature_middles
-        )
+        compressed = torch.asinh(sizes / wide(self.feature_sizes))
+        features = compressed * wide(self.feature_scales) - wide(self.feature_middles)
         hidden = self._recur(features, memory.hidden)
         outputs = wide(self.first_outputs) + _linear(self.head, hidden) * wide(self.output_scales)
         logs, hints, shares, report = outputs.split_with_sizes([len(part) for part in OUTPUTS.values()])

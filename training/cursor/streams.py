@@ -64,9 +64,7 @@ def augmented_steps(trial: Trial, rng: np.random.Generator) -> Tensor:
         if not arrived[at]:
             continue
         sample = ImuSample(t_s, acceleration, rate, trial.samples[at].quaternion)
-        if not integrator.follows(sample):
-            integrator.restart()
-        if step := integrator.add(sample):
+        if step := integrator.take(sample).step:
             rows.append(step.row)
             ends.append(at)
     labels = np.stack([truth.real, truth.imag, velocity.real, velocity.imag, trial.stillness()], 1)[ends]

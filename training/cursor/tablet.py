@@ -5,9 +5,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.samples import ImuSample
+from cellsense.inference.cursor.files import TRACE_GAP_S
 from cellsense.training.cursor.world import Floats, Positions, world_acceleration
 
-TRACE_GAP_S = 0.3  # the page reports a resting pen more often than this, so a longer silence means it was away
 LEAST_AGREEMENT = 0.6
 
 

@@ -11,8 +11,8 @@ import typer
 
 from cellsense.core.errors import InputError
 from cellsense.inference.cursor.inertia import STEP_SIZE
+from cellsense.inference.cursor.network import MOTION_SIZE, NETWORK_FILE
 from cellsense.inference.cursor.pipeline import CursorPipeline
-from cellsense.inference.cursor.tracker import MOTION_SIZE, NETWORK_FILE
 from cellsense.inference.model import Card, Model
 from cellsense.training.cursor.data import Trial, read_trials
 from cellsense.training.cursor.fitting import fit

@@ -43,7 +43,7 @@ def predict(model: Model, presses: Presses) -> Vectors:
         raise InputError(
             f"{model.name} takes {pipeline.known.electrodes} electrodes; the data has {presses.electrodes}"
         )
-    return np.array([pipeline.network.direction(*row) or NO_DIRECTION for row in presses.counts.tolist()])
+    return np.array([found or NO_DIRECTION for found in pipeline.network.directions(presses.counts.tolist())])
 
 
 def score_stream(model: Model, trials: Sequence[Sequence[LabelledFrame]]) -> Scores:

@@ -93,11 +93,11 @@ def _fingerprint(presses: Presses) -> Fingerprint:
     bent = np.array([deformation(frame, rest) for frame, rest in presses.counts])
     bent -= bent.mean(axis=1, keepdims=True)
     shapes = np.linalg.svd(bent / (np.linalg.norm(bent, axis=1, keepdims=True) + 1), full_matrices=False).Vh
-    serials = set(presses.serials.tolist())
+    serial, *others = set(presses.serials.tolist())
     return Fingerprint.model_validate(
         {
             "electrodes": presses.electrodes,
-            "serial": serials.pop() or None if len(serials) == 1 else None,
+            "serial": serial if serial and not others else None,
             "rest": presses.counts[:, 1].mean(axis=0, dtype=float).round(1).tolist(),
             "touch_shapes": shapes[:TOUCH_SHAPES].astype(float).round(4).tolist(),
         }

@@ -1,5 +1,6 @@
 """What the cursor keeps on disk (the chip's offsets, a camera's calibration), and what needs the wall clock."""
 
+import asyncio
 import time
 import zlib
 from itertools import combinations
@@ -18,12 +19,12 @@ from cellsense.app.workflows.cursor.messages import CameraFit, CameraRevision, S
 from cellsense.core.commands import Conflict, Done, Empty, NotFound, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.bno055.driver import Bno055Driver, Offsets
-from cellsense.inference.cursor.files import TRUTH_TOPIC
+from cellsense.inference.cursor.files import TRACE_GAP_S, TRUTH_TOPIC
 from cellsense.inference.cursor.messages import CameraMapping, CursorSettings, Fix, FixReply
 
+MODEL_CHECK_S = 0.5
 WORST_SPOT_MM = 5.0
 SAME_SPOT_PX = 3.0
-TRACE_GAP_S = 0.3  # the page sends more often than this while the pen is on the sheet
 
 
 class Workflow(base.Workflow[CursorSettings]):
@@ -56,6 +57,13 @@ class Workflow(base.Workflow[CursorSettings]):
                 await self.restore_offsets(Empty())
         if self.settings.fix_topic and (stored := await self._state.get(self._camera_key())):
             await self._use_camera(CameraMapping.model_validate(stored))
+
+    async def run(self) -> None:
+        """A pipeline that starts without a working model gets the camera's calibration once it has one."""
+        if self.runner.fault:
+            while self.runner.fault:
+                await asyncio.sleep(MODEL_CHECK_S)
+            await self._use_camera(self._camera)
 
     def health(self) -> dict[str, Any]:
         levels = self._samples.latest.calibration if self._imu.state == "streaming" and self._samples.latest else None
