@@ -1,14 +1,13 @@
 """The requests and replies of the cursor's workflow."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 from pydantic import Field
 
 from cellsense.core.commands import Message
+from cellsense.inference.calibration.spot import Spot
 from cellsense.inference.cursor.files import MIN_TRACE_S
 from cellsense.inference.cursor.messages import Millimetres, Seconds
-
-Pixel = Annotated[float, Field(ge=-100_000, le=100_000)]
 
 
 class Trace(Message):
@@ -16,12 +15,6 @@ class Trace(Message):
     """When this was sent, on the sender's own clock."""
     points: list[tuple[Seconds, Millimetres, Millimetres]] = Field(min_length=1, max_length=1000)
     """Time on that clock, x rightward and y away from the user. Training finds their heading and scale."""
-
-
-class Spot(Message):
-    pixel: tuple[Pixel, Pixel]
-    x_mm: Millimetres
-    y_mm: Millimetres
 
 
 class Spots(Message):
