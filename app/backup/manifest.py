@@ -1,6 +1,7 @@
 """A backup is a zip file of the state folder, with a manifest that says which of its members belong to it."""
 
 import zipfile
+import zlib
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +13,8 @@ from cellsense.core.errors import InputError
 
 MANIFEST = "cellsense-backup.json"
 NOT_STATE = {LOCK, EARLIER, SCRATCH, RESTORING, "lost+found"}  # the last is there if the folder is a disk of its own
+# How `zipfile` reports damage. A changed bit can also look like encryption, or like a compression that it lacks.
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, RuntimeError, UnicodeError)
 
 
 class Manifest(BaseModel):
@@ -26,7 +29,7 @@ def read_manifest(backup: Path) -> Manifest:
     try:
         with zipfile.ZipFile(backup) as archive:
             return Manifest.model_validate_json(archive.read(MANIFEST))
-    except (zipfile.BadZipFile, KeyError, ValidationError):
+    except (*DAMAGE, ValidationError):
         raise InputError(f"{backup} is not a CellSense backup, or is cut off or damaged") from None
 
 

@@ -3,10 +3,9 @@
 import os
 import shutil
 import zipfile
-import zlib
 from pathlib import Path
 
-from cellsense.app.backup.manifest import Manifest, is_state, read_manifest
+from cellsense.app.backup.manifest import DAMAGE, Manifest, is_state, read_manifest
 from cellsense.app.database import RESTORING
 from cellsense.app.files import move_durably, sync, write_atomically
 from cellsense.app.migrations import current_format, earlier_place
@@ -51,7 +50,7 @@ def _unpack(backup: Path, manifest: Manifest, into: Path) -> None:
                 (into / name).mkdir(parents=True, exist_ok=True)
             for name in manifest.files:
                 Path(archive.extract(name, into)).chmod(0o600)
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+    except DAMAGE as error:
         raise InputError(f"{backup} is damaged, so nothing was restored: {error}") from None
     for name, changed_ns in (manifest.files | manifest.folders).items():
         os.utime(into / name, ns=(changed_ns, changed_ns))

@@ -127,12 +127,21 @@ def with_manifest(backup, **changes):
         archive.writestr(MANIFEST, manifest.model_dump_json())
 
 
+def with_bit_changed(backup, offset, last):
+    """At this offset in the first or the last entry of the zip's index."""
+    data = bytearray(backup.read_bytes())
+    data[(data.rindex if last else data.index)(b"PK\x01\x02") + offset] ^= 1
+    backup.write_bytes(data)
+
+
 @pytest.mark.parametrize(
     ("spoil", "complaint"),
     [
         (lambda file: file.write_bytes(file.read_bytes()[:-100]), "cut off"),
         (lambda file: file.write_text("name = 'Cell'"), "not a CellSense backup"),
         (lambda file: file.write_bytes(file.read_bytes().replace(b"newnew", b"newNew", 1)), "damaged, so nothing"),
+        (lambda file: with_bit_changed(file, 8, last=False), "damaged, so nothing"),  # reads as encrypted
+        (lambda file: with_bit_changed(file, 10, last=True), "cut off or damaged"),  # as an unknown compression
         (lambda file: with_manifest(file, format=99), "format is newer"),
         (lambda file: with_manifest(file, folders={"../../elsewhere": 0}), "points outside"),
     ],
