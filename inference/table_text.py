@@ -15,7 +15,6 @@ MAX_BYTES = 512 * MB
 MAX_LINES = 15_000_000
 MAX_ROW_CHARACTERS = 100_000
 MAX_LINES_ABOVE = 200  # a table's header is looked for among these
-LONG_LINE = re.compile(rf"^.{{{MAX_ROW_CHARACTERS + 1}}}", re.MULTILINE)
 NUMBER_IN_A_ROW = re.compile(r"(?<![^\s,;\"])-?\d[\d.]*(?![^\s,;\"])")
 
 
@@ -69,8 +68,11 @@ def row_too_long(path: Path, line: int) -> InputError:
 
 
 def _refuse_long_lines(path: Path, text: str, lines_before: int) -> None:
-    if found := LONG_LINE.search(text):
-        raise row_too_long(path, lines_before + text.count("\n", 0, found.start()) + 1)
+    start = 0  # of a line; each step goes to the furthest one that the limit allows
+    while len(text) - start > MAX_ROW_CHARACTERS:
+        if (end := text.rfind("\n", start, start + MAX_ROW_CHARACTERS + 1)) < 0:
+            raise row_too_long(path, lines_before + text.count("\n", 0, start) + 1)
+        start = end + 1
 
 
 def _holds_numbers(line: str) -> bool:

@@ -1,27 +1,23 @@
 """CSV files as people save them: any usual delimiter, decimal commas, titles, units, and other people's columns."""
 
-import csv
-import logging
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import StrictFloat, TypeAdapter, ValidationError
 
 from cellsense.core.errors import InputError
 from cellsense.drivers.columns import MAX_RATE_HZ, Description, divisor, listed
-from cellsense.inference.table_head import CLOCK, LINE, Head, seconds_since
-from cellsense.inference.table_text import MAX_ROW_CHARACTERS, not_text, read_rows_text, row_too_long
+from cellsense.inference.table_head import CLOCK, Head, seconds_since
+from cellsense.inference.table_rows import BETWEEN_CELLS, split_columns
+from cellsense.inference.table_text import not_text, read_rows_text
 
-log = logging.getLogger(__name__)
-
-BETWEEN_CELLS = "\0"
-ROWS_AT_ONCE = 1000
-ROWS_TO_KNOW_A_WIDTH = 20
+JSON_NUMBERS = TypeAdapter(list[StrictFloat])
 GROUPED_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 OUR_FILES = Description()
@@ -54,15 +50,13 @@ class Table:
         for piece in pieces:
             if BETWEEN_CELLS in (text := piece.rstrip("\0")):  # a power cut can leave zeros at the end
                 raise not_text(path)
-            start, lines, blocks = 0, list[int](), []
+            start = 0
             if not head:
                 head = Head.find(path, text, DESCRIPTION.get())
                 start, lines_before = head.characters, head.lines
-            rows = _rows(head, text, start, lines_before, lines)
-            while block := list(islice(rows, ROWS_AT_ONCE)):
-                blocks.append([*map(BETWEEN_CELLS.join, zip(*block, strict=False))])
-            if blocks:
-                yield cls(head, [*map(BETWEEN_CELLS.join, zip(*blocks, strict=False))], lines, rows_before)
+            columns, lines = split_columns(head, text, start, lines_before)
+            if lines:
+                yield cls(head, columns, lines, rows_before)
             lines_before, rows_before = lines_before + text.count("\n", start), rows_before + len(lines)
 
     def __len__(self) -> int:
@@ -157,11 +151,7 @@ class Table:
     def _column(self, name: str, blanks: bool) -> NDArray[np.float64]:
         if "," in (joined := self._joined(name)):
             self._refuse_ambiguous_commas(name)
-        cells = joined.replace(",", ".").replace("−", "-").split(BETWEEN_CELLS)
-        try:
-            values = np.fromiter(map(float, cells), np.float64)
-        except ValueError:
-            values = np.fromiter(map(_number, cells), np.float64)
+        values = _numbers(joined.replace(",", ".").replace("−", "-"))
         if len(unread := np.flatnonzero(~np.isfinite(values))):
             cells = self.texts(name)
             for row in unread.tolist():
@@ -181,52 +171,12 @@ class Table:
             raise self.error(commas[0], cause)
 
 
-def _rows(head: Head, text: str, start: int, lines_before: int, lines: list[int]) -> Iterator[list[str]]:
-    """The rows from `start` on that are not blank. Each one's place in the file is added to `lines`."""
-    row_start = row_end = start  # in `text`; with quotes, a row may span many lines
-    named, end = head.named, _without_blank_end(text)
-
-    def limited_lines() -> Iterator[str]:
-        nonlocal row_end
-        for line in LINE.finditer(text, start):
-            row_end = line.end()
-            if row_end - row_start > MAX_ROW_CHARACTERS + 1:
-                raise row_too_long(head.path, lines_before + reader.line_num)
-            yield line[0]
-
-    reader = csv.reader(limited_lines(), delimiter=head.delimiter, skipinitialspace=True)
-    try:
-        for row in reader:
-            if "".join(row).strip():
-                line = lines_before + reader.line_num
-                if row_end >= end and line > head.lines + 1 and _is_cut(head, row, text, row_start):
-                    log.warning("%s, row %d: the last line is cut off, and was left out", head.path, line)
-                    return
-                if len(row) != named and (len(row) < named or "".join(row[head.width :]).strip()):
-                    raise InputError(f"{head.path}, row {line}: {len(row)} values under {named} column names")
-                lines.append(line)
-                yield row[:named]
-            row_start = row_end
-    except csv.Error as error:
-        raise InputError(f"{head.path}, row {lines_before + reader.line_num}: {error}") from None
-
-
-def _without_blank_end(text: str) -> int:
-    tail = text[-1000:]
-    return len(text) - len(tail) + len(tail.rstrip())
-
-
-def _is_cut(head: Head, last_row: list[str], text: str, row_start: int) -> bool:
-    """It lacks cells; or it has no line end, and its last cell is shorter than in any of the rows above."""
-    if len(last_row) < head.named:
-        return True
-    if text.endswith("\n") or len(last_row) > head.named:
-        return False
-    above = text[max(row_start - MAX_ROW_CHARACTERS, head.characters) : row_start].splitlines()[1:][-200:]
-    widths = [len(line.rpartition(head.delimiter)[2].strip(' "-')) for line in above if line.strip()]
-    cell = last_row[-1].strip(' "')
-    enough = len(widths) >= ROWS_TO_KNOW_A_WIDTH and not cell.isalpha()
-    return cell == "-" or (enough and len(cell.strip("-")) < min(widths))
+def _numbers(joined: str) -> NDArray[np.float64]:
+    """NaN for a cell that is no number. Most columns are valid JSON, which is read several times faster."""
+    with suppress(ValidationError):
+        if numbers := JSON_NUMBERS.validate_json(f"[{joined.replace(BETWEEN_CELLS, ',')}]"):
+            return np.fromiter(numbers, np.float64, len(numbers))
+    return np.fromiter(map(_number, joined.split(BETWEEN_CELLS)), np.float64)
 
 
 def _number(cell: str) -> float:

@@ -1,5 +1,6 @@
 """`cellsense infer`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -12,6 +13,9 @@ from cellsense.drivers.recording.reader import is_recording
 from cellsense.inference.infer import infer_file
 from cellsense.inference.pipeline import PipelineSettings
 from cellsense.kinds.registry import installed_kinds
+
+# Blocks of results are many small objects without cycles. By default the collector would walk them after every 700.
+OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def infer(
@@ -62,5 +66,7 @@ def infer(
         results = measured(results, geometry) if geometry else results
         if format == "deeplabcut":
             return write_deeplabcut(results, sys.stdout, recorded=is_recording(source))
+    gc.freeze()
+    gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
     emit_all(results, live=source.is_fifo())
     return None

@@ -111,6 +111,31 @@ def test_a_last_line_that_is_cut_within_its_last_number_is_left_out_with_a_warni
     assert "row 31: the last line is cut off" in caplog.text
 
 
+@pytest.mark.parametrize(
+    ("line", "outcome"),
+    [
+        ("", []),
+        (" , ", []),
+        ('9000,"7"', [[9000, 7]]),
+        ("+9000., 007", [[9000, 7]]),
+        ("9000,7,", [[9000, 7]]),
+        ("9000,true", "row 9002: pdc is 'true'"),
+        ("9000,[7]", "row 9002: pdc is '[7]'"),
+        ("9000,NaN", "row 9002: pdc is 'NaN'"),
+        ("9000,7,7\n9000", "row 9002: 3 values"),
+    ],
+)
+def test_an_odd_line_deep_in_a_long_file_is_read_as_in_a_short_one(tmp_path, line, outcome):
+    rows = [[row, row % 4000] for row in range(18_000)]
+    lines = [f"{t_s},{pdc}" for t_s, pdc in rows]
+    text = "\n".join(["t_s,pdc", *lines[:9000], line, *lines[9000:], "18000"])
+    if isinstance(outcome, str):
+        with pytest.raises(InputError, match=re.escape(outcome)):
+            read(tmp_path, text)
+    else:
+        assert read(tmp_path, text) == rows[:9000] + outcome + rows[9000:]
+
+
 def test_a_long_file_takes_a_few_times_its_size_in_memory(tmp_path):
     columns = [f"e{number}" for number in range(20)]
     rows = [columns, *([str(1000 + row)] * 20 for row in range(20_500))]
