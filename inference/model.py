@@ -16,6 +16,9 @@ from cellsense.core.validation import explain
 
 CARD_FILE = "card.json"
 CARD_FORMAT = 1
+# A memory plan speeds a small network up by a fifth. A large one gains nothing, and holds 5 MB more.
+SMALL_NETWORK_BYTES = 500_000
+CPU = "CPUExecutionProvider"
 NO_MODEL = str(MODELS / "none")  # for a pipeline of plain code
 
 Shape = Sequence[int | None]  # None: any size
@@ -47,7 +50,7 @@ class Card(BaseModel):
 class Runtime(BaseModel, extra="forbid", frozen=True, use_attribute_docstrings=True):
     """The `[onnx]` table of cell.toml."""
 
-    providers: tuple[str, ...] = Field(("CPUExecutionProvider",), min_length=1)
+    providers: tuple[str, ...] = Field((CPU,), min_length=1)
     """ONNX Runtime's execution providers, the preferred one first."""
     threads: int = Field(1, ge=1, le=64)
     """For each network."""
@@ -105,9 +108,12 @@ class Model:
         where = f"{self.name}/{file}"
         try:
             weights = (self.folder / file).read_bytes()
+            options.enable_mem_pattern = len(weights) < SMALL_NETWORK_BYTES
             session = onnxruntime.InferenceSession(weights, options, providers=list(self.runtime.providers))
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{where} is not a usable ONNX file: {error}") from None
+        if failed := set(self.runtime.providers) - set(session.get_providers()):  # it has fallen back to the CPU
+            raise InputError(f"{where}: {min(failed)} is installed, but did not start; check its driver and libraries")
         taken = {tensor.name for tensor in session.get_inputs()}
         inputs = {name: shape for name, shape in inputs.items() if name in taken or name not in optional}
         if extra := taken - set(inputs):
@@ -122,22 +128,34 @@ class BoundNetwork:
 
     def __init__(self, session: Session, outputs: Sequence[str], **examples: ArrayLike) -> None:
         """The examples are batches that fix the inputs' shapes. Those that the session does not take are ignored."""
-        self._session, self._binding = session, session.io_binding()
+        self._session, self._binding, self._names = session, session.io_binding(), outputs
         self._inputs = {name: np.array(example, np.float32) for name, example in examples.items()}
         taken = {tensor.name: self._inputs[tensor.name] for tensor in session.get_inputs()}
         self._taken = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array) for name, array in taken.items()}
         self._outputs: list[NDArray[Any]] = [array.copy() for array in session.run(outputs, taken)]
         for name, array in zip(outputs, self._outputs, strict=True):
             self._binding.bind_ortvalue_output(name, onnxruntime.OrtValue.ortvalue_from_numpy(array))
+        self._binding_copies = session.get_providers() != [CPU]  # a GPU copies an input when it is bound
+        self._bind_inputs()
 
     def run(self, **inputs: ArrayLike) -> list[NDArray[Any]]:
         """The outputs, which the next run overwrites."""
         for name, values in inputs.items():
             self._inputs[name][...] = values
-        for name, value in self._taken.items():  # each time, because a GPU copies an input when it is bound
-            self._binding.bind_ortvalue_input(name, value)
+        if self._binding_copies:
+            self._bind_inputs()
         self._session.run_with_iobinding(self._binding)
         return self._outputs
+
+    def run_batch(self, **inputs: ArrayLike) -> list[NDArray[Any]]:
+        """The outputs for a batch of another size than the examples'."""
+        taken = {name: np.asarray(inputs[name], np.float32) for name in self._taken}
+        outputs: list[NDArray[Any]] = self._session.run(self._names, taken)
+        return outputs
+
+    def _bind_inputs(self) -> None:
+        for name, value in self._taken.items():
+            self._binding.bind_ortvalue_input(name, value)
 
 
 def _check_tensors(where: str, found: Sequence[Any], expected: Mapping[str, Shape]) -> None:

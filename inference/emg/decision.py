@@ -30,7 +30,10 @@ class Decision:
         self.logits = [max(logit - top, self._deepest) for logit in moved]
         odds = list(map(exp, self.logits))
         best = 1 / sum(odds)
-        probabilities = {intent: round(each * best, 4) for intent, each in zip(self._intents, odds, strict=True)}
+        # To four decimals. Rounding to whole numbers is several times faster.
+        probabilities = {
+            intent: round(each * best * 1e4) / 1e4 for intent, each in zip(self._intents, odds, strict=True)
+        }
         if best > self._switch_above:
             self.intent = self._intents[moved.index(top)]
         elif probabilities[self.intent] < RELAX_BELOW:

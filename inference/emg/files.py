@@ -36,6 +36,7 @@ MYO_SHARE = 0.9  # if this many values could be a Myo's, the others are mistakes
 BURST_SHARE = 0.2  # of the time, in which all rows arrive if they come in bursts
 LONGEST_BURST_S = 1.5
 REACTION_S, SLOW_REACTION_S = 0.5, 1.0
+SAMPLES_AT_ONCE = 1000  # as lists they take several times the memory
 GAP_S = 0.25  # after a longer silence, what came before says nothing of the hand
 
 
@@ -55,8 +56,10 @@ class Signal:
         return Signal(self.times[part], self.counts[part], self.envelope, self.rate_hz)
 
     def samples(self) -> Iterator[EmgSample]:
-        for t_s, channels in zip(self.times.tolist(), self.counts.tolist(), strict=True):
-            yield EmgSample(t_s, channels, self.envelope, self.rate_hz)
+        for start in range(0, len(self.times), SAMPLES_AT_ONCE):
+            part = self[start : start + SAMPLES_AT_ONCE]
+            for t_s, channels in zip(part.times.tolist(), part.counts.tolist(), strict=True):
+                yield EmgSample(t_s, channels, self.envelope, self.rate_hz)
 
     def rows(self) -> Rows:
         return condition(self.counts, self.envelope)

@@ -61,12 +61,6 @@ class GeneratedPipeline(Pipeline[Prompt, EmgSettings]):
         intent = {"intent": sample.intent, "code": self._codes.get(sample.intent, 0)}
         return {"status": "ok", **intent, "seed": sample.seed, "samples": first, "alternatives": others}
 
-    def snapshot(self) -> Fields:
-        return {}
-
-    def restore(self, snapshot: Fields) -> None:
-        pass
-
     @classmethod
     def read(cls, path: Path) -> Iterator[Prompt]:
         raise InputError("completions come from `cellsense generate`, or from replaying a recording")

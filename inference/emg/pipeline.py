@@ -1,10 +1,10 @@
 """Relax, open or close, a hundred times a second."""
 
-import math
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -13,19 +13,19 @@ from cellsense.core.commands import Done, Message, Refused, command
 from cellsense.core.errors import InputError
 from cellsense.drivers.builders import EmgRows
 from cellsense.drivers.samples import EmgSample
-from cellsense.inference.emg.bands import ONLY_RINGS, Band, Converter, as_counts
+from cellsense.inference.emg.bands import ONLY_RINGS, Band
 from cellsense.inference.emg.classifiers import AnyWearer, OneWearer
-from cellsense.inference.emg.contact import Contact
 from cellsense.inference.emg.decision import RELAX_BELOW, Decision
-from cellsense.inference.emg.features import FEATURES, TEXTURE_SAMPLES, texture_of
-from cellsense.inference.emg.files import GAP_S, read_signal
+from cellsense.inference.emg.features import FEATURES
+from cellsense.inference.emg.files import read_signal
 from cellsense.inference.emg.generated import GeneratedPipeline
+from cellsense.inference.emg.intake import Intake
 from cellsense.inference.emg.intents import RELAX, codes_of
 from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.profile import Grip
-from cellsense.inference.emg.running_means import RunningMeans, from_format_1
+from cellsense.inference.emg.running_means import RunningMeans, Vector, from_format_1
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS, ROWS_PER_S, Conditioner, Rows
+from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS, Row
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
 from cellsense.inference.pipes import piped_samples
@@ -34,7 +34,6 @@ from cellsense.inference.table_text import arriving_text
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
 LETTING_GO_ROWS = 150  # after the cues, for the hand to leave the last cued gesture
 UNDECIDED_ROWS = 50  # longer than an ordinary change of intent takes
-CHECK_EVERY_ROWS = 5
 CALIBRATING = {"status": "calibrating", "detail": "the signal is settling"}
 UNDECIDED = {"status": "calibrating", "detail": "the hand makes a gesture, but it is not yet clear which"}
 CUEING = {"status": "calibrating", "detail": "the wearer is following cues"}
@@ -57,6 +56,7 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
     sample_type = EmgSample
     Settings = EmgSettings
     Result = EmgResult
+    block_samples = 1000
     companions: ClassVar = {"generated": GeneratedPipeline}
 
     def __init__(self, model: Model, settings: EmgSettings) -> None:
@@ -73,15 +73,12 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._band = profile.band if profile else None
         if not profile and settings.counts_per_unit:
             self._band = Band(channels=CHANNELS, counts_per_unit=settings.counts_per_unit)
-        self._last_s: float | None = None
         self._cueing = False
         self._begin(EmgSample(0.0, [0] * CHANNELS))
 
     def _begin(self, first: EmgSample) -> None:
-        self._converter = Converter(first.channels, first.rate_hz) if first.rate_hz else None
-        self._conditioner = Conditioner([0] * CHANNELS if first.rate_hz else first.channels, first.envelope)
-        self._contact = Contact()
-        self._rows, self._rows_behind = 0, 0.0
+        self._intake = Intake(first, self._band)
+        self._rows = 0  # that have been answered
         self._problem: str | None = None
         self._fields: Fields = CALIBRATING
         self._forget_the_wearer()
@@ -89,28 +86,38 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
 
     def _forget_the_wearer(self) -> None:
         """After a break or a fault the band may sit otherwise, or on someone else."""
-        self._classifier.restart(CHANNELS if self._conditioner.envelope else FEATURES, self.grip)
+        self._classifier.restart(CHANNELS if self._intake.envelope else FEATURES, self.grip)
 
     def _settle(self, rows: int) -> None:
         self._means, self._decision = RunningMeans(), Decision(self._classifier.intents, self._classifier.switch_above)
         self._unsettled_rows, self._undecided_rows = rows, 0
 
     def process(self, sample: EmgSample) -> Fields:
-        if refusal := self._refusal(sample):
-            self.repeating, self._last_s = False, None
-            return refusal
-        elapsed_s = math.inf if self._last_s is None else sample.t_s - self._last_s
-        rate_hz = self._converter.rate_hz if self._converter else None
-        if abs(elapsed_s) > GAP_S or (sample.envelope, sample.rate_hz) != (self._conditioner.envelope, rate_hz):
-            self._begin(sample)
-        elif sample.envelope:
-            self._rows_behind += elapsed_s * ROWS_PER_S - 1
-        self._last_s, self.repeating = sample.t_s, True
-        for counts in self._as_a_myo(sample):
-            self._contact.push(counts)
-            if (row := self._conditioner.push(counts)) is not None:
-                self._fields, self.repeating = self._answer(row), False
-        return self._fields
+        return self.new_answers([sample])[0] or self._fields
+
+    def process_block(self, samples: Sequence[EmgSample]) -> list[Fields]:
+        fields = self._fields
+        return [fields := answer or fields for answer in self.new_answers(samples)]
+
+    def new_answers(self, samples: Iterable[EmgSample]) -> list[Fields | None]:
+        """For each sample, the answer to the row that it completes, or None if it completes none."""
+        answers: list[Fields | None] = []
+        waiting: list[int] = []  # for each sample that has no answer yet, how many rows were waiting after it
+        for sample in samples:
+            refusal, follows = self._refusal(sample), self._intake.follows(sample)
+            if waiting and (refusal or not follows or len(waiting) == self.block_samples):
+                answers += self._catch_up(waiting)
+                waiting = []
+            if refusal:
+                self._intake.last_s = None
+                answers.append(refusal)
+                continue
+            if not follows:
+                self._begin(sample)
+            waiting.append(self._intake.take(sample))
+        answers += self._catch_up(waiting)
+        self.repeating = answers[-1] is None
+        return answers
 
     def _refusal(self, sample: EmgSample) -> Fields | None:
         """Why the model does not serve the band that this sample is from, if it does not."""
@@ -128,47 +135,61 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             detail = f"this band has {channels} channels, and the model for any wearer {ONLY_RINGS}: fit a profile"
         return {"status": "calibrating", "detail": detail}
 
-    def _as_a_myo(self, sample: EmgSample) -> list[Any]:
-        """The counts at 200 Hz, or the envelope at 100 Hz, that this sample stands for."""
-        if self._converter and self._band:
-            values = self._converter.push(sample.channels)
-            return [] if values is None else [as_counts(values, self._band.counts_per_unit)]
-        if self._rows_behind > 1.5:  # the band sends its own envelope 50 times a second
-            self._rows_behind -= 1
-            return [sample.channels] * 2
-        return [sample.channels]
+    def _catch_up(self, waiting: list[int]) -> list[Fields | None]:
+        """Answers the samples that are waiting."""
+        if not (rows := self._intake.rows()):
+            return [None] * len(waiting)
+        first, answers = self._rows + 1, list[Fields]()
+        for number, problem in self._intake.problems(first, self._rows + len(rows)).items():
+            if problem != self._problem:
+                answers += self._answer(rows[len(answers) : number - first])
+                self._problem = problem
+                if not problem:
+                    self._forget_the_wearer()
+                    self._settle(SETTLING_ROWS)
+        answers += self._answer(rows[len(answers) :])
+        self._fields = answers[-1]
+        return [answers[after - 1] if after > before else None for before, after in pairwise([0, *waiting])]
 
-    def _answer(self, row: Rows) -> Fields:
-        self._rows += 1
-        envelope = self._conditioner.envelope
-        # The limits of good contact are known only for a Myo.
-        if not self._converter and self._rows >= SETTLING_ROWS and self._rows % CHECK_EVERY_ROWS == 0:
-            earlier, self._problem = self._problem, self._contact.problem(envelope)
-            if earlier and not self._problem:
-                self._forget_the_wearer()
-                self._settle(SETTLING_ROWS)
-        if self._problem:
-            return {"status": "fault", "detail": self._problem}
-        if self._cueing:
-            return CUEING
-        self._unsettled_rows = max(self._unsettled_rows - 1, 0)
-        if self._unsettled_rows >= SETTLING_ROWS - FILLING_ROWS:
-            return CALIBRATING
-        texture = texture_of(self._contact.newest(TEXTURE_SAMPLES)) if self._classifier.uses_texture else None
-        if (means := self._means.push(row, texture)) is None:
-            return CALIBRATING
-        learn = self.settings.learn_habits and self._rows % self._classifier.note_every_rows == 0
-        probabilities = self._decision.update(self._classifier.logits(means, self._means, learn))
+    def _answer(self, rows: list[Row]) -> list[Fields]:
+        """To the next rows, over which the band's contact does not change."""
+        self._rows += len(rows)
+        if self._problem or self._cueing:
+            return [{"status": "fault", "detail": self._problem} if self._problem else CUEING] * len(rows)
+        filling_rows = max(self._unsettled_rows - (SETTLING_ROWS - FILLING_ROWS), 0)
+        levels = list(filter(None, map(self._means.levels, rows[filling_rows:])))
+        without_level = len(rows) - len(levels)
+        self._unsettled_rows = max(self._unsettled_rows - without_level, 0)
+        logits = self._logits(levels) if levels else []
+        return [CALIBRATING] * without_level + list(map(self._decide, logits, rows[without_level:]))
+
+    def _logits(self, levels: list[Vector]) -> list[Vector]:
+        """Of the newest rows, which have these levels."""
+        classifier, first, features = self._classifier, self._rows - len(levels) + 1, levels
+        if classifier.uses_texture:
+            textures = self._intake.textures(range(first, self._rows + 1)).tolist()
+            features = [level + texture for level, texture in zip(levels, textures, strict=True)]
+        every = classifier.note_every_rows
+        noted = range(-first % every, len(levels), every) if self.settings.learn_habits else ()
+        moments = list(map(self._means.push, features))
+        if classifier.takes_batches:
+            return classifier.logits(moments, noted)
+        return [classifier.logits([moment], [0] if at in noted else [])[0] for at, moment in enumerate(moments)]
+
+    def _decide(self, logits: Vector, row: Row) -> Fields:
+        probabilities = self._decision.update(logits)
         if self._unsettled_rows:
-            return CALIBRATING
+            self._unsettled_rows -= 1
+            if self._unsettled_rows:
+                return CALIBRATING
         intent = self._decision.intent
         # Until it knows how the band is turned, the model for any wearer may be sure only that this is no rest.
-        undecided = isinstance(self._classifier, AnyWearer) and intent == RELAX and probabilities[RELAX] < RELAX_BELOW
+        undecided = intent == RELAX and probabilities[RELAX] < RELAX_BELOW and isinstance(self._classifier, AnyWearer)
         self._undecided_rows = self._undecided_rows + 1 if undecided else 0
         if self._undecided_rows > UNDECIDED_ROWS:
             return UNDECIDED
-        answer = {"intent": intent, "code": self._codes[intent], "probabilities": probabilities}
-        return {"status": "ok", **answer, "envelope": row.tolist()}
+        code = self._codes[intent]
+        return {"status": "ok", "intent": intent, "code": code, "probabilities": probabilities, "envelope": row}
 
     @command("internal")
     def set_cueing(self, request: Cueing) -> Done:
@@ -193,12 +214,8 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             "fingerprint": self._fingerprint,
         }
         return {
-            "last_s": self._last_s,
-            "rows_behind": self._rows_behind,
-            "converter": self._converter and self._converter.snapshot(),
-            "conditioner": self._conditioner.snapshot(),
-            "contact": self._contact.snapshot(),
-            "learned": learned if self._last_s is not None else None,
+            **self._intake.snapshot(),
+            "learned": learned if self._intake.last_s is not None else None,
             "decision": {"intent": self._decision.intent, "logits": self._decision.logits},
             "intents": self._classifier.intents,
             "means": self._means.snapshot(),
@@ -211,11 +228,9 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         }
 
     def restore(self, snapshot: Fields) -> None:
-        self._converter = snapshot["converter"] and Converter.restored(snapshot["converter"])
-        self._conditioner = Conditioner.restored(snapshot["conditioner"])
-        self._contact.restore(snapshot["contact"])
+        self._intake.restore(snapshot)
         self._means.restore(snapshot["means"] | from_format_1(snapshot.get("memory")))
-        self._last_s, self._rows_behind, self._rows = snapshot["last_s"], snapshot["rows_behind"], snapshot["rows"]
+        self._rows = snapshot["rows"]
         self._unsettled_rows, self._cueing = snapshot["unsettled_rows"], snapshot["cueing"]
         self._problem, self._fields = snapshot["problem"], snapshot["fields"]
         self._undecided_rows = snapshot["undecided_rows"]

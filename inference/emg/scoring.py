@@ -1,11 +1,11 @@
 """How often the answers agree with the cues."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import ClassVar
 
 from pydantic import BaseModel, computed_field
 
-from cellsense.drivers.samples import EmgSample
 from cellsense.inference.emg.files import REACTION_S, Hold
 from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.pipeline import EmgPipeline
@@ -55,12 +55,12 @@ def answers(pipeline: EmgPipeline, holds: Iterable[Hold]) -> Iterable[tuple[str,
     """Play the holds as one unbroken stream. Gives each row's cue, the time since it, and the answer."""
     clock_s = 0.0
     for hold in holds:
-        signal = hold.signal
-        for since_s, channels in zip((signal.times - signal.times[0]).tolist(), signal.counts.tolist(), strict=True):
-            result = pipeline.process(EmgSample(clock_s + since_s, channels, signal.envelope, signal.rate_hz))
-            if not pipeline.repeating:
-                yield hold.intent, since_s, result
-        clock_s += since_s
+        since_s = hold.signal.times - hold.signal.times[0]
+        samples = replace(hold.signal, times=clock_s + since_s).samples()
+        for seconds, answer in zip(since_s.tolist(), pipeline.new_answers(samples), strict=True):
+            if answer:
+                yield hold.intent, seconds, answer
+        clock_s += since_s[-1]
 
 
 def score_holds(pipeline: EmgPipeline, holds: Iterable[Hold], reaction_s: float = REACTION_S) -> Confusion:

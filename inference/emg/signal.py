@@ -1,12 +1,16 @@
 """From the band's counts to what both networks see: a clipped, median-filtered envelope at 100 Hz."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections import deque
+from collections.abc import Iterable, Sequence
+from operator import add, sub
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+T = TypeVar("T")
+Row = list[int]  # by channel
 Rows = NDArray[np.int64]  # time by channel, behind any batch axes
 Levels = NDArray[np.float32]
 Values = NDArray[np.float64]
@@ -39,42 +43,59 @@ def _trailing(values: Rows, length: int) -> Rows:
 
 
 class Conditioner:
-    """`condition`, one sample at a time."""
+    """`condition`, one sample at a time. On eight numbers, plain Python is faster than numpy."""
 
     def __init__(self, first: Sequence[float], envelope: bool) -> None:
         self.envelope = envelope
         self.samples = 0
-        self._raw = np.tile(np.array(first, np.int64), (RECTIFIED_SAMPLES, 1))
-        self._rows = np.tile(self._level(first), (MEDIAN_ROWS, 1))
+        sizes = [abs(int(count)) for count in first]
+        self._sizes = deque([sizes] * RECTIFIED_SAMPLES)
+        self._sums = [RECTIFIED_SAMPLES * size for size in sizes]
+        self._levels = deque([list(map(int, first)) if envelope else self._sums] * MEDIAN_ROWS, MEDIAN_ROWS)
 
-    def push(self, channels: Sequence[float]) -> Rows | None:
+    def push(self, counts: list[int]) -> Row | None:
         """The new row, if this sample completes one."""
-        index = self.samples
         self.samples += 1
         if not self.envelope:
-            self._raw[index % RECTIFIED_SAMPLES] = channels
-            index, between_rows = divmod(index, 2)
-            if between_rows:
+            self._sizes.append(sizes := list(map(abs, counts)))
+            self._sums = list(map(sub, map(add, self._sums, sizes), self._sizes.popleft()))
+            if self.samples % 2 == 0:
                 return None
-        self._rows[index % MEDIAN_ROWS] = self._level(channels)
-        ordered = self._rows.copy()
-        ordered.sort(axis=0)
-        row: Rows = np.minimum(ordered[MEDIAN_ROWS // 2], LEVELS - 1)
+        self._levels.append(counts if self.envelope else self._sums)
+        row = [ordered[MEDIAN_ROWS // 2] for ordered in map(sorted, zip(*self._levels, strict=True))]
+        if min(row) < 0 or max(row) >= LEVELS:
+            return [min(max(level, 0), LEVELS - 1) for level in row]
         return row
 
-    def _level(self, channels: Sequence[float]) -> Rows:
-        return np.maximum(channels, 0) if self.envelope else np.add.reduce(np.abs(self._raw))
-
     def snapshot(self) -> dict[str, Any]:
-        state = {"raw": self._raw.tolist(), "rows": self._rows.tolist()}
+        state = {"raw": to_ring(self._sizes, self.samples), "rows": to_ring(self._levels, self._rows())}
         return {"envelope": self.envelope, "samples": self.samples, **state}
 
     @classmethod
     def restored(cls, snapshot: dict[str, Any]) -> "Conditioner":
         conditioner = cls([0] * CHANNELS, snapshot["envelope"])
         conditioner.samples = snapshot["samples"]
-        conditioner._raw[:], conditioner._rows[:] = snapshot["raw"], snapshot["rows"]
+        conditioner._sizes = from_ring(np.abs(snapshot["raw"]).tolist(), conditioner.samples)
+        conditioner._sums = np.sum(conditioner._sizes, axis=0).tolist()
+        conditioner._levels.extend(from_ring(snapshot["rows"], conditioner._rows()))
         return conditioner
+
+    def _rows(self) -> int:
+        return self.samples if self.envelope else (self.samples + 1) // 2
+
+
+def to_ring(newest: Iterable[T], pushed: int) -> list[T]:
+    """Snapshots hold the newest of so many values as a ring, with value n at n modulo its length."""
+    ring = deque(newest)
+    ring.rotate(pushed)
+    return list(ring)
+
+
+def from_ring(ring: Iterable[T], pushed: int) -> deque[T]:
+    """Oldest first."""
+    newest = deque(ring)
+    newest.rotate(-pushed)
+    return newest
 
 
 def log_levels(rows: Rows) -> Levels:
@@ -89,7 +110,7 @@ def levels_of(rows: Rows, every: int = 1) -> Levels:
     return levels
 
 
-def softmax(logits: Values) -> Values:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    shares: Values = odds / odds.sum(axis=-1, keepdims=True)
+def softmax(logits: Values, axis: int = -1) -> Values:
+    odds = np.exp(logits - logits.max(axis=axis, keepdims=True))
+    shares: Values = odds / odds.sum(axis=axis, keepdims=True)
     return shares

@@ -1,13 +1,15 @@
 import json
-from itertools import groupby, islice
+from itertools import groupby, islice, pairwise
 
 import numpy as np
+import onnx
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from cellsense.inference.emg.classifiers import OneWearer
+from cellsense.drivers.samples import EmgSample
+from cellsense.inference.emg.classifiers import CLASSIFIER_FILE, OneWearer
 from cellsense.inference.emg.features import FEATURE_PLACEMENTS, features_of
 from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.online import OnlineAdaptation
@@ -15,6 +17,7 @@ from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.pipeline import Cueing
 from cellsense.inference.emg.scoring import answers, score_holds
 from cellsense.inference.emg.signal import PLACEMENTS, Conditioner, condition, softmax
+from cellsense.inference.model import Model
 from cellsense.simulator.emg.signal import Wearer
 from cellsense.training.emg.running_means import history, running_means
 from tests.emg.rig import SHIPPED, changed, fitted, pipeline, rounds, stream
@@ -39,9 +42,9 @@ def test_raw_and_envelope_input_are_preprocessed_the_same_live_as_in_training(da
 def test_the_networks_see_the_same_features_live_as_in_training(envelope, monkeypatch):
     counts, seen = condition(GRIP, False) if envelope else GRIP, []
 
-    def logits(self, means, running, learn):
-        seen.append((means, running.history(means)))
-        return [0.0] * 3
+    def logits(self, moments, noted):
+        seen.extend(moments)
+        return [[0.0] * 3] * len(moments)
 
     monkeypatch.setattr(OneWearer, "logits", logits)
     list(map(pipeline(PROFILED).process, stream(counts, envelope)))
@@ -49,6 +52,30 @@ def test_the_networks_see_the_same_features_live_as_in_training(envelope, monkey
     np.testing.assert_allclose(means[::5, 0], features_of(counts, envelope), atol=1e-5)
     np.testing.assert_allclose(means, running_means(means[:, 0], every=1), atol=1e-5)
     np.testing.assert_allclose(histories, history(means, every=1), atol=1e-5)
+
+
+@pytest.mark.parametrize("envelope", [False, True])
+@pytest.mark.parametrize("model", [SHIPPED, PROFILED])
+def test_blocks_give_the_answers_of_single_samples_through_faults_and_gaps(model, envelope):
+    counts = np.vstack([HOLDS[0].signal.counts, 0 * GRIP[:303], GRIP, np.where(np.arange(8) == 5, 0, GRIP[:150]), GRIP])
+    counts = condition(counts, False) if envelope else counts
+    samples = [*stream(counts, envelope), EmgSample(20, [0.0] * 4, rate_hz=500), *stream(counts[:700], envelope, 30)]
+    single, emg = list(map(pipeline(model).process, samples)), pipeline(model)
+    cuts = pairwise([0, 1, 4, 77, 78, len(samples)])
+    together = [result for start, end in cuts for result in emg.process_block(samples[start:end])]
+    assert {result["status"] for result in single} == {"ok", "calibrating", "fault"}
+    for one, other in zip(single, together, strict=True):
+        assert one | {"probabilities": None} == other | {"probabilities": None}
+        assert one.get("probabilities", {}) == pytest.approx(other.get("probabilities", {}), abs=2e-4)
+
+
+def test_a_classifier_that_was_exported_for_one_row_serves_blocks_too(tmp_path):
+    graph = onnx.load(SHIPPED.folder / CLASSIFIER_FILE)
+    for tensor in graph.graph.input:
+        tensor.type.tensor_type.shape.dim[0].dim_value = 1
+    onnx.save(graph, tmp_path / CLASSIFIER_FILE)
+    own = Model(tmp_path, "own", SHIPPED.card)
+    assert pipeline(own).process_block(stream(GRIP)) == list(map(pipeline(own).process, stream(GRIP)))
 
 
 def test_features_turn_and_mirror_with_the_band():
@@ -86,7 +113,7 @@ def test_intent_changes_once_a_gesture_and_probabilities_add_up():
 @pytest.mark.parametrize(("model", "wearer"), [(SHIPPED, 3), (PROFILED, 0)])
 def test_a_long_rest_does_not_grow_into_a_gesture(model, wearer):
     rest = np.concatenate([hold.signal.counts for hold in rounds(12, 4, seed=wearer)[::3]])
-    assert {result.get("intent") for result in map(pipeline(model).process, stream(rest))} == {None, "relax"}
+    assert {result.get("intent") for result in pipeline(model).process_block(stream(rest))} == {None, "relax"}
 
 
 def test_a_tense_resting_arm_gives_no_gesture():
@@ -98,13 +125,16 @@ def test_online_adaptation_never_changes_the_odds_of_rest():
     online = OnlineAdaptation(Parameters.of(SHIPPED).variation, placements=16)
     for levels, logits in zip(RANDOM.normal(4, 1, (100, 8)), RANDOM.normal(0, 3, (100, 16, 3)), strict=True):
         online.note(levels, logits)
-        own, adjusted = softmax(np.logaddexp.reduce(logits)), softmax(np.array(online.adjust(levels, logits)))
+        own, adjusted = (
+            softmax(np.logaddexp.reduce(logits)),
+            softmax(np.array(online.adjust(levels[None], logits[None])[0])),
+        )
         assert adjusted[0] == pytest.approx(own[0])
     assert adjusted[1] != pytest.approx(own[1])
 
 
 def test_a_grip_that_is_held_for_a_minute_stays_a_grip():
-    results = list(map(pipeline().process, stream(np.vstack([HOLDS[0].signal.counts, *[GRIP] * 20]))))
+    results = pipeline().process_block(stream(np.vstack([HOLDS[0].signal.counts, *[GRIP] * 20])))
     assert {result["intent"] for result in results[700:]} == {"close"}
 
 

@@ -25,9 +25,9 @@ def test_real_bands_that_hum_on_the_arm_raise_no_fault(real_data):
     for path in real_data.glob("emg/everyday/train/wearer18_*.npz"):
         for recording in np.load(path).values():
             contact = Contact()
-            for number, channels in enumerate(recording[:, :8].tolist(), 1):
+            for channels in recording[:, :8].tolist():
                 contact.push(channels)
-                assert number % 100 or contact.problem(envelope=False) is None
+            assert set(contact.problems(range(100, len(recording) + 1, 100), envelope=False)) == {None}
 
 
 def test_new_wearers_are_understood_with_the_band_turned(real_data):

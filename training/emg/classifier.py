@@ -9,9 +9,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from cellsense.inference.emg.classifiers import CLASSIFIER_FILE, HISTORIES
+from cellsense.inference.emg.classifiers import CLASSIFIER_FILE
 from cellsense.inference.emg.features import Features
 from cellsense.inference.emg.intents import RELAX, USUAL_INTENTS
+from cellsense.inference.emg.running_means import HISTORIES
 from cellsense.inference.emg.signal import CHANNELS, LEVELS, NOISE_FLOOR, PLACEMENTS, Rows, Values
 from cellsense.training.emg.optimise import forgiving_loss, optimise
 from cellsense.training.emg.running_means import history, running_means

@@ -84,4 +84,4 @@ def _ours(fitting: Examples, model: Model) -> Predictor:
     profile = Parameters.of(profiled).profile
     assert profile
     classifier = OneWearer(profiled, profile)
-    return lambda features: classifier.run(running_means(features)).argmax(axis=1)
+    return lambda features: classifier.match(running_means(features)).argmax(axis=1)

@@ -11,7 +11,7 @@ from cellsense.inference.emg.signal import CHANNELS
 def running_means(features: Features, every: int = EVERY_ROWS) -> Features:
     """From features that are `every` rows apart to means by time, span and feature."""
     weighed = np.column_stack([features, np.ones(len(features))])
-    sums = np.stack([lfilter([1], [1, -(keep**every)], weighed, axis=0) for keep in KEEP.flat], axis=1)
+    sums = np.stack([lfilter([1], [1, -(keep**every)], weighed, axis=0) for keep in KEEP], axis=1)
     means: Features = np.divide(sums[..., :-1], sums[..., -1:], dtype=np.float32)
     return means
 
