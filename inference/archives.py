@@ -1,6 +1,7 @@
 """Folders as zip files. Unpacking is bounded, and cannot reach outside its folder."""
 
 import io
+import lzma
 import zipfile
 import zlib
 from pathlib import Path, PurePosixPath
@@ -10,6 +11,8 @@ from cellsense.core.errors import InputError
 
 MAX_FILES = 20_000
 MAX_UNPACKED_BYTES = 2 << 30
+DAMAGED = zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError  # the last is also for a password
+FILE_AND_FOLDER_ALIKE = FileExistsError, NotADirectoryError, IsADirectoryError  # two entries have one name
 
 
 def pack(folder: Path) -> bytes:
@@ -25,7 +28,7 @@ def unpack(source: Path | IO[bytes], into: Path, max_bytes: int = MAX_UNPACKED_B
     try:
         with zipfile.ZipFile(source) as archive:
             archive.extractall(into, _checked_members(archive, max_bytes))
-    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, FileExistsError, NotADirectoryError) as error:
+    except (*DAMAGED, *FILE_AND_FOLDER_ALIKE) as error:
         name = source.name if isinstance(source, Path) else "the archive"
         raise InputError(f"{name} cannot be unpacked: {error}") from None
     first, *others = into.iterdir()

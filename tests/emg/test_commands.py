@@ -171,3 +171,9 @@ def test_simulated_wearers_train_a_model_that_evaluate_compares(tmp_path, capsys
     assert len(tried) == 4 * 2 * 3
     assert {line["method"] for line in lines if "method" in line} == {"ours", "smoothed noise", "replayed prompt"}
     assert {path.name for path in tmp_path.glob("*.png")} == {"emg_completions.png", "emg_adaptation.png"}
+
+
+def test_evaluate_scores_what_it_can_of_a_wearer_with_one_round(tmp_path, capsys):
+    evaluate([write_cues(tmp_path / "cues.csv", HOLDS[:3])], plots=tmp_path, windows=0)
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [line["figure"] for line in lines if "figure" in line] == ["intent", "intent"]

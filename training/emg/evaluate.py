@@ -50,8 +50,7 @@ def evaluate(
             scores = score_forecast(forecast, real, seed * len(real))
             _report({"figure": "completion", "method": method, "windows": len(real), **scores})
         plot_completions(real, ours, plots / "emg_completions.png")
-    if adaptation:
-        rows = compare(wearers, scored, iter(Steps("fitting wearers", len(wearers))))
+    if adaptation and (rows := compare(wearers, scored, iter(Steps("fitting wearers", len(wearers))))):
         for row in rows:
             _report({"figure": "adaptation", **row})
         plot_comparison(rows, plots / "emg_adaptation.png")

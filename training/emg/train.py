@@ -80,7 +80,7 @@ def train(
     everyone, fitting_takes = ([takes_of(holds) for holds in by_person(each)] for each in (wearers, fitting))
     if not any(map(_has_usual_intents, fitting_takes)):
         raise InputError(f"the network for any wearer needs a wearer with holds of {', '.join(USUAL_INTENTS)}")
-    current = Model.find(against, "emg") if against else None
+    current_scores = _scores(Model.find(against, "emg"), held_out) if against else None  # `out` may be that folder
     torch.set_flush_denormal(True)
 
     torch.manual_seed(seed)
@@ -101,7 +101,7 @@ def train(
     _fit_intent_networks(fitting_takes, circulant(by_kinds), "", classifier_steps, out, seed)
     card.scores = _scores(Model(out, out.name, card), held_out)
     _fit_intent_networks(everyone, circulant(by_kinds), ", on everyone", classifier_steps, out, seed)
-    finish(out, card, _scores(current, held_out) if current else None)
+    finish(out, card, current_scores)
 
 
 def _credits(data: list[Path], sources: list[str], licences: list[str], simulated: bool) -> list[DataCredit]:
