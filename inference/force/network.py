@@ -17,11 +17,11 @@ Direction = list[float] | None  # the unit vector, or None if the network's answ
 
 class DirectionNetwork:
     def __init__(self, model: Model, electrodes: int) -> None:
-        self._session = model.open(NETWORK_FILE, {"counts": (1, 2, electrodes + 1)}, {"direction": (1, 3)})
+        session = model.open(NETWORK_FILE, {"counts": (1, 2, electrodes + 1)}, {"direction": (1, 3)})
         where = f"{model.name}/{NETWORK_FILE}"
         counts, rest = [2600.0, *range(3100, 3100 + 10 * electrodes, 10)], [2400.0] + [3200.0] * electrodes
         try:
-            self._network = BoundNetwork(self._session, ["direction"], counts=[[counts, rest]])
+            self._network = BoundNetwork(session, ["direction"], counts=[[counts, rest]])
             found = self.direction((counts, rest))
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{where} does not turn float32 counts into a float32 direction: {error}") from None
@@ -38,7 +38,7 @@ class DirectionNetwork:
 
     def _run_batch(self, touches: Sequence[Touch]) -> list[Direction]:
         counts = np.fromiter(chain.from_iterable(chain.from_iterable(touches)), np.float32)
-        (vectors,) = self._session.run(["direction"], {"counts": counts.reshape(len(touches), 2, -1)})
+        (vectors,) = self._network.run_batch(counts=counts.reshape(len(touches), 2, -1))
         return list(map(_unit, vectors.tolist()))
 
     def _batch_agrees(self, touches: Sequence[Touch]) -> bool:
