@@ -102,7 +102,8 @@ class TimingLink(RestLink):
 
     async def next(self, request_id):
         reply = await super().next(request_id)
-        self.waits_ms += [(time.monotonic() - self._written_s) * 1000] if reply["status"] == "ok" else []
+        if reply["status"] == "ok":
+            self.waits_ms.append((time.monotonic() - self._written_s) * 1000)
         return reply
 
 

@@ -46,9 +46,8 @@ async def prepare(folder, count):
 
 
 async def database_bytes(state):
-    return (await state.query("SELECT page_count * page_size AS size FROM pragma_page_count, pragma_page_size"))[0][
-        "size"
-    ]
+    [row] = await state.query("SELECT page_count * page_size AS size FROM pragma_page_count, pragma_page_size")
+    return row["size"]
 
 
 async def store_calls(state, count):

@@ -131,9 +131,8 @@ class Matcher:
         if rim.mean() < MIN_RIM or (len(marks) >= FEW_MARKS and marks.mean() < MIN_MARKS):
             return False
         at = np.flatnonzero(rim)
-        return bool(
-            (np.diff(at, append=at[0] + len(rim)).max() - 1) * self._rim_spacing <= MAX_GAP
-        ) and not self._lacks_a_mark(marks)
+        widest_gap = (np.diff(at, append=at[0] + len(rim)).max() - 1) * self._rim_spacing
+        return bool(widest_gap <= MAX_GAP) and not self._lacks_a_mark(marks)
 
     def _lacks_a_mark(self, seen: NDArray[np.bool_]) -> bool:
         """Whether edges of all directions are missing in one place. Those of a glint, which may go, are parallel."""

@@ -68,9 +68,8 @@ class SceneBatches:
         y, x = (rng.integers(extent - side + 1) for extent in scene[0].shape[:2])
         picture, truth = (layer[y : y + side, x : x + side] for layer in scene)
         picture = cv2.GaussianBlur(picture, (3, 3), rng.uniform(0.1, 0.6))
-        picture = cv2.transform(
-            picture, np.eye(3)[rng.permutation(3)] * (vivid := rng.uniform(0.5, 1.3)) + (1 - vivid) / 3
-        )
+        shuffled_colours, saturation = np.eye(3)[rng.permutation(3)], rng.uniform(0.5, 1.3)
+        picture = cv2.transform(picture, shuffled_colours * saturation + (1 - saturation) / 3)
         truth = cv2.resize(truth, None, fx=1 / STRIDE, fy=1 / STRIDE, interpolation=cv2.INTER_AREA)
         if rng.integers(2):
             picture, truth = cv2.transpose(picture), cv2.transpose(truth)

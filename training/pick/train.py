@@ -71,11 +71,10 @@ def train(
     def fitted(stage: str, examples: Attempts) -> tuple[PickNetwork, tuple[float, float]]:
         network = load_network(origin.folder) if origin else UNet()
         fitter = Fitter(network, TileBatches(examples, tile_px, rng), bins, tile_weight)
-        # A network that has seen these parts places the landing better than the one that it started from.
         rate = FINE_TUNING_RATE if origin else LEARNING_RATE
-        fitter.fit(
-            "finding the landing", steps // 10 + 1, _landing(network, examples, tile_px) if origin else (0, 0), rate
-        )
+        # A network that has seen these parts places the landing better than the one that it started from.
+        rough_landing_px = _landing(network, examples, tile_px) if origin else (0, 0)
+        fitter.fit("finding the landing", steps // 10 + 1, rough_landing_px, rate)
         landing_px = _landing(network, examples, tile_px)
         fitter.fit(stage, steps, landing_px, rate)
         return network, landing_px
@@ -90,11 +89,10 @@ def train(
     named = [DataCredit(name=credit[0], source=credit[1], licence=credit[2])] if credit else []
     own = [DataCredit(name=path.name) for path in data if path != scenes]
     credits = [*(named or own), *([SIMULATED] if scenes else []), *(origin.card.data if origin else [])]
+    also_on = " and simulated bins" if scenes else ""
     card = Card(
         pipeline="pick",
-        description=f"Scores suction picks. Trained on {len(attempts.tiles)} attempts"
-        + " and simulated bins" * bool(scenes)
-        + ".",
+        description=f"Scores suction picks. Trained on {len(attempts.tiles)} attempts{also_on}.",
         inputs={MODEL_FILE: INPUTS},
         preprocessing=PREPROCESSING,
         parameters=network.parameters_for(tile_px, landing_px).model_dump(),
@@ -108,11 +106,9 @@ def _landing(network: PickNetwork, attempts: Attempts, tile_px: int) -> tuple[fl
     """Where the cup landed, if the outcomes show that it was not on the aim."""
     latest = attempts.select(np.arange(len(attempts.tiles))[::-1] < SEARCHED_ATTEMPTS)
     landing = find_landing(_scorer(network, tile_px), latest)
-    return (
-        (round(landing.offset_px[0], 1), round(landing.offset_px[1], 1))
-        if landing.evidence_nats > LIKELY_NATS
-        else (0, 0)
-    )
+    if landing.evidence_nats <= LIKELY_NATS:
+        return 0, 0
+    return round(landing.offset_px[0], 1), round(landing.offset_px[1], 1)
 
 
 def _scorer(network: PickNetwork, tile_px: int) -> Scorer:

@@ -43,7 +43,7 @@ class CallRecorder:
         self._unstored_repeats = False
         self._awaited: list[tuple[Spot, float]] = []  # reported picks, and from when a picture can show their effect
         self._new_result = asyncio.Event()
-        self._runner.topic.listen(lambda result: self._new_result.set() if self._awaited else None)
+        self._runner.topic.listen(self._note_result)
 
     def issued(self, reply: NextReply, asked_s: float) -> None:
         """Call this before the pipeline looks for another pick."""
@@ -79,6 +79,10 @@ class CallRecorder:
         with suppress(TimeoutError):
             async with asyncio.timeout(SETTLE_S):
                 await self._writes.join()
+
+    def _note_result(self, result: object) -> None:
+        if self._awaited:
+            self._new_result.set()
 
     def _repeats(self, refusal: StoredCall, reply: NextReply) -> bool:
         before = refusal.reply["status"], refusal.reply["detail"], refusal.part["name"]
@@ -122,7 +126,9 @@ class CallRecorder:
             self._new_result.clear()
             result, now_s = self._runner.topic.latest, self._clock()
             self._awaited = [(spot, due_s) for spot, due_s in self._awaited if now_s < due_s + PICTURE_WITHIN_S]
-            for spot, due_s in list(self._awaited) if result["status"] == "ok" else []:
+            if result["status"] != "ok":
+                continue
+            for spot, due_s in list(self._awaited):
                 ready = result["t_s"] > due_s + (0 if result["view"] == "clear" else CLEAR_WITHIN_S)
                 if ready and (picture := await self._from_worker(picture_after, spot, result["view"])):
                     self._awaited.remove((spot, due_s))
