@@ -17,6 +17,9 @@ APART_S = 0.09  # time for a slow hand to move by more than a tremor
 CONTRAST = 0.15  # of the log brightness
 NEARBY_PX = 9
 MOVING_PX = 25  # an area
+STILL_MOVING_PX = (
+    10  # a slow hand hovers around the first limit, and `next` would take the one picture that is under it
+)
 
 
 class Motion:
@@ -26,6 +29,7 @@ class Motion:
         x, y, width, height = box
         self._box = np.s_[y : y + height, x : x + width]
         self._earlier: deque[tuple[float, Floats]] = deque(maxlen=3)
+        self._moving = False
 
     def moves(self, image: Image, t_s: float) -> bool:
         inside = image[self._box]
@@ -36,7 +40,9 @@ class Motion:
         if len(earlier) < 2:
             return False
         before = cv2.dilate(_differences(earlier[-2], earlier[-1]), np.ones((NEARBY_PX, NEARBY_PX), np.uint8))
-        return bool(np.count_nonzero(np.logical_and(before, _differences(earlier[-1], now))) >= MOVING_PX)
+        moving_px = np.count_nonzero(np.logical_and(before, _differences(earlier[-1], now)))
+        self._moving = bool(moving_px >= (STILL_MOVING_PX if self._moving else MOVING_PX))
+        return self._moving
 
 
 def _differences(before: Floats, after: Floats) -> NDArray[np.uint8]:
