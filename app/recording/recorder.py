@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from cellsense.app.devices import Devices
 from cellsense.app.dispatch import describe
 from cellsense.app.hub import Hub
 from cellsense.app.journal import Journal, Tape, monotonic_epoch_ns
@@ -33,11 +34,17 @@ KILLED = "CellSense was killed, the power failed, or this is a backup's copy of 
 
 class Recorder:
     def __init__(
-        self, settings: RecorderSettings, state: State, hub: Hub, journal: Journal, recordable: Recordable
+        self,
+        settings: RecorderSettings,
+        state: State,
+        hub: Hub,
+        devices: Devices,
+        journal: Journal,
+        recordable: Recordable,
     ) -> None:
         self.folder: Path | None = None  # of the recording in progress
         self._settings, self._state, self._hub, self._journal = settings, state, hub, journal
-        self._recordable = recordable
+        self._devices, self._recordable = devices, recordable
         self._topics: list[str] = []
         self._endings: list[Callable[[], None]] = []
         self._progress = Progress(0, 0, 0)
@@ -156,9 +163,10 @@ class Recorder:
     def _tap(self, recording: str, contents: Contents) -> Tape:
         tape = self._journal.recording = Tape(recording, contents.runners, monotonic_epoch_ns())
         for name, topic in self._hub.topics.items():
-            if name in contents.schemas:  # as a listener, so that recording alone makes nothing `wanted`
-                tap = partial(tape.add, name) if contents.holds_pictures(name) else partial(tape.add_latest, topic)
-                self._endings.append(topic.listen(tap))
+            if name in contents.schemas and contents.holds_pictures(name):
+                self._endings.append(self._devices.listen_to_frames(name, partial(tape.add, name)))
+            elif name in contents.schemas:  # as a listener, so that recording alone makes nothing `wanted`
+                self._endings.append(topic.listen(partial(tape.add_latest, topic)))
         return tape
 
     def _untap(self) -> None:

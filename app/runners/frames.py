@@ -3,15 +3,14 @@
 import asyncio
 from base64 import b64encode
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 from cellsense.app.runners.freshness import STALE_AFTER_S, Freshness
 from cellsense.app.runners.supervised import SupervisedRunner
-from cellsense.app.tasks import shield
 from cellsense.app.worker import WorkerLost
 from cellsense.drivers.recording.format import EncodedFrame
-from cellsense.drivers.samples import FrameNotice
+from cellsense.drivers.samples import Frame, FrameNotice
 from cellsense.inference.pipeline import Fields
 from cellsense.inference.stage import Stage
 
@@ -25,7 +24,20 @@ class Processed:
     result: Fields
     recorded: EncodedFrame | None
     preview: str | None
-    answer: Any
+
+
+@dataclass(slots=True)
+class Question:
+    """For a frame, before its result is worked out."""
+
+    function: Callable[..., Any]
+    args: tuple[Any, ...]
+    answer: asyncio.Future[Any] = field(default_factory=asyncio.Future)
+
+
+class Taken(NamedTuple):
+    frame: Frame
+    encoded: EncodedFrame | None  # for the recording
 
 
 class FrameRunner(SupervisedRunner):
@@ -42,9 +54,13 @@ class FrameRunner(SupervisedRunner):
         self._taken: FrameNotice | None = None
         self._arrival = asyncio.Event()
         self._waiting_for_fresh = 0
+        self._answering: asyncio.Task[None] | None = None
 
     def feed(self, notice: FrameNotice) -> None:
         fed_s = self._freshness.fed()
+        if not notice.memory:
+            self._arrival.clear()  # the last frame with pixels is no longer the newest
+            return
         waiting = self._arrival.is_set() and self._ready.is_set()
         self._meter.drops += waiting and fed_s > self._due_s + self._interval_s  # skipping for the set rate is no drop
         self._newest = notice
@@ -52,7 +68,7 @@ class FrameRunner(SupervisedRunner):
             self._arrival.set()
 
     async def fresh(self, function: Callable[..., T], *args: Any) -> T:
-        """Process a frame that arrives from now on, then call `function(pipeline, frame, result, *args)`.
+        """Call `function(pipeline, frame, *args)` with a frame that arrives from now on. The frame is processed next.
 
         Raises `TimeoutError` if the camera is silent, and `Refused` if the pipeline is paused or broken.
         """
@@ -62,40 +78,63 @@ class FrameRunner(SupervisedRunner):
                 await self._devices.next_frame(self.settings.device)
             finally:
                 self._waiting_for_fresh -= 1
-            if processed := await shield(self._process_newest(function, args)):
-                answer: T = processed.answer
+            question = Question(function, args)
+            self._answering = answering = asyncio.create_task(self._answer(question))
+            await asyncio.wait([answering, question.answer], return_when=asyncio.FIRST_COMPLETED)
+            if question.answer.done():
+                answer: T = question.answer.result()
                 return answer
+            answering.result()  # without an error, the frame was overwritten or damaged
+
+    async def fresh_result(self) -> None:
+        """Wait until the result for the frame of the last `fresh` is published."""
+        if self._answering:
+            await asyncio.wait([self._answering])
+
+    async def _answer(self, question: Question) -> None:
+        try:
+            await self._process_newest(question)
+        except Exception as error:
+            if not question.answer.done():
+                raise
+            self._meter.error(error)
 
     async def _work(self) -> None:
         await super()._work()
+        self._devices.want_frames(self.settings.device, self, from_s=self._due_s)
         while True:
             await asyncio.sleep(self._due_s - self._clock())
             await self._arrival.wait()
             self._arrival.clear()
             self._due_s = max(self._due_s + self._interval_s, self._clock())
+            self._devices.want_frames(self.settings.device, self, from_s=self._due_s)
             try:
                 if not self.fault:
-                    await self._process_newest(None, ())
+                    await self._process_newest()
             except WorkerLost:
                 return
             except Exception as error:
                 failure = self._no_answer(self._clock(), "fault", self._meter.error(error))
                 self._publish(failure, self._freshness.fed_s)
 
-    async def _process_newest(self, function: Callable[..., Any] | None, args: tuple[Any, ...]) -> Processed | None:
+    async def _process_newest(self, question: Question | None = None) -> None:
         async with self._free_worker() as worker:
-            if function is None and (self._newest is self._taken or not self.running):
-                return None
+            if not question and (self._newest is self._taken or not self.running):
+                return
             self._require_running()
             notice = self._taken = self._newest
             assert notice
             recorded = bool(self._journal.recording_of(self.name))
+            if question:
+                job = (notice, recorded, question.function, question.args)
+                seen, answer = await worker.ask(_ask_about_frame, *job, timeout_s=self.hung_after_s)
+                if seen:
+                    question.answer.set_result(answer)
             shown = self._view.wanted and self._clock() - self._view.published_s > VIEW_INTERVAL_S
-            job = (notice, recorded, shown, function, args)
-            processed = await worker.ask(_process_frame, *job, timeout_s=self.hung_after_s)
+            processed = await worker.ask(_process_frame, notice, recorded, shown, timeout_s=self.hung_after_s)
         if processed is None:
             self._meter.drops += 1
-            return None
+            return
         if processed.recorded:
             self._journal.input(self.name, processed.recorded)
         result = processed.result
@@ -105,15 +144,38 @@ class FrameRunner(SupervisedRunner):
             self._publish(result, notice.t_s)
         if processed.preview:
             self._view.publish(result | {"width": notice.width, "height": notice.height, "jpeg": processed.preview})
-        return processed
 
 
-def _process_frame(
-    stage: Stage, notice: FrameNotice, recorded: bool, shown: bool, function: Callable[..., Any] | None, args: Any
-) -> Processed | None:
-    """Runs in the worker, so that the pixels stay there."""
+# All that follows runs in the worker, so that the pixels stay there.
+
+_asked_about: list[Taken] = []  # the frame between a question and its result
+
+
+def _ask_about_frame(
+    stage: Stage, notice: FrameNotice, recorded: bool, function: Callable[..., T], args: tuple[Any, ...]
+) -> tuple[bool, T | None]:
+    """Whether the frame could be read, and the answer."""
+    if not (taken := _take(notice, recorded)):
+        return False, None
+    answer = function(stage.pipeline, taken.frame, *args)
+    _asked_about[:] = [taken]
+    return True, answer
+
+
+def _process_frame(stage: Stage, notice: FrameNotice, recorded: bool, shown: bool) -> Processed | None:
+    from cellsense.drivers.jpeg import to_jpeg
+
+    if not (taken := _asked_about.pop() if _asked_about else _take(notice, recorded)):
+        return None
+    frame, encoded = taken
+    result = stage.process(frame)
+    preview = b64encode(encoded.jpeg if encoded else frame.jpeg or to_jpeg(frame.image)).decode() if shown else None
+    return Processed(result, encoded, preview)
+
+
+def _take(notice: FrameNotice, recorded: bool) -> Taken | None:
     from cellsense.drivers.camera.memory import read_frame
-    from cellsense.drivers.jpeg import from_jpeg, to_jpeg
+    from cellsense.drivers.jpeg import from_jpeg
     from cellsense.drivers.recording.frames import encode_for_recording
 
     if (frame := read_frame(notice)) is None:
@@ -121,6 +183,4 @@ def _process_frame(
     encoded = encode_for_recording(notice, frame) if recorded else None
     if encoded and not frame.jpeg:
         frame.image = from_jpeg(encoded.jpeg)  # the model must see exactly what a replay will
-    result = stage.process(frame)
-    preview = b64encode(encoded.jpeg if encoded else frame.jpeg or to_jpeg(frame.image)).decode() if shown else None
-    return Processed(result, encoded, preview, function and function(stage.pipeline, frame, result, *args))
+    return Taken(frame, encoded)

@@ -100,7 +100,7 @@ async def watch(name, pipeline):
             frame = newest[0]
             await publish(name, result := await asyncio.to_thread(process, stage, frame))
             if name in picking:
-                await picking[name].look(frame, result)
+                await picking[name].look(frame)
             jpeg = b64encode(await asyncio.to_thread(to_jpeg, frame.image, RECORDING_QUALITY)).decode()
             await publish(pipeline.device, {"jpeg": jpeg})
             if frame.t_s - remembered_s > SHORTEST_INTERVAL_S:

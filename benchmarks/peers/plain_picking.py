@@ -30,11 +30,11 @@ class Picking:
         stage.call("configure", self._setup)
         self._asking, self._outcomes, self._learning, self._new_setup = None, 0, None, None
 
-    async def look(self, frame, result):
+    async def look(self, frame):
         """After each picture's result."""
         if self._asking and self._asking[0] <= frame.t_s:
             avoided = self._spots.avoided(time.monotonic())
-            arguments = self._stage.pipeline, frame, result, avoided, "best", random.getrandbits(32)
+            arguments = self._stage.pipeline, frame, avoided, "best", random.getrandbits(32)
             self._asking[1].set_result((await asyncio.to_thread(choose, *arguments), frame))
             self._asking = None
         if setup := self._new_setup:

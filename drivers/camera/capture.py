@@ -13,14 +13,16 @@ from typing import Any, cast
 import cv2
 
 from cellsense.core.errors import DeviceError
+from cellsense.drivers.camera.demand import is_wanted
 from cellsense.drivers.camera.diagnosis import NOT_A_VIDEO, diagnose
-from cellsense.drivers.camera.picture import START_OF_SCAN, Jpeg, Picture
-from cellsense.drivers.camera.process import Stream
+from cellsense.drivers.camera.picture import START_OF_SCAN, Jpeg, Picture, Skipped
+from cellsense.drivers.camera.process import Stream, paced
 from cellsense.drivers.camera.source import Source
 from cellsense.drivers.pixels import check_pixels, size_in_header
 from cellsense.drivers.samples import Image
 
 Backend = Callable[..., cv2.VideoCapture]
+Size = tuple[int, int]
 
 # Without the last two, FFmpeg studies a stream for seconds and then delivers those old frames as new.
 NETWORK_OPTIONS = "rtsp_transport;tcp|tls_verify;1|fpsprobesize;0|analyzeduration;1"
@@ -34,23 +36,26 @@ V4L2_EXPOSURE_UNIT_MS = 0.1
 
 
 @contextmanager
-def open_capture(source: Source, backend: Backend) -> Iterator[Stream]:
+def open_capture(source: Source, backend: Backend, demand: Path) -> Iterator[Stream]:
     os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"  # both libraries' messages quote the address, password and all
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     capture = None
     try:
         capture = _open(source, backend)
-        _check_size(capture, source)
+        _checked_size(capture, source)
         details = _set_exposure_and_gain(capture, source) | _format_of(capture, source)
-        pictures: Iterator[Picture | Jpeg]
-        if source.kind == "file":
-            pictures = map(Picture, _play(capture, source))
-        elif details["format"] == "MJPG" and capture.set(*UNDECODED[source.kind]):
-            pictures = _jpegs(_follow(capture, source), source)
-        else:
-            pictures = map(Picture, _follow(capture, source))
+        grabs = _play(capture, source) if source.kind == "file" else _follow(capture, source)
+        images = (_retrieve(capture, source) for _ in grabs)
+        mjpeg = source.kind != "file" and details["format"] == "MJPG"
         # H.264 and its kin drop the sensor's noise, and rightly repeat the picture of a still scene.
-        noisy = source.kind == "v4l2" or (source.kind == "network" and details["format"] == "MJPG")
+        noisy = mjpeg or source.kind == "v4l2"
+        pictures: Iterator[Picture | Jpeg | Skipped]
+        if mjpeg and capture.set(*UNDECODED[source.kind]):
+            pictures = _jpegs(images, source)
+        elif noisy:  # each is needed, to tell whether the camera has frozen
+            pictures = map(Picture, images)
+        else:
+            pictures = (Picture(_retrieve(capture, source)) if is_wanted(demand) else Skipped(size) for size in grabs)
         yield Stream(details, pictures, noisy)
     except cv2.error:
         raise DeviceError(f"{source} sent a picture that OpenCV cannot decode") from None
@@ -120,32 +125,40 @@ def _format_of(capture: cv2.VideoCapture, source: Source) -> dict[str, Any]:
     }
 
 
-def _check_size(capture: cv2.VideoCapture, source: Source) -> None:
-    width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-    check_pixels(int(width), int(height), f"the picture of {source}")
+def _checked_size(capture: cv2.VideoCapture, source: Source) -> Size:
+    width, height = int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
+    check_pixels(width, height, f"the picture of {source}")
+    return width, height
 
 
-def _read(capture: cv2.VideoCapture, source: Source, attempts: int = 1, within_s: float = inf) -> Image | None:
+def _grab(capture: cv2.VideoCapture, source: Source, attempts: int = 1, within_s: float = inf) -> Size | None:
+    """Takes in the next picture, which can be retrieved until the one after."""
     deadline_s = time.monotonic() + within_s
     for _ in range(attempts):
         if capture.grab():
-            _check_size(capture, source)  # a stream can change its size
-            return cast(Image | None, capture.retrieve()[1])
+            return _checked_size(capture, source)  # a stream can change its size
         if time.monotonic() > deadline_s:
             break
     return None
 
 
-def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
-    """A live camera's pictures, up to the first failure after the first picture: later reads can give an old one."""
+def _retrieve(capture: cv2.VideoCapture, source: Source) -> Image:
+    retrieved, image = capture.retrieve()
+    if not retrieved:
+        raise DeviceError(f"{source} sent a picture that OpenCV cannot decode")
+    return cast(Image, image)
+
+
+def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Size]:
+    """Grabs a live camera's pictures, up to the first failure after the first one: later grabs can give an old one."""
     wait_s = source.first_picture_timeout_s if source.kind == "network" else 0.0
     attempts = round(wait_s / source.timeout_s) + FAILED_READS_AT_THE_START
-    if (image := _read(capture, source, attempts, wait_s)) is None:
+    if not (size := _grab(capture, source, attempts, wait_s)):
         advice = f"; its keyframes must come within first_picture_timeout_s, {wait_s:g} s" if wait_s else ""
         raise DeviceError(f"{source} opened, but sent no picture{advice}")
-    while image is not None:
-        yield image
-        image = _read(capture, source)
+    while size:
+        yield size
+        size = _grab(capture, source)
     raise DeviceError(f"{source} stopped sending pictures")
 
 
@@ -165,17 +178,17 @@ def _jpegs(packets: Iterator[Image], source: Source) -> Iterator[Picture | Jpeg]
         yield Picture(cast(Image, image)) if may_be_turned else Jpeg(data, size)
 
 
-def _play(capture: cv2.VideoCapture, source: Source) -> Iterator[Image]:
-    """A video file at the pace of a camera, over and over."""
+def _play(capture: cv2.VideoCapture, source: Source) -> Iterator[Size]:
     own_fps = capture.get(cv2.CAP_PROP_FPS)
-    period_s = 1 / (source.fps or (own_fps if own_fps > 0 else DEFAULT_FILE_FPS))
-    due_s = time.monotonic()
+    return paced(_round_and_round(capture, source), source.fps or (own_fps if own_fps > 0 else DEFAULT_FILE_FPS))
+
+
+def _round_and_round(capture: cv2.VideoCapture, source: Source) -> Iterator[Size]:
+    """Grabs a video file's pictures."""
     while True:
-        if (image := _read(capture, source, FAILED_READS_AT_THE_END)) is None:
+        if not (size := _grab(capture, source, FAILED_READS_AT_THE_END)):
             capture.set(cv2.CAP_PROP_POS_FRAMES, 0)
-            image = _read(capture, source, FAILED_READS_AT_THE_END)
-        if image is None:
+            size = _grab(capture, source, FAILED_READS_AT_THE_END)
+        if not size:
             raise DeviceError(f"cannot play {source}: {NOT_A_VIDEO}")
-        time.sleep(max(due_s - time.monotonic(), 0))
-        yield image
-        due_s = max(due_s + period_s, time.monotonic())
+        yield size

@@ -3,7 +3,7 @@
 import socket
 import ssl
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from cellsense.drivers.camera.source import SCHEMES, Source
 
@@ -12,6 +12,8 @@ DIAGNOSIS_S = 2 * STEP_S  # connecting, and the TLS handshake
 TLS_SCHEMES = ("rtsps", "https")
 NOT_A_VIDEO = "it is not a video that FFmpeg can read"
 BAD_ADDRESS = "the address is malformed; if its password holds # / or ?, use the username and password keys"
+REFUSED = "it can be reached, but gives no stream; check the username, the password and the stream's path"
+COLON = ". Some servers, such as MediaMTX, refuse every password with a colon in it"
 
 
 def diagnose(source: Source) -> str:
@@ -46,4 +48,4 @@ def _diagnose_network(source: Source) -> str:
     except (OSError, UnicodeError) as error:
         cause = getattr(error, "strerror", None) or "no answer"
         return f"it cannot be reached ({cause}); check its address, and that it is switched on"
-    return "it can be reached, but gives no stream; check the username, the password and the stream's path"
+    return REFUSED + (COLON if ":" in unquote(url.password or "") else "")

@@ -10,6 +10,7 @@ from pydantic import Field, FilePath, SecretStr, field_serializer, field_validat
 
 from cellsense.drivers.camera.base import PictureDriver, PictureSettings
 from cellsense.drivers.camera.capture import Backend, open_capture
+from cellsense.drivers.camera.demand import Demand
 from cellsense.drivers.camera.diagnosis import DIAGNOSIS_S
 from cellsense.drivers.camera.process import Opener
 from cellsense.drivers.camera.source import SCHEMES, Source, with_login, without_secrets
@@ -79,6 +80,7 @@ class CameraDriver(PictureDriver[CameraSettings]):
 
     def __init__(self, name: str, settings: CameraSettings, deliver: Callable[[Sample], None]) -> None:
         self.backend: Backend = cv2.VideoCapture
+        self.demand = Demand()
         self._source = settings.to_source()
         super().__init__(name, settings, deliver)
 
@@ -86,7 +88,7 @@ class CameraDriver(PictureDriver[CameraSettings]):
         return str(self._source)
 
     def opener(self) -> Opener:
-        return partial(open_capture, self._source, self.backend)
+        return partial(open_capture, self._source, self.backend, self.demand.path)
 
     def timeouts(self) -> Timeouts:
         settings = self.settings

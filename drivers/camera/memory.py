@@ -38,6 +38,11 @@ class FrameRing:
         index, memory = self._write(t_s, [memoryview(jpeg.data)])
         return FrameNotice(t_s, index, *jpeg.size, memory, jpeg_bytes=len(jpeg.data), corner_px=jpeg.corner)
 
+    def skip(self, size: tuple[int, int], t_s: float) -> FrameNotice:
+        """Counts a frame without keeping its pixels."""
+        self._index += 1
+        return FrameNotice(t_s, self._index - 1, *size, memory="")
+
     def _write(self, t_s: float, buffers: list[memoryview]) -> tuple[int, str]:
         index, slot = self._index, self._slots[self._index % SLOTS]
         self._index += 1

@@ -54,6 +54,16 @@ class Jpeg(NamedTuple):
         return Jpeg(self.data, roi[2:], roi[:2])
 
 
+class Skipped(NamedTuple):
+    """A picture that came while nobody wanted its pixels."""
+
+    size: tuple[int, int]
+
+    def cropped(self, roi: Roi) -> "Skipped":
+        _require_inside(roi, self.size)
+        return Skipped(roi[2:])
+
+
 def _require_inside(roi: Roi, size: tuple[int, int]) -> None:
     (x, y, width, height), (columns, rows) = roi, size
     if x + width > columns or y + height > rows:

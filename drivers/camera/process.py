@@ -5,23 +5,34 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from cellsense.core.errors import DeviceError
 from cellsense.drivers.camera.memory import FrameRing
-from cellsense.drivers.camera.picture import Jpeg, Picture, Roi
+from cellsense.drivers.camera.picture import Jpeg, Picture, Roi, Skipped
 from cellsense.drivers.pixels import check_pixels
+
+T = TypeVar("T")
 
 FROZEN_SHARE = 0.7  # of `timeout_s`, so that the cause is known by the time that results turn stale
 
 
 class Stream(NamedTuple):
     details: dict[str, Any]
-    pictures: Iterator[Picture | Jpeg]
+    pictures: Iterator[Picture | Jpeg | Skipped]
     noisy: bool = True  # whether the sensor's noise reaches us, so that a repeated picture is a frozen one
 
 
 Opener = Callable[[], AbstractContextManager[Stream]]
+
+
+def paced(pictures: Iterator[T], fps: float) -> Iterator[T]:
+    """A file's pictures at the pace of a camera."""
+    due_s = time.monotonic()
+    for picture in pictures:
+        time.sleep(max(due_s - time.monotonic(), 0))
+        yield picture
+        due_s = max(due_s + 1 / fps, time.monotonic())
 
 
 @dataclass
@@ -46,11 +57,14 @@ class PictureReader:
                 used = picture.cropped(self.roi) if self.roi else picture
                 if isinstance(used, Jpeg):
                     yield self._ring.put_jpeg(used, time.monotonic())
+                elif isinstance(used, Skipped):
+                    yield self._ring.skip(used.size, time.monotonic())
                 else:
                     yield self._ring.put(used.image, time.monotonic(), used.depth, used.intrinsics)
 
-    def _without_repeats(self, pictures: Iterator[Picture | Jpeg]) -> Iterator[Picture | Jpeg]:
+    def _without_repeats(self, arriving: Iterator[Picture | Jpeg | Skipped]) -> Iterator[Picture | Jpeg]:
         """Noise makes each picture differ from the last. The first is held back, as it may be a repeat too."""
+        pictures = (picture for picture in arriving if not isinstance(picture, Skipped))
         previous, changed_s, repeats = next(pictures), time.monotonic(), 0
         for picture in pictures:
             if picture.repeats(previous):

@@ -45,7 +45,8 @@ class Source:
     def kind(self) -> Literal["network", "v4l2", "file"]:
         if "://" in self.address:
             return "network"
-        return "v4l2" if self.address.startswith("/dev/") else "file"
+        is_device = self.address.startswith("/dev/") and not self.address.startswith("/dev/shm/")
+        return "v4l2" if is_device else "file"
 
     def __str__(self) -> str:
         return without_secrets(self.address)

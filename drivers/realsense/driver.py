@@ -1,6 +1,5 @@
 """An Intel RealSense, or a recording of one, through pyrealsense2."""
 
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -15,7 +14,7 @@ from cellsense.core.errors import DeviceError
 from cellsense.core.extras import import_extra
 from cellsense.drivers.camera.base import PictureDriver, PictureSettings
 from cellsense.drivers.camera.picture import Picture
-from cellsense.drivers.camera.process import Opener, Stream
+from cellsense.drivers.camera.process import Opener, Stream, paced
 from cellsense.drivers.samples import Depth, Image, Intrinsics
 
 MM_PER_M = 1000
@@ -82,7 +81,7 @@ def open_realsense(settings: RealSenseSettings) -> Iterator[Stream]:
         pictures = _pictures(rs, pipeline, settings.open_timeout_s, settings.timeout_s)
         if settings.file:
             device.as_playback().set_real_time(False)  # in real time, the library stalls when a file starts again
-            yield Stream(details, _paced(pictures, colour.fps()), noisy=False)
+            yield Stream(details, paced(pictures, colour.fps()), noisy=False)
         else:
             _expose(rs, device, settings)
             yield Stream(details, islice(pictures, SETTLING_FRAMES, None))
@@ -141,14 +140,6 @@ def _pictures(rs: Any, pipeline: Any, first_timeout_s: float, timeout_s: float) 
         colour, depth = frames.get_color_frame(), frames.get_depth_frame()
         lens = colour.profile.as_video_stream_profile().get_intrinsics()
         yield Picture(_bgr(rs, colour), _millimetres(depth), Intrinsics(lens.fx, lens.fy, lens.ppx, lens.ppy))
-
-
-def _paced(pictures: Iterator[Picture], fps: int) -> Iterator[Picture]:
-    due_s = time.monotonic()
-    for picture in pictures:
-        time.sleep(max(due_s - time.monotonic(), 0))
-        yield picture
-        due_s = max(due_s + 1 / fps, time.monotonic())
 
 
 def _bgr(rs: Any, colour: Any) -> Image:

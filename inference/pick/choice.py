@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from cellsense.core.commands import Refused
 from cellsense.drivers.jpeg import RECORDING_QUALITY, to_jpeg
 from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.lens import Points
@@ -23,13 +22,13 @@ from cellsense.inference.pick.site import Site
 from cellsense.inference.pick.spots import Avoided, Comparison, compare
 from cellsense.inference.pick.surface import cell_pixels
 from cellsense.inference.pick.tiles import cut_tile
-from cellsense.inference.pipeline import Fields
 
 Way = Literal["best", "beside"]
 Obstacle = Literal["uncalibrated", "resized", "moved", "blocked", "empty", "unreachable", "reserved", "unmatched"]
 
 DISTINCT_COLOUR = 0.5  # a log ratio that shading and the usual changes of light do not reach
-RESCORED_PEAKS = 8  # so many are scored again from eight sides
+PEAKS = 8  # of the heat map, that are turned into aims
+RESCORED_AIMS = 4  # the best of those are scored again from eight sides; more would hardly add a success
 # As shares of the part's length:
 SPOT_RADIUS = 0.25
 PART_RADIUS = 1.0  # the aim may have been at one end of the part
@@ -64,19 +63,28 @@ class Choice:
     shift: Shift  # where the bin stood
 
 
-def choose(pipeline: PickPipeline, frame: Frame, result: Fields, avoided: list[Avoided], way: Way, seed: int) -> Choice:
-    """For a frame that the pipeline has just processed."""
-    pipeline.chosen_from = frame, result
-    if result["status"] != "ok":
-        raise Refused(result["detail"])
-    unseen = Choice(result["view"], Comparison(frame.t_s, set(), set()), pipeline.standing.shift)
-    return choose_again(pipeline, avoided, way, seed) or unseen
+def choose(pipeline: PickPipeline, frame: Frame, avoided: list[Avoided], way: Way, seed: int) -> Choice:
+    """For the frame that the pipeline has just processed, or is about to."""
+    if frame is not pipeline.frame:
+        pipeline.look_for_robot(frame)
+    if pipeline.view != "clear":
+        return Choice(pipeline.view, Comparison(frame.t_s, set(), set()), pipeline.standing.shift)
+    return _choose_in(pipeline, frame, avoided, way, seed)
 
 
-def choose_again(pipeline: PickPipeline, avoided: list[Avoided], way: Way, seed: int = 0) -> Choice | None:
+def choose_again(pipeline: PickPipeline, avoided: list[Avoided], way: Way) -> Choice | None:
     """For the newest frame that the pipeline has processed, if that is clear."""
-    if not (frame := pipeline.clear_frame):
-        return None
+    frame = pipeline.clear_frame
+    return _choose_in(pipeline, frame, avoided, way, seed=0) if frame else None
+
+
+def compare_again(pipeline: PickPipeline, avoided: list[Avoided]) -> Comparison | None:
+    """Likewise, without the cost of a choice."""
+    frame = pipeline.clear_frame
+    return compare(avoided, frame.image, frame.t_s) if frame else None
+
+
+def _choose_in(pipeline: PickPipeline, frame: Frame, avoided: list[Avoided], way: Way, seed: int) -> Choice:
     comparison = compare(avoided, frame.image, frame.t_s)
     still = [each for each in avoided if each.spot.pick_id in comparison.unchanged or frame.t_s < each.until_s]
     if pipeline.matches is not None:
@@ -86,18 +94,12 @@ def choose_again(pipeline: PickPipeline, avoided: list[Avoided], way: Way, seed:
     return Choice(found, comparison, pipeline.standing.shift)
 
 
-def compare_again(pipeline: PickPipeline, avoided: list[Avoided]) -> Comparison | None:
-    """Likewise, without the cost of a choice."""
-    frame = pipeline.clear_frame
-    return compare(avoided, frame.image, frame.t_s) if frame else None
-
-
 def _find(
     pipeline: PickPipeline, image: Image, avoided: list[Avoided], way: Way, rng: np.random.Generator
 ) -> Aim | Obstacle:
     site, heat, surface, part_px = pipeline.site, pipeline.heat, pipeline.surface, pipeline.part_px
-    assert site and heat
-    floor = site.watch.floor_picture(image)
+    assert site and heat and pipeline.small is not None
+    floor = site.watch.floor_picture(pipeline.small)
     if not (presence := find_parts(site.watch, floor, part_px, surface, pipeline.setup.part_height_mm)):
         return "empty"
     cells_px = cell_pixels(heat)
@@ -121,16 +123,19 @@ def _find(
         crowd_bonus = float(np.clip(heat.logits.max(), 1, CROWD_BONUS))  # it must not outweigh a modest model's scores
         bonus = crowd_bonus * _share_around(presence.occupied, site, cells_px, 2 * part_px)
         bonus[_gaps(site, floor, cells_px, scores * untried)] -= GAP_PENALTY
-    wanted_px = robust.peaks(allowed & near_parts, RESCORED_PEAKS, bonus)[0]
+    wanted_px = robust.peaks(allowed & near_parts, PEAKS, bonus)[0]
     if way == "beside":
         wanted_px += rng.normal(0, BESIDE * part_px, wanted_px.shape)
     wanted_px = surface.settle(wanted_px) if surface else wanted_px
     aims_mm, pixels = pipeline.aims_mm(site.bin, wanted_px)
+    # Refining, and the margin, can bring an aim back toward a spot that is avoided.
+    clear = _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px)
+    rescored = np.flatnonzero(clear) if clear.any() else np.arange(len(pixels))
+    rescored = rescored[: RESCORED_AIMS if way == "best" else 1]  # a better score would undo the step aside
+    aims_mm, pixels = aims_mm[rescored], pixels[rescored]
     tiles = [cut_tile(image, pixel, pipeline.scorer.tile_px) for pixel in pixels]
     logits = pipeline.scorer.score_tiles(tiles) + (surface.logits(pixels) if surface else 0)
-    ranks = logits + (bonus + robust.logits - heat.logits)[heat.nearest(pixels)] if way == "best" else 0
-    # Refining, and the margin, can bring an aim back toward a spot that is avoided.
-    best = int((1e6 * _is_clear_of(avoided, pixels, SPOT_RADIUS * part_px) + ranks).argmax())
+    best = int((logits + (bonus + robust.logits - heat.logits)[heat.nearest(pixels)]).argmax())
     (x_px, y_px), (x_mm, y_mm) = pixels[best].tolist(), aims_mm[best].round(2).tolist()
     score, bare_floor = float(probability(logits)[best]), not near_parts[heat.nearest(pixels)][best]
     [pose] = pipeline.poses(site.bin, pixels[[best]], long_axes_deg(image, pixels[[best]], part_px))
@@ -139,9 +144,9 @@ def _find(
 
 def _find_taught(pipeline: PickPipeline, image: Image, matches: list[Match], avoided: list[Avoided]) -> Aim | Obstacle:
     site, surface, part_px, pixels = pipeline.site, pipeline.surface, pipeline.part_px, grips_px(matches)
-    assert site
+    assert site and pipeline.small is not None
     if not matches:
-        floor = site.watch.floor_picture(image)
+        floor = site.watch.floor_picture(pipeline.small)
         presence = find_parts(site.watch, floor, part_px, surface, pipeline.setup.part_height_mm)
         return "unmatched" if presence and not presence.doubtful else "empty"
     failed = [each for each in avoided if not each.whole_part]
@@ -179,14 +184,18 @@ def _over_heights(heat: HeatMap, bin: Bin, error_mm: float) -> HeatMap:
 
 def _gaps(site: Site, floor: Floats, cells_px: Points, scores: NDArray[np.float64]) -> NDArray[np.bool_]:
     """The cells in the floor's colour, if the parts have another. A gap in a heap can have the outline of a part."""
-    difference = _share_around(site.watch.difference(floor), site, cells_px, 0)
+    difference = _mean_around(site.watch.difference(floor), site, cells_px, 0)
     of_parts = np.average(difference, weights=scores**2 + 1e-12)
     return np.asarray((of_parts > DISTINCT_COLOUR) & (difference < of_parts / 3))
 
 
-def _share_around(occupied: NDArray[np.bool_] | Floats, site: Site, cells_px: Points, side_px: float) -> Floats:
+def _share_around(occupied: NDArray[np.bool_], site: Site, cells_px: Points, side_px: float) -> Floats:
     """For each cell, how much of the square around it is occupied."""
+    return _mean_around(occupied.view(np.uint8), site, cells_px, side_px)
+
+
+def _mean_around(values: NDArray[np.uint8] | Floats, site: Site, cells_px: Points, side_px: float) -> Floats:
+    """The values are in the watch's picture."""
     side = max(3, round(side_px * site.watch.scale))
-    share = cv2.blur(occupied.astype(np.float32), (side, side))
     x, y = (cells_px * site.watch.scale).astype(np.float32).transpose(2, 0, 1)
-    return np.asarray(cv2.remap(share, x, y, cv2.INTER_NEAREST), np.float32)
+    return np.asarray(cv2.remap(cv2.boxFilter(values, cv2.CV_32F, (side, side)), x, y, cv2.INTER_NEAREST), np.float32)

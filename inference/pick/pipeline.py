@@ -82,45 +82,35 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
         self._area = Area(settings.outline_px)
         self.contacts: list[Contact] = []
         self.frame: Frame | None = None  # the newest one, whatever it shows
+        self.view: View = "uncalibrated"  # what it shows
+        self._moved: Moved | None = None
+        self._unlisted: Frame | None = None  # it has been looked at for a robot, and its result is still to come
         self.chosen_from: tuple[Frame, Fields] | None = None  # the frame and result that `next` last looked at
         self.clear_frame: Frame | None = None  # the newest frame, if it shows the calibrated bin and nothing in the way
+        self.small: Image | None = None  # the watch's copy of that
         self.heat: HeatMap | None = None  # of the newest frame
         self.surface: Surface | None = None  # likewise, if it has depth
         self.matches: list[Match] | None = None  # likewise, if the part is taught: those that may be picked
         self.configure(Setup())
 
     def process(self, sample: Frame) -> Fields:
-        self.frame, self.clear_frame = sample, None
-        view, moved = self._view(sample)
-        site = self.site if view in ("clear", "blocked") else None
-        fields: Fields = {"status": "ok", "view": view, "margin_px": site.margin_px if site else None}
-        fields |= {"moved": moved, "bin_shift": self.standing.shift.model_dump() if site else None}
-        fields |= {"can_follow": self._follower and self._follower.landmarks.enough}
-        if view == "blocked":
-            return fields | {"candidates": [], "heat": None}
-        box = site.box if site else self._area.box(sample.image)
-        heat = self.scorer.heat_map(sample.image, box)
-        self.surface = surface = self._surface(sample, site)
-        self.heat = heat = surface.weigh(heat) if surface else heat
-        self.clear_frame = sample if site else None
-        if self._matcher:
-            self.matches = self._matches_in_reach(self._matcher, sample.image, box, site)
-            listed = self.matches[: self.settings.candidates]
-            pixels, scores = grips_px(listed).round(1), [match.score for match in listed]
-            angles_deg = [None if match.angle_deg is None else round(match.angle_deg, 1) % 360 for match in listed]
-        else:
-            pixels, scores = self._best_spots(sample.image, heat, site)
-            listed, angles_deg = None, long_axes_deg(sample.image, pixels, self.part_px)
-        places = self.aims_mm(site.bin, pixels)[0].round(2).tolist() if site else [(None, None)] * len(pixels)
-        poses = self.poses(site.bin, pixels, angles_deg, listed) if site else [Pose()] * len(pixels)
-        candidates = [
-            {"pixel": pixel.tolist(), "score": round(score, 4), "x_mm": x_mm, "y_mm": y_mm}
-            | {"pixel_angle_deg": angle_deg, "depth_mm": surface and surface.depth_mm(pixel), **asdict(pose)}
-            for pixel, score, (x_mm, y_mm), angle_deg, pose in zip(
-                pixels, scores, places, angles_deg, poses, strict=True
-            )
-        ]
-        return fields | {"candidates": candidates, "heat": heat_picture(heat)}
+        for_robot, self._unlisted = sample is self._unlisted, None
+        if not for_robot:
+            self._look(sample)
+        site = self.site if self.view in ("clear", "blocked") else None
+        fields: Fields = {"status": "ok", "view": self.view, "margin_px": site.margin_px if site else None}
+        fields |= {"moved": self._moved, "bin_shift": self.standing.shift.model_dump() if site else None}
+        fields |= {"can_follow": self._follower and self._follower.landmarks.enough, "candidates": [], "heat": None}
+        if heat := self.heat:
+            fields |= {"candidates": self._candidates(sample.image, heat, site), "heat": heat_picture(heat)}
+        if for_robot:
+            self.chosen_from = sample, fields
+        return fields
+
+    def look_for_robot(self, frame: Frame) -> None:
+        """The part of `process` that a choice needs. The robot need not wait for the rest, which must follow."""
+        self._look(frame)
+        self._unlisted = frame
 
     @property
     def site(self) -> Site | None:
@@ -156,7 +146,7 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
     @command("internal")
     def configure(self, request: Setup) -> Done:
         """Take another calibration, part or head."""
-        self.clear_frame = None
+        self.clear_frame = self._unlisted = None
         if request.bin is None:
             self._follower = None
         elif self._follower is None or self._follower.bin.model_dump() != request.bin.model_dump():
@@ -193,13 +183,48 @@ class PickPipeline(Pipeline[Frame, PickSettings]):
     def min_interval_s(cls, settings: PickSettings) -> float:
         return 1 / settings.rate_hz
 
+    def _look(self, frame: Frame) -> None:
+        self.frame, self.clear_frame, self.heat = frame, None, None
+        self.view, self._moved = self._view(frame)
+        if self.view == "blocked":
+            return
+        site = self.site if self.view == "clear" else None
+        box = site.box if site else self._area.box(frame.image)
+        heat = self.scorer.heat_map(frame.image, box)
+        self.surface = surface = self._surface(frame, site)
+        self.heat = surface.weigh(heat) if surface else heat
+        self.clear_frame = frame if site else None
+        if self._matcher:
+            self.matches = self._matches_in_reach(self._matcher, frame.image, box, site)
+
     def _view(self, frame: Frame) -> tuple[View, Moved | None]:
         if not (follower := self._follower):
             return "uncalibrated", None
         if frame.image.shape[1::-1] != follower.bin.size_px:
             return "resized", None
-        view, moved = follower.look(small_picture(frame.image), frame.t_s)
-        return "blocked" if view == "clear" and follower.site.motion.moves(frame.image, frame.t_s) else view, moved
+        self.small = small_picture(frame.image)
+        view, moved = follower.look(self.small, frame.t_s)
+        if view == "clear" and follower.site.motion.moves(frame.image, frame.t_s):
+            return "blocked", moved
+        return view, moved
+
+    def _candidates(self, image: Image, heat: HeatMap, site: Site | None) -> list[Fields]:
+        if self.matches is not None:
+            listed = self.matches[: self.settings.candidates]
+            pixels, scores = grips_px(listed).round(1), [match.score for match in listed]
+            angles_deg = [None if match.angle_deg is None else round(match.angle_deg, 1) % 360 for match in listed]
+        else:
+            pixels, scores = self._best_spots(image, heat, site)
+            listed, angles_deg = None, long_axes_deg(image, pixels, self.part_px)
+        places = self.aims_mm(site.bin, pixels)[0].round(2).tolist() if site else [(None, None)] * len(pixels)
+        poses = self.poses(site.bin, pixels, angles_deg, listed) if site else [Pose()] * len(pixels)
+        return [
+            {"pixel": pixel.tolist(), "score": round(score, 4), "x_mm": x_mm, "y_mm": y_mm}
+            | {"pixel_angle_deg": angle_deg, "depth_mm": self.surface and self.surface.depth_mm(pixel), **asdict(pose)}
+            for pixel, score, (x_mm, y_mm), angle_deg, pose in zip(
+                pixels, scores, places, angles_deg, poses, strict=True
+            )
+        ]
 
     def _surface(self, frame: Frame, site: Site | None) -> Surface | None:
         if frame.depth is None or not frame.intrinsics or (frame.depth[::8, ::8] > 0).mean() < MIN_MEASURED:

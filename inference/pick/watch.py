@@ -37,6 +37,7 @@ NOISE = 0.035  # of the log brightness
 DIFFERENT = 0.3
 PART_CONTRAST = 0.1
 DETAIL_PX = 11  # patches of light and shade are wider than this; a part's outline, shading and glints are not
+DETAIL_STEPS = 4000  # to a unit of log brightness. In whole numbers, detail is found twice as fast
 SLACK = np.ones((5, 5), np.uint8)  # a scratch may shift by a pixel or two
 LOG = np.log(np.arange(256, dtype=np.float32) + 12)  # the offset keeps the noise of dark pixels down
 
@@ -111,7 +112,8 @@ class Watch:
         x, y, width, height = cv2.boundingRect(self._floor.view(np.uint8))
         self._box = np.s_[y : y + height, x : x + width]
         self._empty = self.floor_picture(empty)
-        self._darkest, self._brightest = cv2.erode(self._empty, SLACK), cv2.dilate(self._empty, SLACK)
+        self._darkest = cv2.erode(self._empty, SLACK) - PART_CONTRAST  # that the bare floor may look
+        self._brightest = cv2.dilate(self._empty, SLACK) + PART_CONTRAST
         self._empty_detail = cv2.dilate(_detail(self._empty), SLACK)
 
     def check(self) -> None:
@@ -143,18 +145,18 @@ class Watch:
     def occupied(self, floor: Floats) -> NDArray[np.bool_]:
         """Where the floor differs from the empty bin's, in a picture of `scale`."""
         now = floor - cv2.blur(floor - self._empty, (61, 61))
-        beyond = np.maximum(now - self._brightest, self._darkest - now)
-        return self._on_floor(cv2.cvtColor((beyond > PART_CONTRAST).astype(np.uint8) * 255, cv2.COLOR_BGR2GRAY) > 0)
+        return self._on_floor(cv2.inRange(now, self._darkest, self._brightest) == 0)
 
     def difference(self, floor: Floats) -> Floats:
         """How far each place's colour is from the empty bin's, as a log ratio. A change of light counts too."""
         whole = np.zeros(self._floor.shape, np.float32)
-        whole[self._box] = np.maximum.reduce(cv2.split(cv2.absdiff(floor, self._empty)))
+        blue, green, red = cv2.split(cv2.absdiff(floor, self._empty))
+        whole[self._box] = cv2.max(cv2.max(blue, green), red)
         return whole
 
     def detailed(self, floor: Floats) -> NDArray[np.bool_]:
         """Where it has fine detail that the empty bin lacks. A patch of sun, a shadow's edge or flicker adds none."""
-        return self._on_floor(_detail(floor) - self._empty_detail > PART_CONTRAST)
+        return self._on_floor(_detail(floor) - self._empty_detail > PART_CONTRAST * DETAIL_STEPS)
 
     def floor_picture(self, image: Image) -> Floats:
         """In the form that `occupied`, `difference` and `detailed` take."""
@@ -193,11 +195,12 @@ def edges(lines: Floats) -> Floats:
     return lines[..., 2:] - lines[..., :-2]
 
 
-def _detail(log_colours: Floats) -> Floats:
-    """The contrast of whatever is too narrow for a disc of `DETAIL_PX`, bright or dark."""
-    grey = cv2.cvtColor(log_colours, cv2.COLOR_BGR2GRAY)
+def _detail(log_colours: Floats) -> NDArray[np.int16]:
+    """The contrast of whatever is too narrow for a disc of `DETAIL_PX`, bright or dark, in `DETAIL_STEPS`."""
+    grey = (cv2.cvtColor(log_colours, cv2.COLOR_BGR2GRAY) * DETAIL_STEPS).astype(np.int16)
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (DETAIL_PX, DETAIL_PX))
-    return cast(Floats, cv2.morphologyEx(grey, cv2.MORPH_CLOSE, disc) - cv2.morphologyEx(grey, cv2.MORPH_OPEN, disc))
+    closed, opened = (cv2.morphologyEx(grey, operation, disc) for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN))
+    return np.asarray(closed - opened, np.int16)
 
 
 def small_picture(image: Image) -> Image:

@@ -7,6 +7,7 @@ import time
 from functools import partial
 from itertools import count, pairwise
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -17,7 +18,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
+from cellsense.app.devices import Devices
+from cellsense.app.hub import Hub
 from cellsense.core.errors import DeviceError
+from cellsense.drivers.camera.demand import Demand, is_wanted
 from cellsense.drivers.camera.driver import CameraSettings
 from cellsense.drivers.camera.memory import SLOTS, FrameRing, read_frame
 from cellsense.drivers.camera.picture import Jpeg, Picture
@@ -218,15 +222,60 @@ async def test_a_silent_rtsp_listener_fails_at_the_set_timeout_and_not_ffmpegs_o
             await rig.fault("cannot open")
 
 
-async def test_a_video_file_plays_round_and_round(tmp_path):
+@pytest.fixture
+def film(tmp_path):
     writer = cv2.VideoWriter(str(tmp_path / "a film.avi"), cv2.VideoWriter.fourcc(*"MJPG"), 10, (64, 48))
     for shade in (0, 100, 200):
         writer.write(grey(shade))
     writer.release()
-    async with Rig("camera", source=str(tmp_path / "a film.avi")) as rig:
+    return str(tmp_path / "a film.avi")
+
+
+async def test_a_video_file_plays_round_and_round(film):
+    async with Rig("camera", source=film) as rig:
         notices = await rig.more(5)
         assert [round(read_frame(notice).image.mean(), -2) for notice in notices] == [0, 100, 200, 0, 100]
     assert notices[-1].t_s - notices[1].t_s > 0.19, "it is paced"
+
+
+async def test_frames_that_nobody_wants_are_counted_without_their_pixels(film):
+    async def have_pixels():
+        """The first may have been under way."""
+        return {read_frame(notice) is not None for notice in (await rig.more(4))[2:]}
+
+    async with Rig("camera", source=film, roi=(0, 0, 32, 16), timeout_s=10) as rig:
+        rig.driver.demand.want("slow", time.monotonic() + 1000)
+        assert await have_pixels() == {False}
+        rig.driver.demand.want("eager", time.monotonic())
+        assert await have_pixels() == {True}
+        rig.driver.demand.want("eager", None)
+        assert await have_pixels() == {False}
+    assert [(each.index, each.width) for each in rig.samples] == [(index, 32) for index in range(len(rig.samples))]
+
+
+async def test_a_wait_for_a_frame_asks_for_pixels_and_gives_up_on_a_camera_whose_frames_are_all_damaged():
+    async def send():
+        while True:
+            await asyncio.sleep(0.001)
+            wishes.add(is_wanted(demand.path))
+            hub.topic("eye").publish(ring.skip((64, 48), time.monotonic()))
+            hub.topic("eye").publish(ring.put_jpeg(Jpeg(b"noise", (64, 48)), time.monotonic()))
+
+    hub, ring, demand, wishes = Hub(), FrameRing(), Demand(), set()
+    devices = Devices(hub)
+    devices["eye"] = SimpleNamespace(sample_type=FrameNotice, demand=demand)
+    devices.want_frames("eye", "pipeline", time.monotonic() + 1000)
+    sending = asyncio.create_task(send())
+    assert (await devices.next_frame("eye")).jpeg_bytes
+    assert True in wishes and not is_wanted(demand.path)
+    with pytest.raises(DeviceError, match="10 pictures in a row that cannot be read"):
+        await devices.frame("eye")
+    sending.cancel()
+    ring.close()
+
+
+def test_a_video_in_shared_memory_is_no_device():
+    assert CameraSettings(driver="camera", source="/dev/shm/film.mp4").to_source().kind == "file"
 
 
 async def test_a_missing_camera_names_the_command_that_lists_them(tmp_path):

@@ -116,6 +116,7 @@ async def test_each_failure_to_open_names_its_own_cause(server):
         fails("certificate is not trusted (self", server.tls_url, **LOGIN),
         fails("mismatch", server.tls_url.replace("127.0.0.1", "localhost"), ca_file=server.certificate, **LOGIN),
         fails("check the username, the password", server.url, username="admin", password="wrong"),
+        fails("refuse every password with a colon", server.url, username="admin", password="se:same"),
         fails("Connection refused", f"rtsp://127.0.0.1:{free_port()}"),
         fails("use the username and password keys", "rtsp://127.0.0.1:se#same@127.0.0.1"),
     )

@@ -118,4 +118,5 @@ def calibrated_pipeline(scene, depth=False, **setup):
 
 def look(pipeline, picture, avoided=(), way="best", seed=0):
     frame = picture if isinstance(picture, Frame) else Frame(0.0, 0, np.ascontiguousarray(picture))
-    return choose(pipeline, frame, pipeline.process(frame), list(avoided), way, seed)
+    pipeline.look_for_robot(frame)
+    return choose(pipeline, frame, list(avoided), way, seed)

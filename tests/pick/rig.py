@@ -100,7 +100,12 @@ class Rig:
     async def fresh(self, function, *arguments):
         frame = await self.frame()
         self.now_s += self.scoring_s
-        return function(self.pipeline, frame, self.pipeline.process(frame), *arguments)
+        answer = function(self.pipeline, frame, *arguments)
+        self.pipeline.process(frame)
+        return answer
+
+    async def fresh_result(self):
+        pass
 
 
 @asynccontextmanager

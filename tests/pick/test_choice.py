@@ -1,14 +1,19 @@
 """What the pipeline makes of a calibrated bin."""
 
+from itertools import count
+from unittest.mock import patch
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cellsense.core.encoding import to_json
 from cellsense.drivers.samples import Frame
-from cellsense.inference.pick.choice import Aim
+from cellsense.inference.pick.choice import Aim, choose
 from cellsense.inference.pick.heights import Contacts
+from cellsense.inference.pick.motion import Motion
 from cellsense.inference.pick.pipeline import PickPipeline, PickSettings
 from cellsense.inference.pick.scorer import HeatMap
 from cellsense.inference.pick.spots import Avoided, Spot
@@ -133,6 +138,19 @@ def test_a_thin_arm_blocks_wherever_it_crosses_the_rim(scene, pipeline):
     assert views == {"blocked"}
 
 
+def test_what_was_seen_to_move_blocks_until_it_is_still_though_less_of_it_shows():
+    def moves(x, height):
+        picture = np.full((150, 200, 3), 60, np.uint8)
+        picture[50 : 50 + height, x : x + 6] = 200
+        return motion.moves(picture, next(times_s))
+
+    motion, times_s = Motion((0, 0, 200, 150)), count(0, 0.1)
+    assert not any(moves(x, height=4) for x in range(20, 32, 3)), "it is too little to begin with"
+    assert [moves(x, height=12) for x in range(32, 41, 3)][-1]
+    assert all(moves(x, height=4) for x in range(41, 56, 3))
+    assert not moves(53, height=4)
+
+
 def test_a_part_beside_the_rim_is_no_thin_arm_even_if_only_the_inner_edge_shows(scene, pipeline):
     bin, empty = pipeline.site.bin, np.full((480, 640, 3), 200, np.uint8)
     inside = cv2.fillPoly(np.zeros((480, 640), np.uint8), [np.int32(bin.outline.rim_px)], 1) > 0
@@ -155,6 +173,16 @@ def test_a_peak_is_found_between_the_cells():
     y, x = np.indices((9, 9))
     heat = HeatMap(-((x - 4.3) ** 2 + (y - 2.8) ** 2).astype(np.float32), np.array([3.5, 3.5]), np.array([8.0, 8.0]))
     assert heat.peaks(np.ones((9, 9), bool), 5)[0].tolist() == [pytest.approx([3.5 + 8 * 4.3, 3.5 + 8 * 2.8], abs=0.01)]
+
+
+def test_a_robot_waits_for_no_list_of_candidates_and_the_result_that_follows_is_the_usual_one(scene, pipeline):
+    frame = Frame(0.0, 0, scene.picture(0))
+    usual = to_json(pipeline.process(Frame(0.0, 0, frame.image)))
+    with patch.object(pipeline.scorer, "heat_map", wraps=pipeline.scorer.heat_map) as heat_map:
+        with patch.object(pipeline, "_candidates", side_effect=AssertionError):
+            assert isinstance(choose(pipeline, frame, [], "best", 0).found, Aim)
+        assert to_json(pipeline.process(frame)) == to_json(pipeline.chosen_from[1]) == usual
+    assert heat_map.call_count == 1
 
 
 def test_a_snapshot_carries_the_calibration_to_another_pipeline(scene, pipeline):

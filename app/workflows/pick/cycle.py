@@ -47,6 +47,7 @@ class Cycle:
         self._repeatable = Repeatable(clock)
         self._aimed_by: tuple[object, ...] = ()
         self._contacts: deque[Contact] = deque(maxlen=KEPT_CONTACTS)
+        self._sent_contacts: list[Contact] = []
         self._outdated: list[int] = []  # picks aimed by a late picture, which are yet to be set aside
         self._unpublished: list[int] = []  # and those that are, but which recordings have not heard of
         self._watched_s = float("-inf")
@@ -172,9 +173,13 @@ class Cycle:
 
     async def _look(self, way: Way) -> Choice:
         await self._station.tell_pipeline()
-        await self._runner.call("touch", Contacts(contacts=list(self._contacts)))
+        if (contacts := list(self._contacts)) != self._sent_contacts:
+            await self._runner.call("touch", Contacts(contacts=contacts))
+            self._sent_contacts = contacts
         choice = await self._runner.fresh(choose, self.spots.avoided(self._clock()), way, random.getrandbits(32))
         self._take_in(choice.comparison)
+        if not isinstance(choice.found, Aim) or (self._runner.topic.latest or {}).get("view") != "clear":
+            await self._runner.fresh_result()  # alarms and a refusal's detail are read from it, so it must come first
         return choice
 
     async def _store(self, asking: Asking, way: str, aim: Aim, descent: Descent) -> NextReply:
@@ -202,7 +207,7 @@ class Cycle:
         if pick is asking.stored:
             asking.stored = None
             self._repeatable.add(asking.key, pick)
-            if pick.z_limit_mm != pick.z_start_mm:  # which is the hover check
+            if pick.z_limit_mm != pick.z_start_mm:  # they are equal only in the hover check, which is no pick
                 self._calls.issued(pick, asking.asked_s)
 
     def _require_running(self) -> None:

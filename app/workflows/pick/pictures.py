@@ -11,7 +11,7 @@ from cellsense.inference.pick.pipeline import PickPipeline
 from cellsense.inference.pick.spots import Spot
 from cellsense.inference.pipeline import Fields
 
-LEFT_OUT = ("heat", "status", "detail", "topic", "seq", "t_s", "model")  # of a result: large, or in the record anyway
+LEFT_OUT = ("heat", "status")  # of a result: large, or in the record anyway
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,7 +26,7 @@ def picture_chosen_from(pipeline: PickPipeline, asked_s: float) -> Picture | Non
     if not pipeline.chosen_from or pipeline.chosen_from[0].t_s <= asked_s:
         return None
     frame, result = pipeline.chosen_from
-    facts = {key: value for key, value in result.items() if key not in LEFT_OUT}
+    facts = {key: value for key, value in result.items() if key not in LEFT_OUT} | {"frame": frame.index}
     return _picture(frame, orjson.loads(to_json(facts)))  # its arrays become lists
 
 
