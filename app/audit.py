@@ -71,7 +71,6 @@ class Audit:
     async def list(self, request: ChangesQuery) -> Changes:
         """Who changed what, newest first."""
         sql = "SELECT * FROM audit WHERE id < ? ORDER BY id DESC LIMIT ?"
-        rows = await self._state.read(
-            lambda database: database.execute(sql, [request.before, request.limit]).fetchall()
-        )
+        values = request.before, request.limit
+        rows = await self._state.read(lambda database: database.execute(sql, values).fetchall())
         return Changes(changes=[Change(**row, time_utc=utc(row["at_s"])) for row in rows])

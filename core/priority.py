@@ -24,6 +24,5 @@ def run_promptly() -> None:
 
 def _set_turn(policy: int, slice_ns: int) -> None:
     if (call := SCHED_SETATTR.get(platform.machine())) and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        ctypes.CDLL(None).syscall(
-            call, 0, SCHED_ATTR.pack(SCHED_ATTR.size, policy, 0, os.nice(0), 0, slice_ns, 0, 0), 0
-        )
+        attributes = SCHED_ATTR.pack(SCHED_ATTR.size, policy, 0, os.nice(0), 0, slice_ns, 0, 0)
+        ctypes.CDLL(None).syscall(call, 0, attributes, 0)
