@@ -43,6 +43,7 @@ OVERTAKEN_PICTURE = """async ([jpeg, way]) => {
     document.querySelector("main").replaceChildren(box);
     let drawn, begin, finish;
     const view = picture(box, (_, data) => (drawn = data.name));
+    view.onClick((pixel) => (window.clicked = [...(window.clicked ?? []), pixel]));
     const [begun, finished] = [new Promise((go) => (begin = go)), new Promise((go) => (finish = go))];
     const decode = createImageBitmap;
     window.createImageBitmap = (blob) => {
@@ -157,12 +158,16 @@ async def test_a_field_loses_no_step_and_an_error_shows_in_the_open_dialog(page,
     await expect(page.locator("dialog .toast.bad")).to_have_text("no good")
 
 
-async def test_the_picture_that_was_asked_for_last_stays(page, cell):
+async def test_the_picture_that_was_asked_for_last_stays_and_gives_the_clicked_pixel(page, cell):
     jpeg = cv2.imencode(".jpg", np.zeros((8, 8), np.uint8))[1].tobytes()
     await page.route("**/still.jpg", lambda route: route.fulfill(body=jpeg))
     await visit(page, f"{cell.url}/changes")
     for way in ("show", "load"):
         assert await page.evaluate(OVERTAKEN_PICTURE, [base64.b64encode(jpeg).decode(), way]) == "second"
+
+    await page.locator(".figure").click(position={"x": 5, "y": 5})  # beside the picture
+    await page.locator(".figure").dblclick()
+    assert await page.evaluate("window.clicked") == [pytest.approx([3.5, 3.5], abs=0.1)]
 
 
 async def test_the_comparison_says_what_it_rests_on_and_which_way_is_better(page, cell):
