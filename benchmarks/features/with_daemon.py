@@ -58,7 +58,7 @@ def service(folder, scale):
         yield Case(
             "The newest result", "`Client.result`", "calls", lambda: count(client.result("force") for _ in calls)
         )
-        yield from pushes(daemon, client, inputs.finger_samples(3000 * scale))
+        yield from pushes(daemon, client, inputs.finger_samples(1500 * scale))
         yield Case("Saving the black box", "REST", "kB", partial(save_black_box, daemon))
         yield from recordings(daemon, client)
         backup = ["backup", folder / "cell.zip", "--state", daemon.state]

@@ -56,10 +56,10 @@ def wearers(folder, scale):
 
 
 def pictures(folder, scale):
-    depth = inputs.depth_files(folder / "depth", 4 * scale)
+    depth = inputs.depth_files(folder / "depth", 3 * scale)
     yield Case("Depth files", "`infer --part-px`", "pictures", partial(lines, "infer", "pick", depth, "--part-px", 60))
     yield Case("Depth files", "`cellsense.infer`", "pictures", inferred("pick", depth, model="simulated"))
-    video, geometry = inputs.arm_video(folder / "arm.avi", 6 * scale), folder / "geometry.json"
+    video, geometry = inputs.arm_video(folder / "arm.avi", 4 * scale), folder / "geometry.json"
     geometry.write_text(json.dumps(inputs.GEOMETRY))
     measured = partial(lines, "infer", "points", video, "--geometry", geometry)
     yield Case("Angles and distances in a video", "`infer --geometry`", "frames", measured)
