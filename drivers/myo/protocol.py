@@ -58,6 +58,7 @@ FROM_DONGLE = {
 EMG_HEADER = re.compile(rb"\x80[\x15\x16]\x04\x05")
 VALUE = struct.Struct("<BHBB")  # connection, handle, type, length
 READ_VALUE, NOTIFIED_VALUE = 0, 1
+NOISE_LEVEL = 32  # eight random signed bytes average 64 in size, and under this once in 200 times
 CONNECTED_FLAG = 1
 LINK = struct.pack("<4H", 6, 6, 64, 0)  # a 7.5 ms interval, and lost after 640 ms
 SUBSCRIBE = b"\x01\x00"
@@ -124,6 +125,11 @@ def decode_advert(payload: bytes) -> Advert | None:
     """None unless it comes from a Myo."""
     rssi_dbm, address, address_type = struct.unpack_from("<bx6sB", payload)
     return Advert(decode_address(address), address_type, rssi_dbm) if SERVICE in payload[11:] else None
+
+
+def could_end_in_noise(data: bytes) -> bool:
+    """Whether a value's last measurement is as loud as random bytes, which only the strongest grips are."""
+    return sum(map(abs, memoryview(data[-8:]).cast("b"))) > 8 * NOISE_LEVEL
 
 
 def explain(result: bytes) -> str:

@@ -111,6 +111,18 @@ async def test_each_raw_notification_is_two_samples_in_order_with_rising_times(b
     assert band.connected_to is None, "stopping lets the armband go"
 
 
+async def test_a_cut_packet_that_noise_fills_up_gives_no_sample(tmp_path):
+    band = MyoEmulator(tmp_path / "myo", (EmgSample(0, [n % 5] * 8) for n in count()))
+    header, noise = hexes("80 15 04 05 00 2B 00 01 10"), hexes("7A 91 5C E3 A8 66 4F B2 C7 59 9D 31")
+    async with connected(band, address=ADDRESS) as rig:
+        await rig.more()
+        band.write(header + bytes(6) + noise)
+        await rig.more(20)
+        band.write(header + bytes([100] * 16))  # as loud, but on a clean line
+        await rig.more(20)
+    assert [sample.channels for sample in rig.samples if max(sample.channels) > 4] == [(100,) * 8] * 2
+
+
 async def test_envelope_mode_skips_foreign_values_and_reports_its_true_rate(band):
     async with connected(band, address=ADDRESS, mode="envelope") as rig:
         await rig.more()
