@@ -128,6 +128,7 @@ class Child:
             raise EOFError from None
 
     async def kill(self) -> None:
+        self._reader.set_exception(ConnectionAbortedError())  # what it has sent is of no use to a later reader
         self._writer.transport.abort()
         with suppress(ProcessLookupError):
             self.process.kill()

@@ -24,7 +24,7 @@ from cellsense.app.recording.writer import Plan
 from cellsense.app.runners.base import Runner, Runners
 from cellsense.app.settings import BlackBoxSettings
 from cellsense.app.state import State
-from cellsense.app.tasks import keep_running
+from cellsense.app.tasks import keep_running, shield
 from cellsense.app.worker import Offload
 from cellsense.core.commands import Message, Refused, command
 from cellsense.core.encoding import to_json
@@ -192,8 +192,8 @@ class BlackBox:
 
 
 async def _note_heavy_state(runner: Runner, segment: Segment) -> None:
-    with suppress(Refused):
-        segment.states[runner.name] = pack_batch(await _state_items(runner, segment))
+    with suppress(Refused):  # shielded, since a question that is given up ends the worker
+        segment.states[runner.name] = pack_batch(await shield(_state_items(runner, segment)))
 
 
 async def _state_items(runner: Runner, segment: Segment) -> list[Item]:

@@ -4,6 +4,7 @@ Every frame of H.264 must be decoded. To convert and copy it costs more than hal
 looks at only one frame in six.
 """
 
+import mmap
 import os
 import struct
 import time
@@ -17,11 +18,12 @@ class Demand:
     """Until someone has said otherwise, all frames are wanted."""
 
     def __init__(self) -> None:
-        self._file = os.memfd_create("cellsense-demand")
-        weakref.finalize(self, os.close, self._file)
-        self.path = Path(f"/proc/{os.getpid()}/fd/{self._file}")
+        file = os.memfd_create("cellsense-demand")
+        weakref.finalize(self, os.close, file)
+        os.ftruncate(file, TIME.size)
+        self._shared = mmap.mmap(file, TIME.size)  # unlike a write to the file, this cannot fail
+        self.path = Path(f"/proc/{os.getpid()}/fd/{file}")
         self._from_s: dict[object, float] = {}
-        self._write()
 
     def want(self, who: object, from_s: float | None) -> None:
         """Every frame from that time on, in place of what `who` wanted before. None withdraws the wish."""
@@ -29,10 +31,7 @@ class Demand:
             self._from_s.pop(who, None)
         else:
             self._from_s[who] = from_s
-        self._write()
-
-    def _write(self) -> None:
-        os.pwrite(self._file, TIME.pack(min(self._from_s.values(), default=0.0)), 0)
+        self._shared[:] = TIME.pack(min(self._from_s.values(), default=0.0))
 
 
 def is_wanted(demand: Path) -> bool:

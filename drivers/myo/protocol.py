@@ -12,6 +12,7 @@ USB_ID = "2458:0001"
 SERVICE = bytes.fromhex("d5060001a904deb947482c7f4a124842")[::-1]
 HEADER_BYTES = 4
 MAX_PAYLOAD = 60
+NO_FIRST_BYTES = bytes(byte for byte in range(256) if byte not in (0x00, 0x80))  # no packet begins with these
 
 
 class Kind(IntEnum):
@@ -161,7 +162,9 @@ class Parser:
                     continue
             self._errors["noise_bytes"] += 1
             at += 1
-        self._pending = data[at:]
+        self._pending = data[at:].lstrip(NO_FIRST_BYTES)
+        if stray := len(data) - at - len(self._pending):
+            self._errors["noise_bytes"] += stray
         return packets
 
 
