@@ -18,6 +18,7 @@ class PipelineSettings(BaseModel):
     """A `[pipelines.NAME]` table of cell.toml. Every key that a subclass adds has a default."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
+    before_recorded: ClassVar[Fields] = {}  # for keys that older recordings lack: the values that replay those alike
 
     kind: str = ""
     """Which pipeline this is; by default the table's name."""

@@ -53,7 +53,7 @@ class Replay(Stage):
     def _follow(self, event: Fields) -> None:
         match event["event"]:
             case "state" if self._model:
-                self.settings = self.cls.Settings.model_validate(event["settings"])
+                self.settings = self.cls.Settings.model_validate(self.cls.Settings.before_recorded | event["settings"])
                 self.load(self._model, event["snapshot"])
                 self._running = event["running"]
             case "running":

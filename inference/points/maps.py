@@ -1,5 +1,6 @@
 """From pictures to the networks' inputs, and from their maps back to pixels. Whole numbers are pixel centres."""
 
+import math
 from typing import Any, cast
 
 import cv2
@@ -19,7 +20,7 @@ FULL_ROTATION_DEG = 180.0  # each way
 
 def working_scale(image: Image, width: int) -> float:
     """Working pixels to one of the picture's own."""
-    return float(width * width * 0.75 / (image.shape[0] * image.shape[1])) ** 0.5
+    return math.sqrt(width * width * 0.75 / (image.shape[0] * image.shape[1]))
 
 
 def working_picture(image: Image, width: int) -> Image:

@@ -19,10 +19,14 @@ from cellsense.inference.points.tracking import Tracker
 
 
 class PointsSettings(PipelineSettings):
+    before_recorded = {"search_every_frame": True}
+
     smoothing_px: float = Field(2.0, ge=0, le=100)
     """Jitter below this is smoothed away; 0 turns smoothing off."""
     max_rate_hz: float = Field(30.0, gt=0, le=1000)
     """At most this many frames a second are tracked."""
+    search_every_frame: bool = False
+    """Search the whole of each frame, which takes twice the time of following the points between searches."""
 
 
 class Point(BaseModel):
@@ -59,7 +63,7 @@ class PointsPipeline(Pipeline[Frame, PointsSettings], GeometryCommands):
         self.locator = Locator.open(model)
         self.locator.locate(np.zeros((480, 640, 3), np.uint8))
         self.names, self.gauge = self.locator.names, Gauge(Geometry())
-        self._tracker = Tracker(self.locator)
+        self._tracker = Tracker(self.locator, follows=not settings.search_every_frame)
 
     def process(self, sample: Frame) -> Fields:
         detection = self._tracker.track(sample, self.settings.smoothing_px)

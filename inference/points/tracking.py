@@ -62,8 +62,8 @@ class JumpGuard:
 
 
 class Tracker:
-    def __init__(self, locator: Locator) -> None:
-        self._locator = locator
+    def __init__(self, locator: Locator, follows: bool = True) -> None:
+        self._locator, self._follows = locator, follows
         self._follower = Follower(len(locator.names))
         self._guard = JumpGuard(len(locator.names))
         self._smoother = Smoother(len(locator.names))
@@ -71,7 +71,7 @@ class Tracker:
     def track(self, frame: Frame, smoothing_px: float) -> Detection:
         if frame.file is not None:  # still pictures have nothing to do with each other
             return self._locator.locate(frame.image)
-        if detection := self._follower.follow(self._locator, frame):
+        if self._follows and (detection := self._follower.follow(self._locator, frame)):
             detection = self._without_jumps(frame.t_s, detection)
         else:
             sighting = self._locator.search(frame.image, self._guard.expect(frame.t_s))
@@ -95,8 +95,8 @@ class Tracker:
     def restore(self, snapshot: dict[str, Any]) -> None:
         if snapshot["names"] == self._locator.names:
             _fill(self._smoother, snapshot)
-            _fill(self._guard, snapshot.get("jumps", {}))  # older recordings have neither
-            _fill(self._follower, snapshot.get("following", {}))
+            _fill(self._guard, snapshot["jumps"])
+            _fill(self._follower, snapshot["following"])
 
 
 def _as_lists(part: Smoother | JumpGuard | Follower) -> dict[str, Any]:

@@ -88,7 +88,8 @@ def read_yolo(path: Path, *, trusted: bool = False) -> list[LabelSet]:
 
 
 def _read_description(path: Path) -> _Description:
-    from ruamel.yaml import YAML, YAMLError  # large, and the daemon leaves imports of labels to another process
+    from ruamel.yaml import YAML  # large, and the daemon leaves imports of labels to another process
+    from ruamel.yaml.error import YAMLError
 
     if path.stat().st_size > HEAD_BYTES:
         raise InputError(f"{path.name} is larger than the limit of {HEAD_BYTES >> 10} kB")
