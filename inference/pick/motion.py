@@ -17,9 +17,8 @@ APART_S = 0.09  # time for a slow hand to move by more than a tremor
 CONTRAST = 0.15  # of the log brightness
 NEARBY_PX = 9
 MOVING_PX = 25  # an area
-STILL_MOVING_PX = (
-    10  # a slow hand hovers around the first limit, and `next` would take the one picture that is under it
-)
+# Once it moves. A slow hand hovers around the first limit, and `next` would take the one picture that is under it.
+STILL_MOVING_PX = 10
 
 
 class Motion:
