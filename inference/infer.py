@@ -39,7 +39,7 @@ def infer_file(
         result["seq"] = next(seqs[result.get("finger")])
         yield result
     if not seqs:
-        raise InputError(f"{source} holds no samples for {kind}" + (f" from finger {finger}" if finger else ""))
+        raise InputError(f"{source} holds no samples for {name or kind}" + (f" from finger {finger}" if finger else ""))
 
 
 def _results(
