@@ -237,6 +237,8 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         if snapshot["intents"] == self._classifier.intents:
             decision = snapshot["decision"]
             self._decision.intent, self._decision.logits = decision["intent"], decision["logits"]
+        else:  # the decision starts again from relax, which a hand that grips must not be given
+            self._unsettled_rows = max(self._unsettled_rows, SETTLING_ROWS - FILLING_ROWS)
         self._forget_the_wearer()
         if (learned := snapshot["learned"]) and learned["fingerprint"] == self._fingerprint:
             self.grip = learned["grip"] and Grip.model_validate(learned["grip"])

@@ -75,23 +75,21 @@ class Tracker:
             self._update(np.array(grip.features), LONGEST_BLOCKS, self._intents.index(grip.intent))
         self._summarise()
 
-    def note(self, features: Features) -> bool:
-        """Takes the features of every tenth row, and says whether the centres have changed."""
+    def note(self, features: Features) -> None:
+        """Takes the features of every tenth row."""
         self._block.append(features.tolist())
         if len(self._block) < BLOCK_NOTES:
-            return False
+            return
         block, self._block = np.mean(self._block, axis=0), []
-        blocks, learned = len(self._stretch), False
-        if blocks:
+        if blocks := len(self._stretch):
             stretch = np.mean(self._stretch, axis=0)
             change = (block - stretch)[:CHANNELS]
             if blocks == LONGEST_BLOCKS or change @ self._level_precision @ change > NEW_STRETCH_ABOVE:
                 self._stretch = []
-                if learned := blocks >= SHORTEST_BLOCKS:
+                if blocks >= SHORTEST_BLOCKS:
                     self._update(stretch, blocks)
                     self._summarise()
         self._stretch.append(block.tolist())
-        return learned
 
     def _update(self, stretch: Values, blocks: int, cued: int | None = None) -> None:
         before, count = self._hypotheses, len(self._noise)

@@ -204,3 +204,11 @@ def test_a_first_grip_that_is_not_yet_clear_is_not_called_rest():
     answers = [(sample.t_s, emg.process(sample)) for sample in samples]
     assert all(result.get("intent") != "relax" for t_s, result in answers if t_s > grip_s + 0.7)
     assert answers[-1][1]["intent"] == "close"
+
+
+def test_a_swap_to_other_intents_does_not_let_go_of_a_grip():
+    samples, first = list(stream(GRIP)), pipeline()
+    second = pipeline(fitted(rounds(1, intents=["relax", "close", "Pinch"])))
+    assert first.process_block(samples[:400])[-1]["intent"] == "close"
+    second.restore(first.snapshot())
+    assert {result.get("intent") for result in second.process_block(samples[400:])} == {None, "close"}
