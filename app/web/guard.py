@@ -84,7 +84,8 @@ class Guard:
 
     def _refusal(self, scope: Scope, error: Exception) -> Response:
         if isinstance(error, Unauthorised) and wants_page(scope):
-            return RedirectResponse(f"/signin?next={quote(scope['path'])}", 303)
+            wanted = f"{scope['path']}?{scope['query_string'].decode('latin-1')}".removesuffix("?")
+            return RedirectResponse(f"/signin?next={quote(wanted)}", 303)
         return error_reply(scope, error)
 
 

@@ -18,14 +18,14 @@ async def test_a_viewer_watches_and_an_operator_is_logged_by_name(page, start_ce
     cell = start_cell(f'name = "{MARKUP}"\n[http]\nrequire_token = true\n{add_finger("force")[1]}')
     tokens = Tokens(cell.state)
 
-    await page.goto(f"{cell.url}/pipelines/force#train")
+    await page.goto(f"{cell.url}/pipelines/force?from=a%20link#train")
     await expect(page.locator("#cell-name")).to_have_text(MARKUP)
     _, *suggested = shlex.split(await page.locator(".hint code").inner_text())
     assert any(token.secret in cellsense(*suggested).stdout for token in tokens.all().values())
     await sign_in(page, "wröng ☃")
     await expect(page.get_by_role("alert")).to_have_text("That is not one of this cell's tokens")
     await sign_in(page, tokens.issue("visitor", "viewer").secret)
-    await expect(page).to_have_url(f"{cell.url}/pipelines/force#train")
+    await expect(page).to_have_url(f"{cell.url}/pipelines/force?from=a%20link#train")
     await expect(page.locator(".panel")).to_have_attribute("data-state", "ok")
     await expect(page.locator("#caller")).to_have_text("visitor (view only)")
     for label in ("Pause", "Tare", "Start recording", "Start training"):

@@ -7,7 +7,7 @@ const form = document.getElementById("signin");
 /** Goes only to a page of this cell, whatever `next` says. */
 function redirect() {
   const next = new URLSearchParams(location.search).get("next") ?? "";
-  location.replace((/^(\/[\w-]+)+$/.test(next) && next !== location.pathname ? next : "/") + location.hash);
+  location.replace((/^(\/[\w-]+)+(\?.*)?$/.test(next) && next !== location.pathname ? next : "/") + location.hash);
 }
 
 form.addEventListener("submit", async (event) => {

@@ -41,7 +41,7 @@ export async function mount(main) {
 
 function mountCamera(parent, camera) {
   const stage = h(".stage");
-  parent.append(h("article.panel", h("header", h("h2", camera)), h(".view", stage)));
+  parent.append(h("article.panel", { "data-state": "ok" }, h("header", h("h2", camera)), h(".view", stage)));
   subscribe(`${camera}.view`, picture(stage).show);
 }
 

@@ -10,7 +10,7 @@ export function showReadiness(page, find) {
   const showBadge = whenChanged((text, tone) => fill(find("live"), badge(text, tone)));
   onStatusOrLoss((cell, offline) => {
     const { state, detail, workflow } = cell.pipelines[page.name];
-    const alarms = cell.alarms.filter(({ source }) => source === page.name);
+    const alarms = cell.alarms.filter(({ source }) => source === page.name || source === "storage");
     const outdated = alarms.find(({ code }) => OUTDATED[code]);
     if (offline) showBadge("Unknown", "");
     else if (outdated) showBadge(OUTDATED[outdated.code], "warn");

@@ -6,13 +6,12 @@ const KINDS = JSON.parse(document.getElementById("kinds").textContent);
 const NOTHING_YET = { state: "stale", detail: "the recording has no result here", running: true, workflow: {} };
 
 export function pipelineHandle(name) {
-  const { device } = status.pipelines[name];
   return {
     ...described(name, status.pipelines[name]),
     command: (verb, values, options) => command(`pipelines/${name}/${verb}`, values, options),
     download: (verb, query) => download(`pipelines/${name}/${verb}`, query),
     follow: (load, ...otherSubjects) => follow([`pipelines/${name}`, ...otherSubjects], load),
-    onHealth: (listener) => onStatus((cell) => listener(cell.pipelines[name], cell.devices[device])),
+    onHealth: (listener) => onStatus((cell) => listener(cell.pipelines[name])),
   };
 }
 
@@ -23,8 +22,8 @@ export function recordedHandle(name, facts) {
     command: () => Promise.reject(new Error("This is a recording.")),
     follow: () => async () => {},
     onHealth(listener) {
-      listener(NOTHING_YET, {});
-      return subscribe(`${name}.journal`, ({ health }) => listener(health, {}));
+      listener(NOTHING_YET);
+      return subscribe(`${name}.journal`, ({ health }) => listener(health));
     },
   };
 }

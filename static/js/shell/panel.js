@@ -12,7 +12,7 @@ export async function mountPanel(parent, name, pipeline = pipelineHandle(name)) 
   const title = h("a", { href: `/pipelines/${name}` }, h("h2", name), h("span.muted", pipeline.title));
   const element = h(
     "article.panel",
-    { "data-pipeline": name, "data-kind": pipeline.kind },
+    { "data-pipeline": name },
     h("header", title, pace, state),
     h(".view", stage, veil),
     h(".readout", value, caption),
