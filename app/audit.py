@@ -64,7 +64,7 @@ class Audit:
 
         try:
             await self._state.transaction(append)
-        except sqlite3.OperationalError as error:  # the command has been carried out, and must not seem to fail
+        except (sqlite3.OperationalError, OSError) as error:  # the command is carried out, and must not seem to fail
             log.error("%s sent %s, which could not be logged: %s", who, path, error)
 
     @command("viewer")

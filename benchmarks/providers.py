@@ -18,7 +18,7 @@ from cellsense.inference.emg.adaptation import examples, with_profile
 from cellsense.inference.emg.generator import Generator, Sampling
 from cellsense.inference.emg.intents import USUAL_INTENTS
 from cellsense.inference.emg.signal import PROMPT_ROWS, WINDOW_ROWS
-from cellsense.inference.model import Model, Runtime
+from cellsense.inference.model import CPU, Model, Runtime
 from cellsense.inference.registry import pipeline_class
 from cellsense.inference.stage import Stage
 from cellsense.simulator.cursor.signal import strokes
@@ -28,7 +28,6 @@ from cellsense.simulator.force.signal import touches
 from cellsense.simulator.pick.scene import BinScene
 from cellsense.simulator.points.scene import ArmScene
 
-CPU = "CPUExecutionProvider"
 SEED, ROWS, PICTURES = 23, 4000, 30
 
 

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from cellsense.app.devices import Devices
 from cellsense.app.dispatch import describe
-from cellsense.app.files import move_durably
+from cellsense.app.files import sync
 from cellsense.app.hub import EVENTS, Hub
 from cellsense.app.journal import Item, Journal, Tape, monotonic_epoch_ns
 from cellsense.app.recording.contents import Contents, Recordable
@@ -86,7 +86,8 @@ class BlackBox:
         }
 
     async def run(self) -> None:
-        self._hub.topic(EVENTS).listen(partial(self._hear, time.monotonic()))
+        if self._kept_devices():
+            self._hub.topic(EVENTS).listen(partial(self._hear, time.monotonic()))
         await asyncio.gather(*map(keep_running, (self._listen, self._save_alarms, self._expire)))
 
     def _hear(self, started_s: float, event: dict[str, Any]) -> None:
@@ -121,7 +122,7 @@ class BlackBox:
             await self._offload(write_spooled, scratch / "spool", plan, monotonic_epoch_ns())
             folder.parent.mkdir(exist_ok=True)
             await asyncio.to_thread(fit_black_box, folder.parent, draft, quota_bytes)
-            await asyncio.to_thread(move_durably, draft, folder)
+            await asyncio.to_thread(_put_in_place, draft, folder)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -189,6 +190,12 @@ class BlackBox:
             if await asyncio.to_thread(expire_black_box, self._state.recordings, oldest_s):
                 self._hub.announce("recordings")
             await asyncio.sleep(min(EXPIRE_EVERY_S, self._settings.keep_days * DAY_S))
+
+
+def _put_in_place(draft: Path, folder: Path) -> None:
+    shutil.move(draft, folder)  # the recordings may be on another disk
+    for path in (*folder.iterdir(), folder, folder.parent):
+        sync(path)
 
 
 async def _note_heavy_state(runner: Runner, segment: Segment) -> None:

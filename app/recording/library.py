@@ -136,6 +136,8 @@ class Recordings:
         if running and request.name not in (None, running.name):
             raise Conflict(f"the recording in progress is {running.name}, not {request.name}", Named(name=running.name))
         await self._recorder.stop()
+        if running and (error := self._recorder.health()["error"]):
+            raise Refused(error)
         return Done()
 
     @command()

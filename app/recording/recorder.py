@@ -112,9 +112,9 @@ class Recorder:
             while isinstance(report := await child.receive(), Progress):
                 self._progress = report
                 feeding = feeding or asyncio.create_task(self._feed(child, plan, contents, begun))
-            return str(report)
+            return await feeding if report is None and feeding else str(report)
         except EOFError:
-            return feeding.result() if feeding and feeding.done() else "the writer's process ended"
+            return "the writer's process ended"
         finally:
             if feeding:
                 feeding.cancel()

@@ -66,6 +66,8 @@ class Part:
         os.fdatasync(self.file)
 
     def close(self) -> None:
+        if self.file.closed:  # the next part could not be begun, and that error must not be hidden
+            return
         with self.file:
             self.writer.finish()
             self.file.flush()
@@ -140,7 +142,7 @@ class Recording:
 
 
 def write_recording(connection: Connection, plan: Plan) -> None:
-    """Takes lists of items until it gets None. Sends `Progress` after each flush, and a string for an error."""
+    """Takes lists of items until it gets None. Sends `Progress` after each flush, and last an error's text or None."""
     die_with_parent(False)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # the daemon's going closes the connection, which ends this
     try:
@@ -158,6 +160,9 @@ def write_recording(connection: Connection, plan: Plan) -> None:
             recording.part.close()
     except OSError as error:
         connection.send(error.strerror or str(error))
+    else:
+        with suppress(ConnectionError):
+            connection.send(None)
 
 
 def repair(folder: Path) -> None:
@@ -167,13 +172,15 @@ def repair(folder: Path) -> None:
             fcntl.flock(lock, fcntl.LOCK_EX)  # the last daemon's writer may still be finishing it
             if is_finished(part):
                 continue
-            draft = part.with_name(".repair")
+            draft, ended_ns = part.with_name(".repair"), part.stat().st_mtime_ns
             try:
                 with draft.open("wb") as file:
                     _copy_records(part, file)
                 move_durably(draft, part)
             finally:
                 draft.unlink(missing_ok=True)
+            for path in part, part.parent:  # listings give this as the recording's end
+                os.utime(path, ns=(ended_ns, ended_ns))
 
 
 def _copy_records(part: Path, file: io.BufferedWriter) -> None:

@@ -43,11 +43,10 @@ class LinesEmulator(SerialEmulator):
         samples: Iterator[Sample],
         rate_hz: float = 100,
         row: Callable[[Sample], dict[str, float]] = row_of,
-        header: bool = True,
     ) -> None:
         super().__init__(path)
         self._samples = self._with_faults(samples, lambda sample: sample)
-        self._period_s, self._row, self._header = 1 / rate_hz, row, header
+        self._period_s, self._row = 1 / rate_hz, row
         self._lines = 0
 
     async def play(self) -> None:
@@ -56,7 +55,7 @@ class LinesEmulator(SerialEmulator):
             row = self._row(replace(sample, t_s=self._lines * self._period_s))
             if self._lines == 0:
                 self.write(BOOT_MESSAGES)
-            if self._header and self._lines % HEADER_EVERY == 0:
+            if self._lines % HEADER_EVERY == 0:
                 self.write(",".join(row).encode() + b"\r\n")
             self.send(",".join(f"{value:.10g}" for value in row.values()).encode() + b"\r\n", sample)
             self._lines += 1

@@ -13,10 +13,15 @@ from itertools import count
 import httpx
 import pytest
 
+from cellsense.app.audit import Audit
 from cellsense.app.database import DamagedState
+from cellsense.app.recording.black_box import SaveBlackBox
 from cellsense.app.state import State
+from cellsense.core.commands import Empty
 from cellsense.core.errors import InputError
 from tests.harness import Daemon, cellsense, wait_for
+
+PUSHED_IMU = "devices.imu = { driver = 'push', samples = 'imu' }\npipelines.cursor.device = 'imu'"
 
 
 def test_everything_acknowledged_is_there_after_a_kill(cell, model_zip):
@@ -153,10 +158,44 @@ async def test_damage_deep_in_a_table_is_named_when_it_is_met(used_state):
 
 
 async def test_storing_what_samples_have_taught_never_undoes_a_command(cell_in_process):
-    cell = cell_in_process("devices.imu = { driver = 'push', samples = 'imu' }\npipelines.cursor.device = 'imu'")
+    cell = cell_in_process(PUSHED_IMU)
     async with cell.running():
         runner = cell.runners["cursor"]
         for gain in (2.0, 3.0):
             request = runner.commands["tune"].request(gain=gain)
             await asyncio.gather(runner.keep_state(), runner.call("tune", request))
             assert (await cell.state.get("kept/cursor"))["gain"] == gain
+
+
+async def failing_disk(*arguments):
+    raise DamagedState("the disk fails")
+
+
+async def test_a_command_that_could_not_be_stored_is_stored_when_it_is_repeated(cell_in_process, monkeypatch):
+    cell = cell_in_process(PUSHED_IMU)
+    async with cell.running():
+        runner = cell.runners["cursor"]
+        request = runner.commands["tune"].request(gain=2)
+        with monkeypatch.context() as patch:
+            patch.setattr(cell.state, "put", failing_disk)
+            for _ in range(2):
+                with pytest.raises(DamagedState):
+                    await runner.call("tune", request)
+        await runner.call("tune", request)
+        assert (await cell.state.get("kept/cursor"))["gain"] == 2
+
+
+async def test_a_damaged_log_of_changes_fails_no_command(tmp_path, monkeypatch, caplog):
+    with closing(State(tmp_path)) as state:
+        monkeypatch.setattr(state, "transaction", failing_disk)
+        await Audit(state).note("Ada", "pipelines/force/tare", Empty())
+    assert "could not be logged" in caplog.text
+
+
+async def test_the_black_box_is_saved_to_recordings_on_another_disk(cell_in_process, small_disk):
+    cell = cell_in_process(PUSHED_IMU)
+    cell.state.recordings.symlink_to(small_disk)
+    async with cell.running():
+        await asyncio.sleep(0.3)
+        saved = await cell.black_box.save_black_box(SaveBlackBox())
+    assert (small_disk / saved.name / "part-00001.mcap").stat().st_size > 0

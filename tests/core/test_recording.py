@@ -4,6 +4,7 @@ import io
 import json
 import os
 import resource
+import threading
 import time
 
 import jsonschema
@@ -105,8 +106,10 @@ def test_after_a_kill_at_most_the_last_second_is_gone_and_the_file_opens(cell, w
     if writer_too:
         assert not is_finished(part)
         assert killed_s - recorded(part)[-1]["t_s"] < 1
+        ended_s = part.stat().st_mtime
         assert "killed" in cell.start().call("recordings/list")["recordings"][0]["cut_short"]
         assert wait_for(lambda: cell.status()["alarms"])[0]["cause"].startswith("The recording cut was cut off")
+        wait_for(lambda: is_finished(part) and part.parent.stat().st_mtime == ended_s)
     wait_for(lambda: is_finished(part))
     assert make_reader(io.BytesIO(part.read_bytes())).get_summary().statistics.message_count > 200
     assert killed_s - cellsense("infer", "force", part).lines[-1]["t_s"] < 1
@@ -180,6 +183,15 @@ async def test_a_pipeline_whose_state_cannot_be_recorded_is_an_error_and_no_hang
         with pytest.raises(Refused, match="did not start"):
             await asyncio.wait_for(cell.recorder.start(cell.state.recordings / "first", []), PATIENCE_S)
         assert cell.recorder.folder is None
+
+
+def test_stop_says_so_if_the_end_of_the_recording_was_not_written(cell):
+    before = set(cell.children())
+    cell.call("recordings/start", name="short")
+    (writer,) = set(cell.children()) - before
+    writer.suspend()
+    threading.Timer(1, writer.kill).start()
+    assert "short stopped" in cell.post("recordings/stop").json()["error"]
 
 
 def viewer_reads(schema):
