@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
+from cellsense.app.devices import UNREADABLE_FRAMES
 from cellsense.app.runners.freshness import STALE_AFTER_S, Freshness
 from cellsense.app.runners.supervised import SupervisedRunner
 from cellsense.app.worker import WorkerLost
@@ -70,9 +71,9 @@ class FrameRunner(SupervisedRunner):
     async def fresh(self, function: Callable[..., T], *args: Any) -> T:
         """Call `function(pipeline, frame, *args)` with a frame that arrives from now on. The frame is processed next.
 
-        Raises `TimeoutError` if the camera is silent, and `Refused` if the pipeline is paused or broken.
+        Raises `TimeoutError` if no readable frame comes, and `Refused` if the pipeline is paused or broken.
         """
-        while True:
+        for _ in range(UNREADABLE_FRAMES):
             self._waiting_for_fresh += 1
             try:
                 await self._devices.next_frame(self.settings.device)
@@ -85,6 +86,7 @@ class FrameRunner(SupervisedRunner):
                 answer: T = question.answer.result()
                 return answer
             answering.result()  # without an error, the frame was overwritten or damaged
+        raise TimeoutError(f"{self.settings.device} has sent {UNREADABLE_FRAMES} pictures in a row that cannot be read")
 
     async def fresh_result(self) -> None:
         """Wait until the result for the frame of the last `fresh` is published."""

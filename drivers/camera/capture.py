@@ -163,7 +163,7 @@ def _follow(capture: cv2.VideoCapture, source: Source) -> Iterator[Size]:
 
 
 def _jpegs(packets: Iterator[Image], source: Source) -> Iterator[Picture | Jpeg]:
-    """Damaged ones are left out. The first is decoded here, so that a camera with only such ones shows as silent."""
+    """Those without a header are left out. The first is decoded here, so a camera with only damaged ones is silent."""
     proven = False
     for packet in packets:
         data = packet.tobytes()

@@ -17,6 +17,12 @@ async def numbers(rig):
     return {part.name: part.number for part in (await rig.ask("parts")).parts}
 
 
+async def test_a_part_that_is_renamed_keeps_its_open_pick(rig):
+    first = await rig.ask("next", request_id=1)
+    await rig.ask("rename_part", name="default", rename_to="bolt")
+    assert (await rig.ask("next", request_id=1)).pick_id == first.pick_id
+
+
 async def test_a_number_stays_with_its_part_and_never_goes_to_another_by_itself(rig):
     for name in ("pin", "nut"):
         await rig.ask("save_part", name=name)

@@ -21,7 +21,7 @@ from cellsense.inference.pick.scorer import Scorer
 from cellsense.inference.pick.tiles import Attempts, cut_tile
 from cellsense.simulator.pick.scene import BinScene
 from tests.harness import cellsense, wait_for
-from tests.pick.cells import calibrated_pipeline, running_cell
+from tests.pick.cells import calibrated_bin, running_cell
 
 
 def random_attempts(landing_px=(0, 0), heaps=5):
@@ -139,7 +139,7 @@ def test_a_cell_finds_its_drift_corrects_it_and_trains_on_what_it_stored(tmp_pat
             pick_id = await log.add("default", "best", Aim((1, 1), 0, 0, 0.1, to_jpeg(tile, 92), False))
             await log.report(OutcomeRequest(pick_id=pick_id, result="success" if success else "fail"))
         parts = {"default": Part(name="default", new=False, model="simulated")}
-        stored = Stored(camera=camera.url, bin=calibrated_pipeline(scene).site.bin, aimed_after_id=300, parts=parts)
+        stored = Stored(camera=camera.url, bin=calibrated_bin(scene), aimed_after_id=300, parts=parts)
         await state.put("pick/pick/station", stored.model_dump(mode="json"))
         state.close()
 

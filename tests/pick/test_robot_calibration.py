@@ -97,6 +97,12 @@ async def test_fifteen_poses_aim_within_a_millimetre_in_every_bin_of_the_camera(
     assert worst_aim_mm(rig) < 1
     assert rig.station.bin.floor_z_mm == pytest.approx(BIN_IN_BASE_MM[2], abs=1)
 
+    async with rig.station.changing() as stored:
+        stored.bin = rig.station.bin.model_copy(update={"correction_mm": (0.5, -0.25)})
+    await rig.ask("finish_calibration", tool_radius_mm=7)
+    await rig.ask("confirm_calibration")
+    assert rig.station.bin.correction_mm == (0.5, -0.25), "the same camera has the same drift"
+
     other = await second_bin(rig)
     await touch(other, points_mm)
     await other.ask("finish_calibration", tool_radius_mm=7)

@@ -16,6 +16,7 @@ from cellsense.app.state import State
 from cellsense.core.commands import Refused
 from cellsense.drivers.camera.demand import Demand, is_wanted
 from cellsense.drivers.camera.memory import FrameRing
+from cellsense.drivers.camera.picture import Jpeg
 from cellsense.drivers.samples import FrameNotice
 from cellsense.inference.model import Model
 from cellsense.inference.pick.choice import choose
@@ -64,4 +65,10 @@ async def test_a_robot_gets_a_frame_of_its_own_and_its_answer_before_that_frames
     await until(lambda: not runner.camera.latest.memory)
     runner.running = False
     with pytest.raises(Refused, match="paused"):
+        await runner.fresh(choose, [], "best", 0)
+
+
+async def test_a_robot_is_told_when_no_picture_can_be_read(runner, monkeypatch):
+    monkeypatch.setattr(FrameRing, "put", lambda ring, picture, t_s: ring.put_jpeg(Jpeg(b"damaged", (128, 96)), t_s))
+    with pytest.raises(TimeoutError, match="10 pictures in a row that cannot be read"):
         await runner.fresh(choose, [], "best", 0)

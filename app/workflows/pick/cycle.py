@@ -266,4 +266,5 @@ class Cycle:
     def _aiming(self) -> tuple[object, ...]:
         """When this changes, earlier answers, spots and heights no longer apply."""
         stored = self._station.stored
-        return stored.part, stored.aimed_after_id, stored.bin and stored.bin.model_dump(), self._wizard.draft.hover
+        calibration = stored.aimed_after_id, stored.bin and stored.bin.model_dump(), self._wizard.draft.hover
+        return self._station.part.number, *calibration

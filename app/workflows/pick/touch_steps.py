@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 from pydantic import Field
 
-from cellsense.app.workflows.pick.draft import MAX_CORNERS, Draft, corners_px, hover_over, levels_of, share_camera
+from cellsense.app.workflows.pick.draft import MAX_CORNERS, Draft, corners_px, levels_of, share_camera
 from cellsense.app.workflows.pick.pose_steps import Angle
 from cellsense.app.workflows.pick.survey import SurveyStore
 from cellsense.app.workflows.pick.wizard import Wizard
@@ -101,5 +101,5 @@ class TouchSteps:
         margins = request.model_dump(include={"tool_radius_mm", "clearance_mm"})
         outline = Outline(rim_px=corners_px(draft.touched, mapping), **margins)
         bin = await self._wizard.outline_bin(draft, outline, request.patterned_floor)
-        draft.bin, draft.descent_set = bin, True
-        draft.hover = hover_over(bin, np.round(mapping.to_pixels(bin.centre_mm, bin.floor_z_mm)[0], 1).tolist())
+        middle_px = np.round(mapping.to_pixels(bin.centre_mm, bin.floor_z_mm)[0], 1).tolist()
+        self._wizard.begin_hover(draft, bin, middle_px)

@@ -43,7 +43,7 @@ from cellsense.drivers.samples import Frame, Image
 from cellsense.inference.calibration.files import read_lens, require_size
 from cellsense.inference.calibration.lens import Lens
 from cellsense.inference.calibration.targets import find_board, parse_board
-from cellsense.inference.pick.bin import Bin, Descent, Outline
+from cellsense.inference.pick.bin import Bin, Descent, Outline, Pixel
 from cellsense.inference.pick.depth_floor import with_empty_depth
 from cellsense.inference.pick.watch import keep_picture
 from cellsense.inference.pictures import read_image, size_of
@@ -167,11 +167,14 @@ class Wizard:
         async with self.edit(request) as draft:
             if not (bin := draft.bin) or not draft.descent_set:
                 raise Refused("set the heights of the descent first")
-            live = self._station.calibration
-            if live and live.mapping == bin.mapping:  # only the bin is new, so the drift correction still applies
-                draft.bin = bin = bin.model_copy(update={"correction_mm": live.correction_mm})
-            draft.hover = hover_over(bin, request.pixel)
+            self.begin_hover(draft, bin, request.pixel)
         return self.describe()
+
+    def begin_hover(self, draft: Draft, bin: Bin, pixel: Pixel) -> None:
+        live = self._station.calibration
+        if live and live.mapping == bin.mapping:  # only the bin is new, so the drift correction still applies
+            bin = bin.model_copy(update={"correction_mm": live.correction_mm})
+        draft.bin, draft.descent_set, draft.hover = bin, True, hover_over(bin, pixel)
 
     @command()
     async def cancel_hover(self, request: Step) -> Calibration:
