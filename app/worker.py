@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from cellsense.core.commands import Refused
 from cellsense.core.errors import InputError
+from cellsense.core.memory import release_free_memory
 from cellsense.core.process import Child
 
 T = TypeVar("T")
@@ -88,7 +89,10 @@ class Offload:
 
 
 def _without_subject(_: None, function: Callable[..., T], *args: Any) -> T:
-    return function(*args)
+    try:
+        return function(*args)
+    finally:
+        release_free_memory()  # a fit takes 100 MB, and the process then waits for other work
 
 
 def _serve(connection: Connection, subject: object) -> None:
