@@ -98,10 +98,12 @@ def compare(what, run, folder, samples, provider):
     (expected, cpu_ms), (found, other_ms) = (timed(run(model, samples)) for model in models)
     largest, unequal = Counter(), Counter()
     for name, ours, theirs in pairs("results", expected, found):
-        if isinstance(ours, float | np.ndarray) and theirs is not None:
-            largest[name] = max(largest[name], round(float(np.abs(ours - theirs).max()), 6))
-        else:
+        if not isinstance(ours, float | np.ndarray) or theirs is None:
             unequal[name] += ours != theirs
+        elif np.isfinite(difference := float(np.abs(ours - theirs).max())):
+            largest[name] = max(largest[name], float(f"{difference:.2g}"))
+        else:
+            unequal[name] += 1
     counts = {"results": len(found), "ok": sum(result["status"] == "ok" for result in found)}
     emit({"model": what, **counts, "largest": +largest, "unequal": +unequal, "ms": {CPU: cpu_ms, provider: other_ms}})
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ CARD_FILE = "card.json"
 CARD_FORMAT = 1
 # A memory plan speeds a small network up by a fifth. A large one gains nothing, and holds 5 MB more.
 SMALL_NETWORK_BYTES = 500_000
-CPU = "CPUExecutionProvider"
+CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 NO_MODEL = str(MODELS / "none")  # for a pipeline of plain code
 
 Shape = Sequence[int | None]  # None: any size
@@ -109,7 +110,7 @@ class Model:
         try:
             weights = (self.folder / file).read_bytes()
             options.enable_mem_pattern = len(weights) < SMALL_NETWORK_BYTES
-            session = onnxruntime.InferenceSession(weights, options, providers=list(self.runtime.providers))
+            session = onnxruntime.InferenceSession(weights, options, providers=_prepared(self.runtime.providers))
         except Exception as error:  # ONNX Runtime's errors share no base class
             raise InputError(f"{where} is not a usable ONNX file: {error}") from None
         if failed := set(self.runtime.providers) - set(session.get_providers()):  # it has fallen back to the CPU
@@ -156,6 +157,14 @@ class BoundNetwork:
     def _bind_inputs(self) -> None:
         for name, value in self._taken.items():
             self._binding.bind_ortvalue_input(name, value)
+
+
+@cache
+def _prepared(providers: tuple[str, ...]) -> list[tuple[str, dict[str, str]]]:
+    """Each with its options. With TF32, which CUDA would use, pick ranks other spots and the generator gives NaN."""
+    if CUDA in providers:
+        onnxruntime.preload_dlls()  # those that pip installed lie on no search path
+    return [(name, {"use_tf32": "0"} if name == CUDA else {}) for name in providers]
 
 
 def _check_tensors(where: str, found: Sequence[Any], expected: Mapping[str, Shape]) -> None:
