@@ -58,7 +58,7 @@ def test_picks_succeed_and_are_kept_with_their_tiles_and_in_a_recording(cell):
     assert from_jpeg(tile.content).shape == pytest.approx((112, 112, 3), abs=5)
     recorded = Attempts.read([cell.daemon.state / "recordings/picks"], tile_px=224)
     assert [tile.shape for tile in recorded.tiles] == [(224, 224, 3)] * 6
-    best = cell.daemon.wait_for_result("pick")["candidates"][0]
+    best = wait_for(lambda: cell.daemon.result("pick")["candidates"])[0]  # picks so close together look like motion
     assert (abs(place(best) - BIN_IN_BASE_MM[:2]) < HALF_BIN_MM).all()
 
 
