@@ -1,5 +1,6 @@
 """The pipeline's first half: from an unbroken stream of a band's samples to rows, their texture and their faults."""
 
+from collections import deque
 from typing import Any
 
 from cellsense.drivers.samples import EmgSample
@@ -11,6 +12,9 @@ from cellsense.inference.emg.signal import CHANNELS, ROWS_PER_S, Conditioner, Ro
 
 FIRST_CHECKED_ROW = 40  # enough to tell whether the band is on an arm
 CHECK_EVERY_ROWS = 5
+RECENT_S = 0.9  # an answer may trail the hand by no more than this
+
+Arrival = tuple[Row, int]  # a row, and how many have come within RECENT_S of it: fewer than usual if samples are lost
 
 
 class Intake:
@@ -22,7 +26,8 @@ class Intake:
         self._converter = Converter(first.channels, first.rate_hz) if first.rate_hz else None
         self._conditioner = Conditioner([0] * CHANNELS if first.rate_hz else first.channels, first.envelope)
         self._contact = Contact()
-        self._rows: list[Row] = []
+        self._rows: list[Arrival] = []
+        self._recent_s: deque[float] = deque(maxlen=ROWS_PER_S)
         self._rows_behind = 0.0
 
     @property
@@ -40,9 +45,15 @@ class Intake:
         for counts in self._as_a_myo(sample):
             self._contact.push(counts)
             if row := self._conditioner.push(counts):
-                self._rows.append(row)
+                self._rows.append((row, self._count_recent(sample.t_s)))
         self.last_s = sample.t_s
         return len(self._rows)
+
+    def _count_recent(self, t_s: float) -> int:
+        self._recent_s.append(t_s)
+        while self._recent_s[0] < t_s - RECENT_S:
+            self._recent_s.popleft()
+        return len(self._recent_s)
 
     def _as_a_myo(self, sample: EmgSample) -> list[list[int]]:
         """The counts at 200 Hz, or the envelope at 100 Hz, that this sample stands for."""
@@ -57,7 +68,7 @@ class Intake:
                 return [counts, counts]
         return [counts]
 
-    def rows(self) -> list[Row]:
+    def rows(self) -> list[Arrival]:
         """The rows that were waiting. `problems` and `textures` can then be asked about these."""
         rows, self._rows = self._rows, []
         return rows
@@ -83,6 +94,7 @@ class Intake:
         return {
             "last_s": self.last_s,
             "rows_behind": self._rows_behind,
+            "recent_s": list(self._recent_s),
             "converter": self._converter and self._converter.snapshot(),
             "conditioner": self._conditioner.snapshot(),
             "contact": self._contact.snapshot(),
@@ -90,6 +102,8 @@ class Intake:
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         self.last_s, self._rows_behind = snapshot["last_s"], snapshot["rows_behind"]
+        # The first recordings hold no such times, and their band is taken to have kept up.
+        self._recent_s = deque(snapshot["recent_s"] or [self.last_s or 0.0] * ROWS_PER_S, ROWS_PER_S)
         self._converter = snapshot["converter"] and Converter.restored(snapshot["converter"])
         self._conditioner = Conditioner.restored(snapshot["conditioner"])
         self._contact.restore(snapshot["contact"])

@@ -19,13 +19,13 @@ from cellsense.inference.emg.decision import RELAX_BELOW, Decision
 from cellsense.inference.emg.features import FEATURES
 from cellsense.inference.emg.files import read_signal
 from cellsense.inference.emg.generated import GeneratedPipeline
-from cellsense.inference.emg.intake import Intake
+from cellsense.inference.emg.intake import Arrival, Intake
 from cellsense.inference.emg.intents import RELAX, codes_of
 from cellsense.inference.emg.parameters import Parameters
 from cellsense.inference.emg.profile import Grip
 from cellsense.inference.emg.running_means import RunningMeans, Vector, from_format_1
 from cellsense.inference.emg.settings import EmgSettings
-from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS, Row
+from cellsense.inference.emg.signal import CHANNELS, FILLING_ROWS
 from cellsense.inference.model import Model
 from cellsense.inference.pipeline import Fields, Pipeline
 from cellsense.inference.pipes import piped_samples
@@ -33,9 +33,11 @@ from cellsense.inference.table_text import arriving_text
 
 SETTLING_ROWS = 40  # enough to fill the filters, and to tell whether the band is on an arm
 LETTING_GO_ROWS = 150  # after the cues, for the hand to leave the last cued gesture
+TRAILING_ROWS = 30  # by which the filters and the decision trail a clear change of the hand
 UNDECIDED_ROWS = 50  # longer than an ordinary change of intent takes
 CALIBRATING = {"status": "calibrating", "detail": "the signal is settling"}
 UNDECIDED = {"status": "calibrating", "detail": "the hand makes a gesture, but it is not yet clear which"}
+STARVED = {"status": "fault", "detail": "most of the band's samples are lost: bring it nearer, or check its link"}
 CUEING = {"status": "calibrating", "detail": "the wearer is following cues"}
 
 
@@ -151,13 +153,13 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         self._fields = answers[-1]
         return [answers[after - 1] if after > before else None for before, after in pairwise([0, *waiting])]
 
-    def _answer(self, rows: list[Row]) -> list[Fields]:
+    def _answer(self, rows: list[Arrival]) -> list[Fields]:
         """To the next rows, over which the band's contact does not change."""
         self._rows += len(rows)
         if self._problem or self._cueing:
             return [{"status": "fault", "detail": self._problem} if self._problem else CUEING] * len(rows)
         filling_rows = max(self._unsettled_rows - (SETTLING_ROWS - FILLING_ROWS), 0)
-        levels = list(filter(None, map(self._means.levels, rows[filling_rows:])))
+        levels = [level for row, _ in rows[filling_rows:] if (level := self._means.levels(row))]
         without_level = len(rows) - len(levels)
         self._unsettled_rows = max(self._unsettled_rows - without_level, 0)
         logits = self._logits(levels) if levels else []
@@ -176,7 +178,8 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
             return classifier.logits(moments, noted)
         return [classifier.logits([moment], [0] if at in noted else [])[0] for at, moment in enumerate(moments)]
 
-    def _decide(self, logits: Vector, row: Row) -> Fields:
+    def _decide(self, logits: Vector, arrival: Arrival) -> Fields:
+        row, recent_rows = arrival
         probabilities = self._decision.update(logits)
         if self._unsettled_rows:
             self._unsettled_rows -= 1
@@ -186,7 +189,10 @@ class EmgPipeline(Pipeline[EmgSample, EmgSettings]):
         # Until it knows how the band is turned, the model for any wearer may be sure only that this is no rest.
         undecided = intent == RELAX and probabilities[RELAX] < RELAX_BELOW and isinstance(self._classifier, AnyWearer)
         self._undecided_rows = self._undecided_rows + 1 if undecided else 0
-        if self._undecided_rows > UNDECIDED_ROWS:
+        # These delays pass row by row, so lost samples stretch them. They must still fit into the recent rows.
+        if recent_rows < TRAILING_ROWS:
+            return STARVED
+        if self._undecided_rows > min(UNDECIDED_ROWS, recent_rows - TRAILING_ROWS):
             return UNDECIDED
         code = self._codes[intent]
         return {"status": "ok", "intent": intent, "code": code, "probabilities": probabilities, "envelope": row}

@@ -1,5 +1,5 @@
 import json
-from itertools import groupby, islice, pairwise
+from itertools import compress, groupby, islice, pairwise
 
 import numpy as np
 import onnx
@@ -212,3 +212,28 @@ def test_a_swap_to_other_intents_does_not_let_go_of_a_grip():
     assert first.process_block(samples[:400])[-1]["intent"] == "close"
     second.restore(first.snapshot())
     assert {result.get("intent") for result in second.process_block(samples[400:])} == {None, "close"}
+
+
+def losing(share, samples, seed):
+    """The band sends two samples in a packet."""
+    arrives = np.random.default_rng(seed).random(len(samples) // 2 + 1).repeat(2) >= share
+    return list(compress(samples, arrives))
+
+
+@pytest.mark.parametrize("lost_share", [0.3, 0.5, 0.7, 0.85])
+@pytest.mark.parametrize("wearer", range(6))
+def test_lost_packets_never_keep_an_old_intent_ok_for_a_second(wearer, lost_share):
+    samples = [sample for sample, _ in islice(Wearer(wearer).gestures(), 1200)]  # it opens from 3 s to 6 s
+    samples[500:] = losing(lost_share, samples[500:], wearer)
+    results = pipeline().process_block(samples)
+    assert results[499]["intent"] == "relax"
+    assert all(result.get("intent") != "relax" for s, result in zip(samples, results, strict=True) if s.t_s >= 4)
+
+
+@pytest.mark.parametrize("model", [SHIPPED, PROFILED])
+def test_a_band_at_half_its_rate_is_answered_and_one_at_a_fifth_is_a_fault(model):
+    samples = stream(np.vstack([HOLDS[0].signal.counts, GRIP, GRIP]))
+    half, fifth = pipeline(model).process_block(losing(0.5, samples, 0)), pipeline(model).process_block(samples[::5])
+    assert {result.get("intent") for result in half[-300:]} == {"close"}
+    assert all(result["status"] != "ok" for result in fifth)
+    assert fifth[-1]["status"] == "fault" and "samples are lost" in fifth[-1]["detail"]
