@@ -38,6 +38,14 @@ async def garble(cell, random, device):
     await _resumes(cell, device)
 
 
+async def lose_packets(cell, random, device):
+    emulator = cell.emulators[device]
+    emulator.drop_share = random.uniform(0.3, 0.9)
+    await asyncio.sleep(random.uniform(2, 5))
+    emulator.drop_share = 0
+    await _resumes(cell, device)
+
+
 async def kill_cameras(cell, random):
     _signal(cell, "camera", psutil.Process.kill)
     cell.measure_time("recovery from killed camera processes", await cell.answering(HEAVY))
@@ -98,7 +106,7 @@ def deck(random):
     faults = [(fault,) for fault in (kill_cameras, kill_workers, hang_workers, fill_disk, step_clock)]
     faults += [(fault, random.choice(devices)) for fault in (unplug, fall_silent) for devices in (SERIAL, CAMERAS)]
     own = random.choice([(unplug, "board"), (fall_silent, "board"), (garble, "board"), (fall_silent, "script")])
-    return [*faults, own, (garble, random.choice(SERIAL))]
+    return [*faults, own, (garble, random.choice(SERIAL)), (lose_packets, random.choice(SERIAL))]
 
 
 async def _outage(cell, random, device, mend):
