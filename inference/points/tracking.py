@@ -8,8 +8,9 @@ import numpy as np
 from cellsense.drivers.samples import Frame
 from cellsense.inference.points.following import Follower
 from cellsense.inference.points.locator import Detection, Expectation, Locator
-from cellsense.inference.points.maps import Flags, Floats
+from cellsense.inference.points.maps import Flags, Floats, working_scale
 from cellsense.inference.points.placements import MIN_POINTS
+from cellsense.inference.points.resting import RestGuard
 from cellsense.inference.points.smoothing import MAX_GAP_S, Smoother
 
 REACH = 0.2  # of the subject's length: how far a point may move beyond what the others do, from frame to frame
@@ -66,43 +67,52 @@ class Tracker:
         self._locator, self._follows = locator, follows
         self._follower = Follower(len(locator.names))
         self._guard = JumpGuard(len(locator.names))
+        self._rests = RestGuard(len(locator.names))
         self._smoother = Smoother(len(locator.names))
 
     def track(self, frame: Frame, smoothing_px: float) -> Detection:
         if frame.file is not None:  # still pictures have nothing to do with each other
             return self._locator.locate(frame.image)
         if self._follows and (detection := self._follower.follow(self._locator, frame)):
-            detection = self._without_jumps(frame.t_s, detection)
+            detection = self._without_look_alikes(frame, detection)
         else:
             sighting = self._locator.search(frame.image, self._guard.expect(frame.t_s))
             found = self._locator.judge(sighting.points, sighting.confidence)
-            detection = self._without_jumps(frame.t_s, found)
+            detection = self._without_look_alikes(frame, found)
             self._follower.restart(frame.t_s, sighting, detection, trusted=found.plausible and detection is found)
         if not smoothing_px:
             return detection
         points = self._smoother.update(frame.t_s, detection.points, detection.visible, smoothing_px)
         return replace(detection, points=points)
 
-    def _without_jumps(self, t_s: float, detection: Detection) -> Detection:
-        if (jumped := self._guard.update(t_s, detection)).any():
-            return self._locator.judge(detection.points, np.where(jumped, 0.0, detection.confidence))
+    def _without_look_alikes(self, frame: Frame, detection: Detection) -> Detection:
+        detection = self._without(self._guard.update(frame.t_s, detection), detection)
+        scale = working_scale(frame.image, self._locator.parameters.width)
+        return self._without(self._rests.update(frame.t_s, detection, self._locator.placements, scale), detection)
+
+    def _without(self, refused: Flags, detection: Detection) -> Detection:
+        if refused.any():
+            return self._locator.judge(detection.points, np.where(refused, 0.0, detection.confidence))
         return detection
 
     def snapshot(self) -> dict[str, Any]:
-        parts = {"jumps": _as_lists(self._guard), "following": _as_lists(self._follower)}
+        parts = {key: _as_lists(part) for key, part in self._parts().items()}
         return {"names": self._locator.names, **_as_lists(self._smoother), **parts}
 
     def restore(self, snapshot: dict[str, Any]) -> None:
         if snapshot["names"] == self._locator.names:
             _fill(self._smoother, snapshot)
-            _fill(self._guard, snapshot["jumps"])
-            _fill(self._follower, snapshot["following"])
+            for key, part in self._parts().items():
+                _fill(part, snapshot[key])
+
+    def _parts(self) -> dict[str, object]:
+        return {"jumps": self._guard, "rests": self._rests, "following": self._follower}
 
 
-def _as_lists(part: Smoother | JumpGuard | Follower) -> dict[str, Any]:
+def _as_lists(part: object) -> dict[str, Any]:
     return {name: np.asarray(value).tolist() for name, value in vars(part).items()}
 
 
-def _fill(part: Smoother | JumpGuard | Follower, stored: dict[str, Any]) -> None:
+def _fill(part: object, stored: dict[str, Any]) -> None:
     for name in vars(part).keys() & stored.keys():
         setattr(part, name, np.array(stored[name]) if isinstance(stored[name], list) else stored[name])

@@ -13,6 +13,7 @@ from cellsense.inference.points.locator import Locator, Parameters, choose_peaks
 from cellsense.inference.points.maps import find_peaks
 from cellsense.inference.points.pipeline import PointsPipeline, PointsSettings
 from cellsense.inference.points.placements import Placements
+from cellsense.inference.points.resting import RestGuard
 from cellsense.inference.points.shapes import Shapes
 from cellsense.inference.points.smoothing import Smoother
 from cellsense.inference.points.tracking import Tracker
@@ -146,6 +147,45 @@ def test_a_jump_is_refused_unless_the_point_stays_there():
 @pytest.mark.parametrize("moved", [TRUTH + np.array([150, 20]), TRUTH[::-1]], ids=["shifted", "another view"])
 def test_a_move_of_the_whole_subject_is_no_jump(moved):
     assert followed([STEADY, [(point, at, 0.5) for point, at in enumerate(moved)]])[-1].visible.all()
+
+
+HALF_COVERED = STEADY[:6]
+
+
+def test_a_resting_point_does_not_pass_to_a_look_alike_while_another_is_covered():
+    stray = followed([STEADY] * 35 + [HALF_COVERED] * 20 + [[*HALF_COVERED, LOOK_ALIKE]] * 60 + [STEADY] * 9)
+    assert not any(detection.visible[7] for detection in stray[35:-9])
+    assert stray[-1].visible.all()
+
+
+@pytest.mark.parametrize(
+    "afterwards",
+    [[[*STEADY[:7], LOOK_ALIKE]], [[*HALF_COVERED, (7, LOOK_ALIKE[1] + (4 * n, 0), 0.7)] for n in range(5)]],
+    ids=["nothing is covered", "it moves"],
+)
+def test_a_point_that_has_moved_while_hidden_is_believed(afterwards):
+    assert followed([STEADY] * 35 + [HALF_COVERED] * 20 + afterwards)[-1].visible[7]
+
+
+def test_a_point_is_believed_at_once_if_the_others_rule_out_its_old_place(pipeline):
+    guard, placements = RestGuard(len(NAMES)), pipeline.locator.placements
+    for t_s in (0.5, 1.0, 1.5):
+        guard.update(t_s, pipeline.locator.judge(TRUTH, np.ones(8)), placements, 1.0)
+    moved = pipeline.locator.judge(SCENE.truth(T_S + 2).points, 1.0 * (np.arange(8) != 0))
+    assert moved.plausible
+    assert np.linalg.norm(moved.points[7] - TRUTH[7]) > 30
+    assert not guard.update(2.0, moved, placements, 1.0).any()
+
+
+@pytest.mark.parametrize(("seed", "from_s"), [(2, 127.0), (61, 2352.0)])
+def test_no_dot_on_the_desk_is_taken_for_a_sticker_while_the_base_is_covered(pipeline, seed, from_s):
+    scene, tracker, covered_frames = ArmScene(seed), Tracker(pipeline.locator), 0
+    for n, t_s in enumerate(from_s + np.arange(45) / 10):
+        detection, truth = tracker.track(Frame(t_s, n, scene.picture(t_s)), 0), scene.truth(t_s)
+        errors_px = np.linalg.norm(detection.points - truth.points, axis=1)[detection.visible]
+        assert not detection.plausible or errors_px.max() < 10
+        covered_frames += detection.plausible and not truth.visible[:2].any()
+    assert covered_frames >= 8
 
 
 def test_most_frames_of_a_video_need_no_search_and_are_as_exact(pipeline, monkeypatch):
