@@ -24,7 +24,7 @@ class Dongle:
     def __init__(self, port: Port, errors: Counter[str]) -> None:
         self.on_values: Callable[[list[tuple[int, bytes]]], None] = lambda values: None
         self._port, self._errors = port, errors
-        self._parser = protocol.Parser(errors)
+        self._parser = protocol.Parser()
         self._inbox: deque[Packet] = deque(maxlen=32)  # since the newest command: events can come before its response
         self._packet_arrived = asyncio.Event()
         self._adverts: dict[str, Advert] = {}
@@ -132,7 +132,7 @@ class Dongle:
             raise DeviceError(f"{message}: {protocol.explain(result)}")
 
     def _receive(self, data: bytes) -> None:
-        values, noise_bytes = [], self._errors["noise_bytes"]
+        values = []
         for packet in self._parser.feed(data):
             kind, payload = packet
             if kind == Kind.VALUE and payload[3] != protocol.READ_VALUE:
@@ -147,7 +147,9 @@ class Dongle:
             else:
                 self._inbox.append(packet)
             self._packet_arrived.set()
-        if self._errors["noise_bytes"] > noise_bytes:  # noise can fill up a cut packet, and would pass for a gesture
+        if self._parser.noise_bytes:
+            self._errors["noise_bytes"] += self._parser.noise_bytes
+            # Noise can fill up a cut packet, and would pass for a gesture.
             values = [(handle, value) for handle, value in values if not protocol.could_end_in_noise(value)]
         if values:
             self.on_values(values)

@@ -2,7 +2,6 @@
 
 import re
 import struct
-from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import NamedTuple
@@ -141,13 +140,14 @@ def explain(result: bytes) -> str:
 class Parser:
     """Finds packets in a byte stream, however it is split. With no checksum, only their shape tells them from noise."""
 
-    def __init__(self, errors: Counter[str], sizes: dict[Kind, tuple[int, int]] = FROM_DONGLE) -> None:
-        self._errors = errors
+    def __init__(self, sizes: dict[Kind, tuple[int, int]] = FROM_DONGLE) -> None:
+        self.noise_bytes = 0  # in the last data that it was fed
         self._sizes = {int(kind): size for kind, size in sizes.items()}
         self._pending = b""
 
     def feed(self, data: bytes) -> list[Packet]:
         data, at, packets = self._pending + data, 0, []
+        self.noise_bytes = 0
         while len(data) - at >= HEADER_BYTES:
             kind, start = data[at] << 16 | data[at + 2] << 8 | data[at + 3], at + HEADER_BYTES
             shortest, longest = self._sizes.get(kind, (1, 0))
@@ -160,11 +160,10 @@ class Parser:
                     packets.append(packet)
                     at = end
                     continue
-            self._errors["noise_bytes"] += 1
+            self.noise_bytes += 1
             at += 1
         self._pending = data[at:].lstrip(NO_FIRST_BYTES)
-        if stray := len(data) - at - len(self._pending):
-            self._errors["noise_bytes"] += stray
+        self.noise_bytes += len(data) - at - len(self._pending)
         return packets
 
 

@@ -3,7 +3,7 @@
 import math
 import struct
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterator
 from itertools import cycle, islice
 from pathlib import Path
@@ -56,7 +56,7 @@ class MyoEmulator(SerialEmulator):
         """What has been written to the armband's command handle over this link."""
         self._samples = self._with_faults(samples, self._distort)
         self._hum_phase = 0.0
-        self._parser = protocol.Parser(Counter(), TO_DONGLE)
+        self._parser = protocol.Parser(TO_DONGLE)
         self._scanning = False
         self._subscribed: set[int] = set()
         self._connected_s = 0.0

@@ -1,6 +1,5 @@
 import asyncio
 import os
-from collections import Counter
 from itertools import count, pairwise, repeat
 
 import pytest
@@ -48,7 +47,7 @@ def band(tmp_path):
 
 @pytest.mark.parametrize("events_first", [False, True])
 async def test_the_driver_holds_up_its_side_of_the_worked_exchange(tmp_path, events_first):
-    replies = (Parser(Counter()).feed(hexes(reply)) for _, reply in WORKED_EXCHANGE)
+    replies = (Parser().feed(hexes(reply)) for _, reply in WORKED_EXCHANGE)
 
     def answer(request):
         packets = next(replies, [])
@@ -89,14 +88,14 @@ def test_raw_counts_are_signed_bytes_and_the_envelope_is_unsigned_words():
 
 @given(st.lists(st.tuples(st.binary(max_size=20), notifications), max_size=4), st.lists(st.integers(0), max_size=8))
 def test_packets_are_found_among_noise_however_the_stream_is_split(items, cuts):
-    stream, parser = b"".join(noise + packet for noise, packet in items) + b"\xff" * 64, Parser(Counter())
+    stream, parser = b"".join(noise + packet for noise, packet in items) + b"\xff" * 64, Parser()
     found = [encode(*packet) for part in split(stream, cuts) for packet in parser.feed(part)]
     assert [packet for packet in found if packet[0]] == [packet for _, packet in items]
 
 
 @given(notifications, notifications, st.integers(1, 21))
 def test_a_cut_packet_does_not_swallow_the_next(cut, whole, length):
-    packets = Parser(Counter()).feed(cut[:length] + whole)
+    packets = Parser().feed(cut[:length] + whole)
     assert [encode(*packet) for packet in packets if packet.kind == Kind.VALUE] == [whole]
 
 
