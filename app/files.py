@@ -1,6 +1,8 @@
 """Writes that either happen whole and last, or do not happen."""
 
+import errno
 import os
+import shutil
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -19,10 +21,16 @@ def write_atomically(path: Path, data: bytes) -> None:
 
 
 def move_durably(source: Path, target: Path) -> None:
-    """Put a finished file or folder in its place."""
+    """Put a finished file or folder in its place, which may be on another disk."""
     for path in [*source.rglob("*"), source]:
         sync(path)
-    source.replace(target)
+    try:
+        source.replace(target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft") as beside:
+            move_durably(Path(shutil.move(source, beside)), target)
     sync(target.parent)
 
 

@@ -221,7 +221,7 @@ class Models:
 
     def _folders(self, settings: PipelineSettings) -> dict[str, Path]:
         shipped = sorted(card.parent for card in (MODELS / settings.kind).glob(f"*/{CARD_FILE}"))
-        added = sorted((self._library / settings.kind).glob("*"), key=lambda folder: folder.stat().st_mtime)
+        added = sorted((self._library / settings.kind).glob("[!.]*"), key=lambda folder: folder.stat().st_mtime)
         return {folder.name: folder for folder in [*shipped, self._configured(settings).folder, *added]}
 
     def _load(self, settings: PipelineSettings, name: str) -> Model:

@@ -12,7 +12,7 @@ from pydantic import Field
 
 from cellsense.app.devices import Devices
 from cellsense.app.dispatch import describe
-from cellsense.app.files import sync
+from cellsense.app.files import move_durably
 from cellsense.app.hub import EVENTS, Hub
 from cellsense.app.journal import Item, Journal, Tape, monotonic_epoch_ns
 from cellsense.app.recording.contents import Contents, Recordable
@@ -24,7 +24,7 @@ from cellsense.app.recording.writer import Plan
 from cellsense.app.runners.base import Runner, Runners
 from cellsense.app.settings import BlackBoxSettings
 from cellsense.app.state import State
-from cellsense.app.tasks import keep_running, shield
+from cellsense.app.tasks import keep_running
 from cellsense.app.worker import Offload
 from cellsense.core.commands import Message, Refused, command
 from cellsense.core.encoding import to_json
@@ -122,7 +122,7 @@ class BlackBox:
             await self._offload(write_spooled, scratch / "spool", plan, monotonic_epoch_ns())
             folder.parent.mkdir(exist_ok=True)
             await asyncio.to_thread(fit_black_box, folder.parent, draft, quota_bytes)
-            await asyncio.to_thread(_put_in_place, draft, folder)
+            await asyncio.to_thread(move_durably, draft, folder)
         finally:
             await asyncio.to_thread(shutil.rmtree, scratch)
 
@@ -192,15 +192,9 @@ class BlackBox:
             await asyncio.sleep(min(EXPIRE_EVERY_S, self._settings.keep_days * DAY_S))
 
 
-def _put_in_place(draft: Path, folder: Path) -> None:
-    shutil.move(draft, folder)  # the recordings may be on another disk
-    for path in (*folder.iterdir(), folder, folder.parent):
-        sync(path)
-
-
 async def _note_heavy_state(runner: Runner, segment: Segment) -> None:
-    with suppress(Refused):  # shielded, since a question that is given up ends the worker
-        segment.states[runner.name] = pack_batch(await shield(_state_items(runner, segment)))
+    with suppress(Refused):
+        segment.states[runner.name] = pack_batch(await _state_items(runner, segment))
 
 
 async def _state_items(runner: Runner, segment: Segment) -> list[Item]:

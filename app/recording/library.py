@@ -180,7 +180,7 @@ class Recordings:
         return RecordingList(recordings=found, used_bytes=used, quota_bytes=quota)
 
     def _describe_all(self) -> Iterator[Listed]:
-        for folder in self._folder.glob("*/"):
+        for folder in self._folder.glob("[!.]*/"):
             with suppress(FileNotFoundError):  # it was removed meanwhile
                 yield self._describe(folder)
 

@@ -19,7 +19,6 @@ from cellsense.app.recording.writer import Plan, Progress, write_recording
 from cellsense.app.runners.base import Runner
 from cellsense.app.settings import RecorderSettings
 from cellsense.app.state import State
-from cellsense.app.tasks import shield
 from cellsense.core.commands import Refused
 from cellsense.core.process import Child
 from cellsense.drivers.recording.format import CUT_SHORT
@@ -158,7 +157,7 @@ class Recorder:
                         await runner.record_state()
 
         await record(heavy=False)
-        return asyncio.create_task(shield(record(heavy=True)))
+        return asyncio.create_task(record(heavy=True))
 
     def _tap(self, recording: str, contents: Contents) -> Tape:
         tape = self._journal.recording = Tape(recording, contents.runners, monotonic_epoch_ns())

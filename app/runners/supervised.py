@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any, ClassVar, TypeVar
 
 from cellsense.app.runners.base import Runner
+from cellsense.app.tasks import shield
 from cellsense.app.worker import Worker, WorkerLost
 from cellsense.core.commands import Refused
 from cellsense.core.memory import release_free_memory
@@ -38,6 +39,13 @@ class SupervisedRunner(Runner):
 
         if self._ready.is_set() and (self._observing is None or self._observing.done()):
             self._observing = asyncio.create_task(tell())
+
+    # A question that is given up ends the worker, so these finish even if their caller does not wait.
+    async def record_state(self) -> None:
+        await shield(super().record_state())
+
+    async def state(self) -> Fields:
+        return await shield(super().state())
 
     async def supervise(self) -> None:
         failures = 0
