@@ -14,6 +14,7 @@ from cellsense.drivers.samples import Frame, FrameNotice
 
 FRAME_WAIT_S = 1.0
 UNREADABLE_FRAMES = 10  # in a row; a single one may have been overwritten, or damaged on its way
+UNREADABLE = f"{{}} has sent {UNREADABLE_FRAMES} pictures in a row that cannot be read"
 
 
 class Devices(dict[str, Driver[Any]]):
@@ -65,4 +66,4 @@ class Devices(dict[str, Driver[Any]]):
         for _ in range(UNREADABLE_FRAMES):
             if frame := await asyncio.to_thread(read_frame, await self.next_frame(camera)):
                 return frame
-        raise DeviceError(f"{camera} has sent {UNREADABLE_FRAMES} pictures in a row that cannot be read")
+        raise DeviceError(UNREADABLE.format(camera))

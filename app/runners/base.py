@@ -42,7 +42,6 @@ class Runner(ABC):
         self._stage, self._hub, self._devices, self._journal, self._clock = stage, hub, devices, journal, clock
         self._snapshot: Fields = {}  # what a new pipeline starts from
         self._kept = KeptState(state, self.name, self.cls)
-        self._unstored: set[str] = set()  # commands whose last try changed the pipeline, but not the disk
         self._meter = Meter(self.name)
         self._freshness = Freshness(devices, self.settings.device, clock)
         self._status_s = 0.0
@@ -78,10 +77,7 @@ class Runner(ABC):
     async def _change(self, name: str, request: BaseModel) -> Any:
         before, reply, self._snapshot = await self._ask(_call_between_snapshots, name, request)
         self._journal.event(self.name, "command", command=name, request=request.model_dump(mode="json"))
-        retried = name in self._unstored
-        self._unstored.add(name)
-        await self._kept.store(self._snapshot, unless=None if retried else before)
-        self._unstored.discard(name)
+        await self._kept.store_change(name, before, self._snapshot)
         return reply
 
     async def keep_state(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
 
-from cellsense.app.devices import UNREADABLE_FRAMES
+from cellsense.app.devices import UNREADABLE, UNREADABLE_FRAMES
 from cellsense.app.runners.freshness import STALE_AFTER_S, Freshness
 from cellsense.app.runners.supervised import SupervisedRunner
 from cellsense.app.worker import WorkerLost
@@ -86,7 +86,7 @@ class FrameRunner(SupervisedRunner):
                 answer: T = question.answer.result()
                 return answer
             answering.result()  # without an error, the frame was overwritten or damaged
-        raise TimeoutError(f"{self.settings.device} has sent {UNREADABLE_FRAMES} pictures in a row that cannot be read")
+        raise TimeoutError(UNREADABLE.format(self.settings.device))
 
     async def fresh_result(self) -> None:
         """Wait until the result for the frame of the last `fresh` is published."""

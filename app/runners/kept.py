@@ -11,13 +11,20 @@ from cellsense.inference.stage import PipelineClass
 class KeptState:
     def __init__(self, state: State, name: str, cls: PipelineClass) -> None:
         self._state, self._key, self._cls = state, f"kept/{name}", cls
+        self._unstored: set[str] = set()  # commands whose last try changed the pipeline, but not the disk
 
     async def load(self) -> Fields:
         return dict(await self._state.get(self._key, {}))
 
-    async def store(self, snapshot: Fields, unless: bytes | None = None) -> None:
-        if (kept := persistent_part(self._cls, snapshot)) != unless:
-            await self._state.put(self._key, orjson.Fragment(kept))
+    async def store(self, snapshot: Fields) -> None:
+        await self._state.put(self._key, orjson.Fragment(persistent_part(self._cls, snapshot)))
+
+    async def store_change(self, command: str, before: bytes, snapshot: Fields) -> None:
+        """A command that changes nothing lasting needs no disk, unless it is the retry of one that was not stored."""
+        if command in self._unstored or persistent_part(self._cls, snapshot) != before:
+            self._unstored.add(command)
+            await self.store(snapshot)
+            self._unstored.discard(command)
 
 
 def persistent_part(cls: PipelineClass, snapshot: Fields) -> bytes:
