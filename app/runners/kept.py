@@ -17,14 +17,18 @@ class KeptState:
         return dict(await self._state.get(self._key, {}))
 
     async def store(self, snapshot: Fields) -> None:
-        await self._state.put(self._key, orjson.Fragment(persistent_part(self._cls, snapshot)))
+        await self._put(persistent_part(self._cls, snapshot))
 
     async def store_change(self, command: str, before: bytes, snapshot: Fields) -> None:
         """A command that changes nothing lasting needs no disk, unless it is the retry of one that was not stored."""
-        if command in self._unstored or persistent_part(self._cls, snapshot) != before:
+        kept = persistent_part(self._cls, snapshot)
+        if command in self._unstored or kept != before:
             self._unstored.add(command)
-            await self.store(snapshot)
+            await self._put(kept)
             self._unstored.discard(command)
+
+    async def _put(self, kept: bytes) -> None:
+        await self._state.put(self._key, orjson.Fragment(kept))
 
 
 def persistent_part(cls: PipelineClass, snapshot: Fields) -> bytes:
