@@ -7,11 +7,13 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+DRAFT = ".draft"  # no user's name starts with a dot
+
 
 def write_atomically(path: Path, data: bytes) -> None:
     """The file is readable by its owner alone."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft")
+    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=DRAFT)
     try:
         with os.fdopen(handle, "wb") as file:
             file.write(data)
@@ -29,7 +31,7 @@ def move_durably(source: Path, target: Path) -> None:
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".draft") as beside:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=DRAFT) as beside:
             move_durably(Path(shutil.move(source, beside)), target)
     sync(target.parent)
 

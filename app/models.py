@@ -62,7 +62,7 @@ class ModelList(Message):
 class Models:
     def __init__(self, runtime: Runtime, state: State, hub: Hub, runners: Runners, offload: Offload) -> None:
         self._runtime, self._state, self._hub, self._runners, self._offload = runtime, state, hub, runners, offload
-        self._library = state.folder / "models"
+        self._library = state.models
         self.users: dict[str, ModelUser] = {}  # by pipeline
         self.lock = asyncio.Lock()  # held for every change to the library or to a history
         self._configured_models: dict[tuple[str, str], Model] = {}

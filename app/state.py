@@ -16,7 +16,7 @@ from typing import IO, Any, TypeVar
 import orjson
 
 from cellsense.app.database import DamagedState, is_disk_failure, naming_damage, open_database
-from cellsense.app.files import write_atomically
+from cellsense.app.files import DRAFT, write_atomically
 from cellsense.app.migrations import migrate
 from cellsense.core.encoding import to_json
 from cellsense.core.errors import InputError
@@ -46,9 +46,13 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.recordings = folder / RECORDINGS
+        self.models = folder / "models"
         self._lock = lock(folder)
         self._scratch = folder / SCRATCH
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        # A kill during a move to another disk leaves a draft there, which no quota or expiry would remove.
+        drafts = [*self.recordings.glob(f"{DRAFT}*"), *self.models.glob(f"*/{DRAFT}*")]
+        for leftover in self._scratch, *drafts:
+            shutil.rmtree(leftover, ignore_errors=True)
         self._scratch.mkdir(exist_ok=True)
         self._database = open_database(folder)
         with naming_damage():

@@ -199,3 +199,11 @@ async def test_the_black_box_is_saved_to_recordings_on_another_disk(cell_in_proc
         await asyncio.sleep(0.3)
         saved = await cell.black_box.save_black_box(SaveBlackBox())
     assert (small_disk / saved.name / "part-00001.mcap").stat().st_size > 0
+
+
+@pytest.mark.parametrize("library", ["recordings", "models/force"])
+def test_a_start_removes_what_a_kill_left_of_a_move_to_another_disk(tmp_path, library):
+    for name in ".draft1a2b/half", "draft":
+        (tmp_path / library / name).mkdir(parents=True)
+    State(tmp_path).close()
+    assert [path.name for path in (tmp_path / library).iterdir()] == ["draft"]

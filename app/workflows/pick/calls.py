@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from cellsense.app.files import write_atomically
+from cellsense.app.files import DRAFT, write_atomically
 from cellsense.app.state import State
 
 SCHEMA = """
@@ -107,7 +107,7 @@ class CallLog:
 
     async def remove_drafts(self) -> None:
         """A kill in the middle of a write leaves one."""
-        for draft in await asyncio.to_thread(list, self._folder.glob(".draft*")):
+        for draft in await asyncio.to_thread(list, self._folder.glob(f"{DRAFT}*")):
             draft.unlink()
 
     async def prune(self) -> None:
