@@ -61,6 +61,8 @@ async def test_five_fingers_run_side_by_side_and_one_is_checked_by_guided_presse
             for press in range(1, presses + 1):
                 now[0] = FIRM
                 await expect(page.locator("#force-presses")).to_have_text(str(press))
+                # The readout is drawn later than the count, and may still say "No touch" from before this press.
+                await expect(page.locator(".readout strong")).to_contain_text("kPa")
                 now[0] = FRAMES[0]
                 await expect(page.locator(".readout strong")).to_have_text("No touch")
             await record.click()
