@@ -16,6 +16,7 @@ let socket = null;
 let socketTopics = [];
 let timer = 0;
 let shortestDelayMs = Infinity;
+let newestStatusS = -Infinity;
 let connected = null;
 let showsRecording = false;
 
@@ -38,6 +39,11 @@ export function subscribe(topic, listener) {
 export function onStatus(listener) {
   listener(status);
   return subscribe("status", listener);
+}
+
+/** Show at once what a command did. Statuses from before it may still be on their way, and are then left out. */
+export async function refreshStatus() {
+  deliver({ ...(await fetchStatus()), topic: "status" });
 }
 
 /**
@@ -113,6 +119,10 @@ function wantedTopics() {
   return [...listeners.keys()].filter((topic) => listeners.get(topic).size && (isStatus(topic) || !showsRecording));
 }
 
+async function fetchStatus() {
+  return (await request(url("status"))).json();
+}
+
 function connect(query) {
   return new WebSocket(location.origin.replace("http", "ws") + url("stream", query));
 }
@@ -122,7 +132,7 @@ function open() {
   socketTopics = wantedTopics();
   shortestDelayMs = Infinity;
   socket = connect({ topics: socketTopics.join(), batch_ms: BATCH_MS });
-  socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(deliver);
+  socket.onmessage = (event) => [JSON.parse(event.data)].flat().forEach(receive);
   socket.onopen = () => followers.forEach((reload) => reload());
   socket.onclose = loseConnection;
   timer = setTimeout(loseConnection, 3 * STATUS_TIMEOUT_MS);
@@ -135,7 +145,26 @@ function close() {
   socket.close();
 }
 
+function receive(message) {
+  if (message.topic === "status") keepAlive(message.t_s);
+  deliver(message);
+}
+
+function keepAlive(daemonS) {
+  noteDaemonTime(daemonS);
+  clearTimeout(timer);
+  // A slow network or browser shows a backlog as if it were live. So a late status shortens the timeout.
+  const delayMs = performance.now() - 1000 * daemonS;
+  shortestDelayMs = Math.min(shortestDelayMs + CLOCK_DRIFT_MS, delayMs);
+  timer = setTimeout(loseConnection, STATUS_TIMEOUT_MS - (delayMs - shortestDelayMs));
+  setConnected(true);
+}
+
 function deliver(message) {
+  if (message.topic === "status") {
+    if (message.t_s < newestStatusS) return;
+    [status, newestStatusS] = [message, message.t_s];
+  }
   for (const listener of listeners.get(message.topic) ?? []) {
     try {
       listener(message);
@@ -147,6 +176,7 @@ function deliver(message) {
 
 function loseConnection() {
   close();
+  newestStatusS = -Infinity; // the daemon's clock starts again with its machine
   setConnected(false);
   timer = setTimeout(reconnect, RETRY_MS);
 }
@@ -154,8 +184,7 @@ function loseConnection() {
 /** A refused WebSocket does not tell a script why, so ask over HTTP first. */
 async function reconnect() {
   try {
-    const response = await request(url("status"));
-    if (configuration(await response.json()) === configuration(status)) open();
+    if (configuration(await fetchStatus()) === configuration(status)) open();
     else location.reload();
   } catch (error) {
     if (error.code === 401) location.reload(); // which leads to the sign-in page
@@ -175,13 +204,4 @@ function setConnected(now) {
   if (now) reopenIfTopicsChanged(); // a tab may have been opened while the socket was connecting
 }
 
-subscribe("status", (newest) => {
-  status = newest;
-  noteDaemonTime(status.t_s);
-  clearTimeout(timer);
-  // A slow network or browser shows a backlog as if it were live. So a late status shortens the timeout.
-  const delayMs = performance.now() - 1000 * newest.t_s;
-  shortestDelayMs = Math.min(shortestDelayMs + CLOCK_DRIFT_MS, delayMs);
-  timer = setTimeout(loseConnection, STATUS_TIMEOUT_MS - (delayMs - shortestDelayMs));
-  setConnected(true);
-});
+subscribe("status", () => {}); // every page needs it, to tell that the connection is alive

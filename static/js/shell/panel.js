@@ -2,7 +2,7 @@
 import { nextFrame } from "../canvas.js";
 import { fill, h, prose, setText, whenChanged } from "../dom.js";
 import { capitalised, fixed, rounded } from "../format.js";
-import { onConnection } from "../stream.js";
+import { onConnection, refreshStatus } from "../stream.js";
 import { badge, button, describeState } from "../ui.js";
 import { pipelineHandle } from "./handle.js";
 
@@ -70,9 +70,8 @@ function pauseButton(pipeline) {
   const toggle = button(
     "",
     async () => {
-      const wanted = !running;
-      await pipeline.command(wanted ? "start" : "stop");
-      show(wanted);
+      await pipeline.command(running ? "stop" : "start");
+      await refreshStatus();
     },
     { look: "pause" },
   );

@@ -2,7 +2,7 @@
 import { command } from "../api.js";
 import { finder, setText, whenChanged } from "../dom.js";
 import { bytes, duration } from "../format.js";
-import { onStatus, status } from "../stream.js";
+import { onStatus, refreshStatus, status } from "../stream.js";
 import { action, confirmed, toast } from "../ui.js";
 
 const STARTED_HERE = "recording started here";
@@ -10,14 +10,19 @@ const STARTED_HERE = "recording started here";
 async function startRecording(values) {
   const started = await command("recordings/start", values);
   sessionStorage.setItem(STARTED_HERE, started.name);
-  return started;
+  await refreshStatus();
+}
+
+async function stopRecording(name) {
+  await command("recordings/stop", { name });
+  await refreshStatus();
 }
 
 /** Someone else's recording ends only if the user agrees. Gives whether it ended. */
-async function stopRecording(name, topics) {
+async function stopIfAgreed(name, topics) {
   const question = `The recording ${name}, of ${topics.join(", ")}, was started elsewhere. Stop it?`;
   if (name !== sessionStorage.getItem(STARTED_HERE) && !(await confirmed(question, "Stop it"))) return false;
-  await command("recordings/stop", { name });
+  await stopRecording(name);
   return true;
 }
 
@@ -33,14 +38,12 @@ export function mountRecorder(root, topicsOf) {
   });
 
   action(find("form"), async (values) => {
-    const started = await startRecording({ name: values.name.trim() || null, topics: topicsOf(values) });
+    await startRecording({ name: values.name.trim() || null, topics: topicsOf(values) });
     find("form").elements.name.value = "";
-    showRunning(started.name);
   });
   action(find("stop"), async () => {
     const name = running;
-    await command("recordings/stop", { name });
-    showRunning(null);
+    await stopRecording(name);
     return `${name} is saved.`;
   });
   onStatus(({ recording: { name, topics, seconds, missed_frames, ...recording } }) => {
@@ -59,7 +62,7 @@ export function mountRecorder(root, topicsOf) {
  */
 export function recordButton(button, pipeline, { label, hint, measure, show = () => {} }) {
   let recording = null;
-  function update(name, seconds = 0) {
+  function update(name, seconds) {
     setText(button, name ? `Stop recording (${duration(seconds)})` : label);
     button.classList.toggle("danger", Boolean(name));
     button.classList.toggle("primary", !name);
@@ -69,13 +72,12 @@ export function recordButton(button, pipeline, { label, hint, measure, show = ()
   }
 
   async function start() {
-    update((await startRecording({ topics: [pipeline] })).name);
+    await startRecording({ topics: [pipeline] });
     return hint;
   }
 
   async function stop(name) {
-    if (!(await stopRecording(name, status.recording.topics))) return;
-    update(null);
+    if (!(await stopIfAgreed(name, status.recording.topics))) return;
     const { amount, enough } = await measure();
     if (enough) return `${name} is saved, with ${amount} to train on.`;
     toast(`${name} is saved, but holds too little to train on: ${amount}.`, "warn");
