@@ -12,18 +12,20 @@ export function picture(parent, overlay = () => {}) {
   let waiting = null;
   let decoding = false;
   let turn = 0; // pictures are decoded side by side, and only the one that was asked for last is shown
-  let [left, top, scale] = [0, 0, 1];
-  let [columns, rows] = [0, 0];
+
+  function fit(width, height) {
+    const { image, data } = shown;
+    const [columns, rows] = [data?.width ?? image.width, data?.height ?? image.height];
+    const scale = Math.min(width / columns, height / rows);
+    return { columns, rows, scale, left: (width - columns * scale) / 2, top: (height - rows * scale) / 2 };
+  }
 
   const { element, redraw } = canvas(parent, (context, width, height) => {
     if (!shown) return;
-    const { image, data } = shown;
-    [columns, rows] = [data?.width ?? image.width, data?.height ?? image.height];
-    scale = Math.min(width / columns, height / rows);
-    [left, top] = [(width - columns * scale) / 2, (height - rows * scale) / 2];
-    context.drawImage(image, left, top, columns * scale, rows * scale);
+    const { columns, rows, scale, left, top } = fit(width, height);
+    context.drawImage(shown.image, left, top, columns * scale, rows * scale);
     const at = (x, y) => [left + (x + 0.5) * scale, top + (y + 0.5) * scale];
-    overlay(context, data, { at, scale, left, top });
+    overlay(context, shown.data, { at, scale, left, top });
   });
 
   async function replace(coming, data) {
@@ -47,10 +49,13 @@ export function picture(parent, overlay = () => {}) {
     }
   }
 
+  /** Null beside the picture. It goes by the present layout, which the last paint may not have had. */
   function pixelUnder(event) {
     const box = element.getBoundingClientRect();
+    const { columns, rows, scale, left, top } = fit(box.width, box.height);
     const place = [event.clientX - box.left - left, event.clientY - box.top - top];
-    return place.map((value) => Math.round(10 * (value / scale - 0.5)) / 10);
+    const [x, y] = place.map((value) => Math.round(10 * (value / scale - 0.5)) / 10);
+    return x >= 0 && y >= 0 && x < columns && y < rows ? [x, y] : null;
   }
 
   return {
@@ -68,9 +73,9 @@ export function picture(parent, overlay = () => {}) {
     /** Call `listener([x, y])` when an operator clicks a pixel of the picture. A double click counts once. */
     onClick(listener) {
       element.addEventListener("click", (event) => {
-        const [x, y] = pixelUnder(event);
-        if (!isOperator || event.detail > 1 || x < 0 || y < 0 || x >= columns || y >= rows) return;
-        listener([x, y]);
+        const pixel = shown && pixelUnder(event);
+        if (!isOperator || event.detail > 1 || !pixel) return;
+        listener(pixel);
         redraw();
       });
     },
