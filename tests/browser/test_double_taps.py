@@ -41,18 +41,23 @@ MIDDLE = """() => {
     const box = nextButton.getBoundingClientRect();
     return [box.x + box.width / 2, box.y + box.height / 2];
 }"""
-IS_IDLE = "() => !!document.querySelector('dialog[open]') || !document.querySelector('[aria-busy]')"
+# A dialog stays for a moment after it closes, and only then is its answer acted on.
+IS_IDLE = "() => !!document.querySelector('dialog[open]') || !document.querySelector('dialog, [aria-busy]')"
+CATCH_UP = """async (nowS) => {
+    const stream = await import("/static/js/stream.js");
+    while (stream.status.t_s < nowS) await new Promise((resolve) => setTimeout(resolve, 20));
+}"""
 CHOOSE_IN_DIALOG = "() => !!(window.nextButton = [...document.querySelectorAll('dialog[open] button')].at(-1))"
 
 
 class Tapper:
-    def __init__(self, page, changing):
-        self.page = page
+    def __init__(self, page, cell):
+        self.page, self.cell = page, cell
         self.seen = []
         self.sent = []
         self.repeats = {}
         self._unanswered = set()
-        self._changing = changing
+        self._changing = changing_commands(cell)
         page.on("request", self._note)
         page.on("requestfinished", self._unanswered.discard)
         page.on("requestfailed", self._unanswered.discard)
@@ -63,7 +68,7 @@ class Tapper:
             self._unanswered.add(request)
 
     async def tap_all(self):
-        while key := await self.page.evaluate(NEXT_BUTTON, self.seen):
+        while key := await self._next_button():
             self.seen.append(key)
             print(key)  # pytest shows how far a failed test came
             await self._double_tap(key)
@@ -71,6 +76,12 @@ class Tapper:
                 await self._double_tap(f"{key}, in its dialog")
                 await self.page.keyboard.press("Escape")
             await asyncio.sleep(0.1)  # two batches of the stream, which may bring other buttons
+
+    async def _next_button(self):
+        if key := await self.page.evaluate(NEXT_BUTTON, self.seen):
+            return key
+        await self.page.evaluate(CATCH_UP, self.cell.status()["t_s"])  # a slow stream may yet bring one
+        return await self.page.evaluate(NEXT_BUTTON, self.seen)
 
     async def _double_tap(self, key):
         """The second tap comes at the worst moment: when the first has been answered, and the page has changed."""
@@ -104,7 +115,7 @@ async def test_no_second_tap_sends_a_command(page, demo):
     add_copy_of_the_live_model(demo, "force", "copy")
     wait_for(lambda: demo.call("pipelines/pick/calibration")["live"])  # until then the demo itself uses the wizard
     await draw_nothing(page)
-    tapper = Tapper(page, changing_commands(demo))
+    tapper = Tapper(page, demo)
     await visit(page, f"{demo.url}/changes")
     for address in await page.locator("nav a").evaluate_all("links => links.slice(1).map(link => link.href)"):
         await visit(page, address)
