@@ -36,6 +36,16 @@ def move_durably(source: Path, target: Path) -> None:
     sync(target.parent)
 
 
+def remove_drafts(*folders: Path) -> None:
+    """A kill during a write or a move leaves one, which no quota or expiry would remove. Call it before writing."""
+    for draft in [path for folder in folders for path in folder.glob(f"{DRAFT}*")]:
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        else:
+            with suppress(OSError):
+                draft.unlink()
+
+
 def size_bytes(*paths: Path) -> int:
     """Of files, and of all that is in folders."""
     total = 0

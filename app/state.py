@@ -16,14 +16,14 @@ from typing import IO, Any, TypeVar
 import orjson
 
 from cellsense.app.database import DamagedState, is_disk_failure, naming_damage, open_database
-from cellsense.app.files import DRAFT, write_atomically
+from cellsense.app.files import remove_drafts, write_atomically
 from cellsense.app.migrations import migrate
 from cellsense.core.encoding import to_json
 from cellsense.core.errors import InputError
 
 log = logging.getLogger(__name__)
 
-LOCK, RECORDINGS, SCRATCH = "lock", "recordings", ".scratch"
+LOCK, MODELS, RECORDINGS, SCRATCH = "lock", "models", "recordings", ".scratch"
 WATCH_EVERY_S = 1.0
 PROBE_BYTES = 1 << 18  # more than a calibration or a pick takes
 
@@ -46,13 +46,11 @@ class State:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.recordings = folder / RECORDINGS
-        self.models = folder / "models"
+        self.models = folder / MODELS
         self._lock = lock(folder)
         self._scratch = folder / SCRATCH
-        # A kill during a move to another disk leaves a draft there, which no quota or expiry would remove.
-        drafts = [*self.recordings.glob(f"{DRAFT}*"), *self.models.glob(f"*/{DRAFT}*")]
-        for leftover in self._scratch, *drafts:
-            shutil.rmtree(leftover, ignore_errors=True)
+        remove_drafts(self.recordings, *self.models.glob("*/"))
+        shutil.rmtree(self._scratch, ignore_errors=True)
         self._scratch.mkdir(exist_ok=True)
         self._database = open_database(folder)
         with naming_damage():

@@ -21,7 +21,7 @@ from cellsense.app.daemon import configure, listen
 from cellsense.app.database import naming_damage, open_database
 from cellsense.app.serve_links import make_link
 from cellsense.app.settings import Settings, load_settings
-from cellsense.app.state import lock
+from cellsense.app.state import MODELS, lock
 from cellsense.core.console import emit
 from cellsense.core.errors import DeviceError, InputError
 from cellsense.inference.checks import check_model
@@ -84,8 +84,8 @@ def _copy_state(folder: Path, copy: Path) -> None:
         rows = original.execute("SELECT key, value FROM settings WHERE key NOT LIKE 'running/%'")
         with database:
             database.executemany("INSERT INTO settings VALUES (?, ?)", rows)
-    if (folder / "models").exists():
-        shutil.copytree(folder / "models", copy / "models")
+    if (folder / MODELS).exists():
+        shutil.copytree(folder / MODELS, copy / MODELS)
 
 
 async def _try_models(settings: Settings) -> list[Finding]:

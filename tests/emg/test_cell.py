@@ -197,3 +197,16 @@ async def test_generated_signal_and_cues_leave_the_page_and_go_with_their_profil
         cell.call("models/remove", pipeline="emg", name=NAME)
         await expect(page.locator("#emg-no-cues")).to_be_visible()
         assert not list(cell.state.glob("pipelines/emg/**/*.csv"))
+
+
+def test_a_start_removes_what_a_kill_left_of_cues_and_data_sets(start_cell, tmp_path):
+    folder = tmp_path / "state/pipelines/emg"
+    for name in "Ada.csv", ".draft1a2b", "generated/Ada.csv", "generated/.draft3c4d/Ada.csv":
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).touch()
+    start_cell("devices.band = { driver = 'push', samples = 'emg' }\npipelines.emg.device = 'band'")
+    assert {str(path.relative_to(folder)) for path in folder.rglob("*")} == {
+        "Ada.csv",
+        "generated",
+        "generated/Ada.csv",
+    }

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from cellsense.app.dispatch import describe
-from cellsense.app.files import move_durably
+from cellsense.app.files import move_durably, remove_drafts
 from cellsense.app.model_users import ModelUser
 from cellsense.app.state import State
 from cellsense.app.worker import Offload
@@ -24,6 +24,7 @@ from cellsense.inference.model import Model
 class WearerFiles(ModelUser):
     def __init__(self, folder: Path, state: State, offload: Offload, announce: Callable[[], None]) -> None:
         self._folder, self._state, self._offload, self._announce = folder, state, offload, announce
+        self._data_sets = folder / "generated"
         self._generating: asyncio.Task[None] | None = None
         self.progress: DataSetProgress | None = None
 
@@ -31,7 +32,10 @@ class WearerFiles(ModelUser):
         return self._folder / f"{profile}.csv"
 
     def data_set(self, profile: str) -> Path:
-        return self._folder / "generated" / f"{profile}.csv"
+        return self._data_sets / f"{profile}.csv"
+
+    async def remove_drafts(self) -> None:
+        await asyncio.to_thread(remove_drafts, self._folder, self._data_sets)
 
     def listing(self) -> list[StoredCues]:
         profiles = sorted(path.stem for path in self._folder.glob("*.csv"))

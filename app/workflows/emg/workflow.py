@@ -91,6 +91,9 @@ class Workflow(base.Workflow[EmgSettings]):
     def recorded_topics(self) -> list[str]:
         return [f"{self.name}.cues"]
 
+    async def start(self) -> None:
+        await self._files.remove_drafts()
+
     async def run(self) -> None:
         try:
             while True:

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from cellsense.app.files import DRAFT, write_atomically
+from cellsense.app.files import remove_drafts, write_atomically
 from cellsense.app.state import State
 
 SCHEMA = """
@@ -106,9 +106,7 @@ class CallLog:
             return None
 
     async def remove_drafts(self) -> None:
-        """A kill in the middle of a write leaves one."""
-        for draft in await asyncio.to_thread(list, self._folder.glob(f"{DRAFT}*")):
-            draft.unlink()
+        await asyncio.to_thread(remove_drafts, self._folder)
 
     async def prune(self) -> None:
         ids = await self._state.read(self._past_budget)
