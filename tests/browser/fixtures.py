@@ -39,12 +39,16 @@ async def click(scope, label):
     await scope.get_by_role("button", name=label).click()
 
 
+async def hide(page, selector):
+    await page.add_init_script(f"""
+        document.adoptedStyleSheets.push(new CSSStyleSheet());
+        document.adoptedStyleSheets.at(-1).replaceSync("{selector} {{ display: none !important }}");
+    """)
+
+
 async def draw_nothing(page):
     """Hide the live panels' pictures, which take most of a browser's time, in a test that does not look at them."""
-    await page.add_init_script("""
-        document.adoptedStyleSheets = [new CSSStyleSheet()];
-        document.adoptedStyleSheets[0].replaceSync(".panel .stage { display: none }");
-    """)
+    await hide(page, ".panel .stage")
 
 
 def add_copy_of_the_live_model(cell, pipeline, name):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import pytest
 from playwright.async_api import expect
 
-from tests.browser.fixtures import add_copy_of_the_live_model, draw_nothing, visit
+from tests.browser.fixtures import add_copy_of_the_live_model, draw_nothing, hide, visit
 from tests.harness import PATIENCE_S, wait_for
 
 STREAMED = ("/trace", "/draft")  # these flow by themselves, and no tap starts them
@@ -37,6 +37,8 @@ NEXT_BUTTON = """(seen) => {
 MIDDLE = """() => {
     dispatchEvent(new Event("input")); // as typing does, this ends the wait after the last tap
     document.querySelectorAll(".toast").forEach((toast) => toast.remove());
+    window.wasHit = false;
+    nextButton.addEventListener("click", () => (window.wasHit = true), { once: true });
     nextButton.scrollIntoView({ block: "center" });
     const box = nextButton.getBoundingClientRect();
     return [box.x + box.width / 2, box.y + box.height / 2];
@@ -68,20 +70,18 @@ class Tapper:
             self._unanswered.add(request)
 
     async def tap_all(self):
-        while key := await self._next_button():
-            self.seen.append(key)
+        while key := await self.page.evaluate(NEXT_BUTTON, self.seen):
             print(key)  # pytest shows how far a failed test came
+            before = len(self.sent)
             await self._double_tap(key)
+            if await self.page.evaluate("() => wasHit"):  # or else the live page moved it, and it comes up again
+                self.seen.append(key)
             if await self.page.evaluate(CHOOSE_IN_DIALOG):
                 await self._double_tap(f"{key}, in its dialog")
                 await self.page.keyboard.press("Escape")
-            await asyncio.sleep(0.1)  # two batches of the stream, which may bring other buttons
-
-    async def _next_button(self):
-        if key := await self.page.evaluate(NEXT_BUTTON, self.seen):
-            return key
-        await self.page.evaluate(CATCH_UP, self.cell.status()["t_s"])  # a slow stream may yet bring one
-        return await self.page.evaluate(NEXT_BUTTON, self.seen)
+            if self.sent[before:]:  # the stream may bring other buttons, or move them
+                await self.page.evaluate(CATCH_UP, self.cell.status()["t_s"])
+            await asyncio.sleep(0.1)  # for the lists that the page then reads
 
     async def _double_tap(self, key):
         """The second tap comes at the worst moment: when the first has been answered, and the page has changed."""
@@ -115,6 +115,7 @@ async def test_no_second_tap_sends_a_command(page, demo):
     add_copy_of_the_live_model(demo, "force", "copy")
     wait_for(lambda: demo.call("pipelines/pick/calibration")["live"])  # until then the demo itself uses the wizard
     await draw_nothing(page)
+    await hide(page, "#alerts")  # an alarm's bar comes and goes when it likes, and moves the buttons under a tap
     tapper = Tapper(page, demo)
     await visit(page, f"{demo.url}/changes")
     for address in await page.locator("nav a").evaluate_all("links => links.slice(1).map(link => link.href)"):
