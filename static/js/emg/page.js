@@ -2,7 +2,7 @@
 import { upload } from "../api.js";
 import { canvas, colours } from "../canvas.js";
 import { fill, finder, h, setText, whenChanged } from "../dom.js";
-import { follow, subscribe } from "../stream.js";
+import { follow, refreshStatus, subscribe } from "../stream.js";
 import { action, button } from "../ui.js";
 import { mountCompletions } from "./completions.js";
 import { mountDataSet } from "./data-set.js";
@@ -26,7 +26,7 @@ export async function mount(page) {
   subscribe(`${page.name}.cues`, show);
   action(find("check"), () => page.command("check").then(reload));
   action(find("refit"), () => page.command("refit").then(reload));
-  action(find("skip"), () => page.command("skip_check").then(() => void (find("offer").hidden = true)));
+  action(find("skip"), () => page.command("skip_check").then(refreshStatus));
   action(find("cancel"), () => page.command("cancel").then(show));
   const showIntents = whenChanged((intents) => {
     setText(
